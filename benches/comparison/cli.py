@@ -1,0 +1,126 @@
+"""The command line, and the steps of a run."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from . import BenchmarkError, haproxy, hawsepipe, machine, nginx, preflight
+from .load import Generator
+from .report import Report
+from .rounds import measure
+from .servers import Configure, serving
+from .workloads import WORKLOADS
+
+PEERS: dict[str, Configure] = {"nginx": nginx.configure, "haproxy": haproxy.configure}
+PROXIES = ("hawsepipe", *PEERS)
+TOOLS = ("nginx", "wrk", "h2load", "openssl")
+
+DESCRIPTION = """\
+Measure hawsepipe's CPU time per request beside that of nginx and HAProxy.
+
+Each proxy has one worker on one core; the load generator and an nginx backend
+share another. All proxies keep backend connections alive, add the same
+forwarding headers, write no access log and use the same TLS parameters.
+
+After a warm-up the proxies take turns, and a figure is the median of the
+rounds. CPU time is user and system time of all of a proxy's threads and
+processes, and includes opening the round's connections. Any error or wrong
+response fails the run. Only ratios within one run are comparable, and
+requests a second may be limited by the load generator's core.
+
+Needs Linux with two cores, and from Debian:
+  apt-get install nginx haproxy wrk nghttp2-client openssl
+"""
+
+
+def main() -> int:
+    """Run the benchmark, and return the exit status."""
+    options = _parser().parse_args()
+    # Leave by an exception, so that the servers are ended and the folder is removed.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
+    try:
+        report = _run(options)
+    except BenchmarkError as error:
+        print(f"compare: {error}", file=sys.stderr)
+        return 1
+    print(report.as_json() if options.json else report.as_markdown())
+    return 0
+
+
+def _run(options: argparse.Namespace) -> Report:
+    cores = machine.choose_cores()
+    peers = {name: PEERS[name] for name in options.proxies if name in PEERS}
+    versions = machine.versions({name: name for name in (*peers, *TOOLS)})
+
+    binaries: dict[str, Path] = {}
+    if "hawsepipe" in options.proxies:
+        binaries["hawsepipe"] = options.binary or hawsepipe.build()
+    if options.baseline:
+        binaries["baseline"] = options.baseline
+    versions = machine.versions({name: str(path) for name, path in binaries.items()}) | versions
+    ours = {name: partial(hawsepipe.configure, path) for name, path in binaries.items()}
+
+    # The load generators inherit this; it comes after the build, which may use every core.
+    os.sched_setaffinity(0, {cores.load})
+    with (
+        TemporaryDirectory(prefix="hawsepipe-compare-") as folder,
+        serving({**ours, **peers}, cores, Path(folder)) as proxies,
+    ):
+        for proxy in proxies:
+            preflight.check(proxy)
+        generator = Generator(Path(folder), options.seconds)
+        results = {
+            name: measure(WORKLOADS[name], proxies, generator, options.rounds)
+            for name in options.workloads or WORKLOADS
+        }
+    return Report(machine.hardware(), versions, cores, options.rounds, options.seconds, results)
+
+
+def _parser() -> argparse.ArgumentParser:
+    workloads = [f"  {name:11}{workload.summary}" for name, workload in WORKLOADS.items()]
+    parser = argparse.ArgumentParser(
+        description=DESCRIPTION,
+        epilog="\n".join(["workloads:", *workloads]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", type=_one_of(WORKLOADS), metavar="WORKLOAD", help="default: all")
+    add("--rounds", type=_positive, default=13, metavar="N", help="default: %(default)s")
+    add("--seconds", type=_positive, default=1, metavar="N", help="of a round; default: 1")
+    add("--proxies", type=_proxies, default=",".join(PROXIES), help="default: %(default)s")
+    add("--binary", type=_executable, metavar="PATH", help="default: cargo build --release")
+    add("--baseline", type=_executable, metavar="PATH", help="a second hawsepipe to measure")
+    add("--json", action="store_true", help="print JSON, with every round, instead of Markdown")
+    return parser
+
+
+def _one_of(names: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+
+    return parse
+
+
+def _proxies(text: str) -> list[str]:
+    return list(map(_one_of(PROXIES), text.split(",")))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _executable(text: str) -> Path:
+    path = Path(text).resolve()
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{text} is not an executable file")
+    return path

@@ -1,0 +1,102 @@
+"""Configuration of nginx as a peer, and what it shares with nginx as the backend."""
+
+import os
+from pathlib import Path
+
+from . import tls
+from .settings import HSTS, KEEP_ALIVE_REQUESTS, POOL_CONNECTIONS, POOL_IDLE_SECONDS, Setup
+from .workloads import HOST, LOOPBACK
+
+
+def command_for(folder: Path, http_block: str) -> list[str]:
+    """Write the configuration of one worker that stays inside `folder`; return its command."""
+    # Started by root, the worker would become nobody, who cannot read the folder.
+    user = "user root;" if os.geteuid() == 0 else ""
+    config = folder / "nginx.conf"
+    config.write_text(f"""
+        {user}
+        daemon off;
+        worker_processes 1;
+        pid nginx.pid;
+        error_log stderr error;
+        events {{ worker_connections 4096; }}
+        http {{
+            access_log off;
+            server_tokens off;
+            keepalive_requests {KEEP_ALIVE_REQUESTS};
+            client_body_temp_path temporary;
+            proxy_temp_path temporary;
+            fastcgi_temp_path temporary;
+            scgi_temp_path temporary;
+            uwsgi_temp_path temporary;
+            {http_block}
+        }}
+    """)
+    return ["nginx", "-e", "stderr", "-p", str(folder), "-c", str(config)]
+
+
+def configure(setup: Setup) -> list[str]:
+    """Write the proxy's configuration, and return the command that runs it."""
+    return command_for(
+        setup.folder,
+        f"""
+        upstream backend {{
+            server {LOOPBACK}:{setup.backend_port};
+            keepalive {POOL_CONNECTIONS};
+            keepalive_requests {KEEP_ALIVE_REQUESTS};
+            keepalive_timeout {POOL_IDLE_SECONDS}s;
+        }}
+        map $http_x_request_id $forwarded_request_id {{
+            "" $request_id;
+            default $http_x_request_id;
+        }}
+        proxy_http_version 1.1;
+
+        # Buffering, in memory alone, is nginx's cheapest mode: HTTP/2 costs half as much again
+        # without it.
+        proxy_buffering on;
+        proxy_max_temp_file_size 0;
+        proxy_buffer_size 64k;
+        proxy_buffers 4 64k;
+
+        server {{
+            listen {LOOPBACK}:{setup.http_port};
+            {_route("http", setup.http_port)}
+        }}
+        server {{
+            listen {LOOPBACK}:{setup.https_port} ssl http2;
+            ssl_certificate "{setup.identity.certificate}";
+            ssl_certificate_key "{setup.identity.key}";
+            ssl_protocols {tls.VERSION};
+            ssl_conf_command Ciphersuites {tls.CIPHER};
+            ssl_ecdh_curve {tls.GROUP};
+            ssl_session_cache shared:sessions:10m;
+            ssl_session_tickets off;
+            add_header Strict-Transport-Security "{HSTS}" always;
+            {_route("https", 443)}
+        }}
+        server {{
+            listen {LOOPBACK}:{setup.health_port};
+            return 200;
+        }}
+        """,
+    )
+
+
+def _route(scheme: str, port: int) -> str:
+    return f"""
+        server_name {HOST};
+        location / {{
+            proxy_pass http://backend;
+            proxy_set_header Connection "";
+            proxy_set_header Host $http_host;
+            proxy_set_header X-Request-ID $forwarded_request_id;
+            proxy_set_header X-Real-IP $remote_addr;
+            proxy_set_header X-Forwarded-For $remote_addr;
+            proxy_set_header X-Forwarded-Host $http_host;
+            proxy_set_header X-Forwarded-Port {port};
+            proxy_set_header X-Forwarded-Proto {scheme};
+            proxy_set_header X-Forwarded-Scheme {scheme};
+            proxy_set_header X-Scheme {scheme};
+        }}
+    """

@@ -1,0 +1,82 @@
+"""Proof that a proxy does the whole job, before its time counts."""
+
+import re
+import socket
+import ssl
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+
+from . import BenchmarkError, backend, tls
+from .servers import Proxy
+from .settings import HSTS
+from .workloads import BROWSER_HEADERS, HOST, LARGE, LOOPBACK, SMALL
+
+
+def check(proxy: Proxy) -> None:
+    """Check bodies, forwarding headers, reuse of backend connections and TLS parameters."""
+    for scheme in ("http", "https"):
+        try:
+            with closing(_connect(proxy, scheme)) as connection:
+                for document in (SMALL, LARGE):
+                    if _get(connection, document.path) != document.body:
+                        raise BenchmarkError(f"the body of {document.path} is not the backend's")
+                _check_forwarding(connection, scheme)
+        except (BenchmarkError, OSError, HTTPException) as error:
+            raise proxy.server.failure(f"over {scheme}, {error}") from error
+
+
+def _connect(proxy: Proxy, scheme: str) -> HTTPConnection:
+    port = proxy.port(tls=scheme == "https")
+    connection = HTTPConnection(HOST, port)
+    # A closed connection is a failure, not a reason to look the host up.
+    connection.auto_open = 0
+    connection.sock = socket.create_connection((LOOPBACK, port), timeout=10)
+    if scheme == "https":
+        context = tls.unverified_context()
+        connection.sock = stream = context.wrap_socket(connection.sock, server_hostname=HOST)
+        _expect("the cipher", (stream.cipher() or ())[:2], (tls.CIPHER, tls.VERSION))
+        certificate = ssl.PEM_cert_to_DER_cert(proxy.setup.identity.certificate.read_text())
+        if stream.getpeercert(binary_form=True) != certificate:
+            raise BenchmarkError("the certificate is not the benchmark's")
+    return connection
+
+
+def _get(connection: HTTPConnection, path: str) -> bytes:
+    connection.request("GET", path, headers=BROWSER_HEADERS)
+    response = connection.getresponse()
+    _expect(f"the status of {path}", response.status, HTTPStatus.OK.value)
+    if isinstance(connection.sock, ssl.SSLSocket):
+        _expect("HSTS", response.getheader("Strict-Transport-Security"), HSTS)
+    return response.read()
+
+
+def _check_forwarding(connection: HTTPConnection, scheme: str) -> None:
+    authority = f"{HOST}:{connection.port}"
+    expected = {
+        "Host": authority,
+        "X-Real-IP": LOOPBACK,
+        "X-Forwarded-For": LOOPBACK,
+        "X-Forwarded-Host": authority,
+        "X-Forwarded-Port": "443" if scheme == "https" else str(connection.port),
+        "X-Forwarded-Proto": scheme,
+        "X-Forwarded-Scheme": scheme,
+        "X-Scheme": scheme,
+    }
+    echoes = [_echo(connection) for _ in range(3)]
+    for name, value in expected.items():
+        _expect(f"{name} at the backend", echoes[0][name], value)
+    ids = [echo["X-Request-ID"].replace("-", "") for echo in echoes]
+    if len(set(ids)) < len(ids) or not all(re.fullmatch("[0-9a-f]{32}", id_) for id_ in ids):
+        raise BenchmarkError(f"the request ids {ids} are not 32 random digits each")
+    if all(echo[backend.CONNECTION_REQUESTS] == "1" for echo in echoes):
+        raise BenchmarkError("connections to the backend are not reused")
+
+
+def _echo(connection: HTTPConnection) -> dict[str, str]:
+    return dict(re.findall(r"(\S+)=(\S*)", _get(connection, backend.ECHO_PATH).decode()))
+
+
+def _expect(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        raise BenchmarkError(f"{what} is {found!r}, not {expected!r}")

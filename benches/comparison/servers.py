@@ -1,0 +1,70 @@
+"""Starting the backend and the proxies."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from . import backend
+from .processes import Server, free_ports, running
+from .settings import Setup
+from .tls import create_identity
+from .workloads import LOOPBACK
+
+# Writes a proxy's configuration, and returns the command that runs it.
+Configure = Callable[[Setup], list[str]]
+
+
+@dataclass(frozen=True)
+class Cores:
+    """The core of the proxies, and that of the load generator and the backend."""
+
+    proxy: int
+    load: int
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A proxy that is serving."""
+
+    server: Server
+    setup: Setup
+
+    def port(self, *, tls: bool) -> int:
+        """Return the port for clients with or without TLS."""
+        return self.setup.https_port if tls else self.setup.http_port
+
+
+@contextmanager
+def serving(chosen: Mapping[str, Configure], cores: Cores, root: Path) -> Iterator[list[Proxy]]:
+    """Run the backend and the chosen proxies, each in a folder of its own under `root`."""
+    identity = create_identity(root)
+    with ExitStack() as stack:
+
+        def start(name: str, command: list[str], core: int, health_port: int) -> Server:
+            server = stack.enter_context(running(name, command, core, root / name))
+            server.wait_until(partial(_is_healthy, health_port))
+            return server
+
+        for name in ("backend", *chosen):
+            (root / name).mkdir()
+        [port] = free_ports(LOOPBACK, 1)
+        start("backend", backend.configure(root / "backend", port), cores.load, port)
+        proxies = []
+        for name, configure in chosen.items():
+            setup = Setup(root / name, identity, port, *free_ports(LOOPBACK, 3))
+            server = start(name, configure(setup), cores.proxy, setup.health_port)
+            proxies.append(Proxy(server, setup))
+        yield proxies
+
+
+def _is_healthy(port: int) -> bool:
+    try:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=1)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == HTTPStatus.OK
+    except (OSError, HTTPException):
+        return False

@@ -1,0 +1,26 @@
+"""What a proxy's configuration is made from, and the settings that all of them share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .tls import Identity
+
+# HAProxy has no limit on the requests of a connection, so the others get one that is never met.
+KEEP_ALIVE_REQUESTS = 1_000_000_000
+
+# hawsepipe's defaults, which the peers are given too.
+POOL_CONNECTIONS = 320
+POOL_IDLE_SECONDS = 60
+HSTS = "max-age=31536000; includeSubDomains"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The surroundings of one proxy."""
+
+    folder: Path
+    identity: Identity
+    backend_port: int
+    http_port: int
+    https_port: int
+    health_port: int
