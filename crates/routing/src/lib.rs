@@ -1,1 +1,27 @@
-//! x
+//! The routing table as plain data, and choosing a route from it.
+//!
+//! This crate does no I/O and knows nothing of Kubernetes. A controller makes a [`Table`], and the
+//! proxy reads it. A table never changes once built; only a [`Backend`]'s endpoints are swapped in
+//! place.
+
+pub mod backend;
+pub mod canary;
+pub mod certificates;
+pub mod fields;
+pub mod host_name;
+pub mod hosts;
+pub mod normal_path;
+pub mod paths;
+pub mod pattern;
+pub mod policy;
+pub mod settings;
+mod table;
+pub mod template;
+pub mod variable;
+
+pub use backend::Backend;
+pub use pattern::{Pattern, TooCostly};
+pub use policy::Policy;
+pub use settings::Settings;
+pub use table::{Host, Origin, Route, Table, Upstream};
+pub use template::Template;

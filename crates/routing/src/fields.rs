@@ -1,0 +1,67 @@
+//! Reading headers, cookies and query parameters the way nginx's variables do.
+
+use std::borrow::Cow;
+
+use http::header::COOKIE;
+use http::{HeaderMap, HeaderName};
+
+/// All values of a header as one: joined by `; ` for cookies, otherwise by `, `.
+pub fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [u8]>> {
+    let mut values = headers.get_all(name).iter();
+    let mut all = Cow::Borrowed(values.next()?.as_bytes());
+    for value in values {
+        all.to_mut().extend_from_slice(if name == COOKIE { b"; " } else { b", " });
+        all.to_mut().extend_from_slice(value.as_bytes());
+    }
+    Some(all)
+}
+
+/// The first cookie of this name, in any case.
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
+    let lines = headers.get_all(COOKIE).iter();
+    lines
+        .flat_map(|line| line.as_bytes().split(|&b| b == b';'))
+        .find_map(|pair| value_of(pair, name))
+}
+
+/// The first query parameter of this name, in any case. It is not decoded.
+pub fn parameter<'a>(query: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    query.split(|&b| b == b'&').find_map(|pair| value_of(pair, name))
+}
+
+/// The value of `name=value`, if `pair` has that name.
+pub fn value_of<'a>(pair: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let (key, value) = split_once(pair, b'=')?;
+    key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value.trim_ascii_start())
+}
+
+/// What stands before and after the first `separator`.
+pub fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let (before, rest) = bytes.split_at_checked(memchr::memchr(separator, bytes)?)?;
+    Some((before, rest.get(1..)?))
+}
+
+/// The items of a comma-separated value, trimmed.
+pub fn items(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    value.split(|&b| b == b',').map(<[u8]>::trim_ascii)
+}
+
+/// What follows `prefix`, which may be spelled in any case.
+pub fn strip_prefix_ignoring_case<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+    let (start, rest) = bytes.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_is_found_in_any_line_and_by_its_whole_name() {
+        let mut headers = HeaderMap::new();
+        headers.append(COOKIE, "xbeta=1; flag".parse().unwrap());
+        headers.append(COOKIE, "a=b; Beta=x=y; beta=2".parse().unwrap());
+        assert_eq!(cookie(&headers, "beta"), Some(&b"x=y"[..]));
+        assert_eq!(cookie(&headers, "flag"), None);
+    }
+}

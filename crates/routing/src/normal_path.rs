@@ -1,0 +1,114 @@
+//! The one spelling of a path that routes and guards see.
+
+use std::borrow::Cow;
+
+/// A path that no route may see.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadPath {
+    /// It does not start with `/`.
+    #[error("the path does not start with a slash")]
+    Relative,
+    /// A `%` is not followed by two hex digits, or stands for NUL.
+    #[error("the path has a bad escape")]
+    Escape,
+    /// Its `..` segments climb above the root.
+    #[error("the path climbs above the root")]
+    AboveRoot,
+}
+
+/// Decodes every `%XX` once, merges runs of `/`, and resolves `.` and `..`.
+pub fn normalise(path: &[u8]) -> Result<Cow<'_, [u8]>, BadPath> {
+    if path.first() != Some(&b'/') {
+        return Err(BadPath::Relative);
+    }
+    if !path.contains(&b'%') && !path.windows(2).any(|pair| matches!(pair, b"//" | b"/.")) {
+        return Ok(Cow::Borrowed(path));
+    }
+    let decoded = decode(path)?;
+    let mut normal = Vec::with_capacity(decoded.len());
+    let mut is_directory = false;
+    for segment in decoded.split(|&b| b == b'/') {
+        is_directory = matches!(segment, b"" | b"." | b"..");
+        if segment == b".." {
+            normal.truncate(memchr::memrchr(b'/', &normal).ok_or(BadPath::AboveRoot)?);
+        } else if !is_directory {
+            normal.push(b'/');
+            normal.extend_from_slice(segment);
+        }
+    }
+    if is_directory {
+        normal.push(b'/');
+    }
+    Ok(Cow::Owned(normal))
+}
+
+fn decode(path: &[u8]) -> Result<Vec<u8>, BadPath> {
+    let is_escape = |at: usize| match path.get(at + 1..at + 3) {
+        Some(digits) => digits != b"00" && digits.iter().all(u8::is_ascii_hexdigit),
+        None => false,
+    };
+    if !memchr::memchr_iter(b'%', path).all(is_escape) {
+        return Err(BadPath::Escape);
+    }
+    Ok(percent_encoding::percent_decode(path).collect())
+}
+
+/// Spells decoded text for the wire, escaping what nginx escapes in a path and no more.
+pub fn escape(path: &[u8], out: &mut Vec<u8>) {
+    use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+    #[rustfmt::skip]
+    const ESCAPED: &AsciiSet = &CONTROLS
+        .add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>').add(b'?')
+        .add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+    percent_encode(path, ESCAPED).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn spellings_are_reduced_to_one() {
+        for (path, normal) in [
+            ("/", "/"),
+            ("//a///b/", "/a/b/"),
+            ("/a/./b/../c", "/a/c"),
+            ("/a/%2e%2E/b", "/b"),
+            ("/a%2Fb", "/a/b"),
+            ("/a/..", "/"),
+            ("/a/b/.", "/a/b/"),
+            ("/%252e", "/%2e"),
+            ("/.well-known/...", "/.well-known/..."),
+            ("/a;b\\..", "/a;b\\.."),
+        ] {
+            assert_eq!(&*normalise(path.as_bytes()).unwrap(), normal.as_bytes(), "{path}");
+        }
+    }
+
+    #[test]
+    fn bad_paths_are_refused() {
+        for (path, fault) in [
+            ("a", BadPath::Relative),
+            ("/%zz", BadPath::Escape),
+            ("/%4", BadPath::Escape),
+            ("/%00", BadPath::Escape),
+            ("/a/../..", BadPath::AboveRoot),
+            ("/%2e%2e%2fa", BadPath::AboveRoot),
+        ] {
+            assert_eq!(normalise(path.as_bytes()), Err(fault), "{path}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_normal_path_survives_escaping(path in "/(/|\\.|a|%2e|%2F|%25|%ff|%0a| ){0,12}") {
+            if let Ok(normal) = normalise(path.as_bytes()) {
+                let mut escaped = Vec::new();
+                escape(&normal, &mut escaped);
+                prop_assert_eq!(normalise(&escaped).unwrap(), normal);
+            }
+        }
+    }
+}

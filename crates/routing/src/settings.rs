@@ -1,0 +1,183 @@
+//! What holds for all hosts.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue, StatusCode};
+use ipnet::IpNet;
+
+use crate::Template;
+
+/// What holds for all hosts.
+#[derive(Debug)]
+pub struct Settings {
+    /// Where and how the proxy listens.
+    pub listening: Listening,
+    /// Limits on clients' connections.
+    pub clients: Clients,
+    /// Whose word is taken for a client's address.
+    pub forwarding: Forwarding,
+    /// Headers that are added to or taken from every exchange.
+    pub headers: Headers,
+    /// TLS towards clients.
+    pub tls: Tls,
+    /// The reuse of connections to backends.
+    pub pooling: Pooling,
+    /// The access log, unless it is off.
+    pub access_log: Option<AccessLog>,
+    /// The status of the redirects to HTTPS.
+    pub redirect_status: StatusCode,
+}
+
+/// Where and how the proxy listens.
+#[derive(Debug)]
+pub struct Listening {
+    /// The addresses to bind; none means all.
+    pub addresses: Vec<IpAddr>,
+    /// Whether IPv6 is offered.
+    pub ipv6: bool,
+    /// The number of workers, read once at start; `None` follows the CPU limit.
+    pub workers: Option<usize>,
+    /// The longest wait for open connections at shutdown.
+    pub drain_timeout: Duration,
+}
+
+/// Limits on clients' connections.
+#[derive(Debug)]
+pub struct Clients {
+    /// For a handshake, and for a request's head.
+    pub head_timeout: Duration,
+    /// Between two reads of a request's body.
+    pub body_timeout: Duration,
+    /// Between two requests; zero ends each connection after one.
+    pub idle_timeout: Duration,
+    /// Requests on one connection.
+    pub max_requests: u64,
+    /// The longest request line or header line.
+    pub max_line: usize,
+    /// The largest head.
+    pub max_head: usize,
+    /// Whether HTTP/2 is offered.
+    pub http2: bool,
+    /// Streams at once on one HTTP/2 connection.
+    pub max_streams: u32,
+}
+
+/// Whose word is taken for a client's address.
+#[derive(Debug)]
+pub struct Forwarding {
+    /// The peers that may name the client.
+    pub trusted: Vec<IpNet>,
+    /// How much of the forwarding headers is believed.
+    pub believe: Believe,
+    /// The header that holds the chain of addresses.
+    pub for_header: HeaderName,
+    /// The header that is passed on as `X-Original-Forwarded-Host`.
+    pub host_header: HeaderName,
+    /// Backends get the whole chain in `X-Forwarded-For`.
+    pub full_chain: bool,
+    /// Connections start with a PROXY header, which may take this long.
+    pub proxy_protocol: Option<Duration>,
+    /// One more header in which backends get the client's address.
+    pub client_header: Option<HeaderName>,
+}
+
+impl Forwarding {
+    /// Whether `address` may name the client.
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.trusted.iter().any(|range| range.contains(&address))
+    }
+}
+
+/// How much of the forwarding headers is believed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Believe {
+    /// None of them.
+    Nothing,
+    /// The address, from trusted peers.
+    Address,
+    /// The address from trusted peers; the scheme, host and port from any.
+    Everything,
+}
+
+/// Headers that are added to or taken from every exchange.
+#[derive(Debug)]
+pub struct Headers {
+    /// Which request headers are passed on.
+    pub names: Names,
+    /// Requests without an id get one.
+    pub generate_request_id: bool,
+    /// Backends get `X-Original-URI`.
+    pub original_uri: bool,
+    /// Backends' `Server` header is passed on.
+    pub backend_server: bool,
+    /// The `Server` header of responses that have none.
+    pub server: Option<HeaderValue>,
+    /// `Strict-Transport-Security` on TLS connections.
+    pub hsts: Option<HeaderValue>,
+    /// Headers that are taken from backends' responses.
+    pub hidden: Vec<HeaderName>,
+}
+
+/// Which request headers are passed on, by the characters in their names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Names {
+    /// Letters, digits and `-`.
+    Plain,
+    /// Those and `_`.
+    WithUnderscores,
+    /// Any.
+    Any,
+}
+
+impl Names {
+    /// Whether a header of this name is passed on.
+    pub fn admit(self, name: &HeaderName) -> bool {
+        let is_admitted = |byte: u8| {
+            byte.is_ascii_alphanumeric()
+                || byte == b'-'
+                || (byte == b'_' && self == Self::WithUnderscores)
+        };
+        self == Self::Any || name.as_str().bytes().all(is_admitted)
+    }
+}
+
+/// TLS towards clients.
+#[derive(Debug)]
+pub struct Tls {
+    /// Handshakes for names that would reach the catch-all fail.
+    pub reject_unknown_names: bool,
+}
+
+/// The reuse of connections to backends.
+#[derive(Debug, Clone, Copy)]
+pub struct Pooling {
+    /// Idle connections that one worker keeps.
+    pub max_idle: usize,
+    /// Requests on one connection.
+    pub max_requests: u64,
+    /// The longest life of a connection.
+    pub max_age: Duration,
+    /// The longest pause between two requests.
+    pub idle_timeout: Duration,
+}
+
+/// The access log.
+#[derive(Debug)]
+pub struct AccessLog {
+    /// One line, without its end.
+    pub format: Template,
+    /// How values are made safe for it.
+    pub escape: Escape,
+}
+
+/// How values are made safe for a log line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Escape {
+    /// As `\xHH`; an absent value is `-`.
+    Hex,
+    /// As in a JSON string; an absent value is empty.
+    Json,
+    /// Only line ends are escaped; an absent value is empty.
+    LineEnds,
+}

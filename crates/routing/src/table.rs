@@ -1,0 +1,82 @@
+//! The table, its hosts and their routes.
+
+use std::sync::Arc;
+
+use crate::backend::Backend;
+use crate::canary::Canary;
+use crate::certificates::Certificates;
+use crate::hosts::Hosts;
+use crate::paths::Paths;
+use crate::policy::Policy;
+use crate::settings::Settings;
+
+/// Everything the proxy needs to serve.
+#[derive(Debug)]
+pub struct Table {
+    /// Finds the host of a request.
+    pub hosts: Hosts<Arc<Host>>,
+    /// Finds the certificate of a handshake.
+    pub certificates: Certificates,
+    /// What holds for all hosts.
+    pub settings: Arc<Settings>,
+}
+
+/// The routes that share a name. A request holds its host, never the whole table.
+#[derive(Debug)]
+pub struct Host {
+    /// The name as its rules spell it, or [`Host::CATCH_ALL`].
+    pub name: Arc<str>,
+    /// Finds the route of a request.
+    pub paths: Paths<Arc<Route>>,
+    /// The settings that this host was built under.
+    pub settings: Arc<Settings>,
+}
+
+impl Host {
+    /// The name of the host that serves all unknown names.
+    pub const CATCH_ALL: &str = "_";
+
+    /// Whether this host serves all unknown names.
+    pub fn is_catch_all(&self) -> bool {
+        &*self.name == Self::CATCH_ALL
+    }
+}
+
+/// One path of one host.
+#[derive(Debug, Clone)]
+pub struct Route {
+    /// Where the route was declared.
+    pub origin: Origin,
+    /// How its requests are treated.
+    pub policy: Arc<Policy>,
+    /// Where its requests go.
+    pub primary: Upstream,
+    /// Where some of them go instead.
+    pub canary: Option<Arc<Canary>>,
+    /// The route stands for "nothing matched": without endpoints it answers 404, not 503.
+    pub unmatched: bool,
+    /// The route is never redirected to HTTPS, whatever its policy says.
+    pub stays_plain: bool,
+}
+
+/// The declaration behind a route, for variables and logs. Unknown parts are empty.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    /// The namespace of the declaring object.
+    pub namespace: Arc<str>,
+    /// The name of the declaring object.
+    pub name: Arc<str>,
+    /// The service that it names.
+    pub service: Arc<str>,
+    /// The service's port, as it is spelled there.
+    pub port: Arc<str>,
+    /// The path, as it is spelled there.
+    pub path: Arc<str>,
+}
+
+/// A backend, and how one route picks among its endpoints.
+#[derive(Debug, Clone)]
+pub struct Upstream {
+    /// The endpoints.
+    pub backend: Arc<Backend>,
+}

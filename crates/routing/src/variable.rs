@@ -1,0 +1,120 @@
+//! The variables of annotations and log formats, under nginx's names.
+
+use std::sync::Arc;
+
+use http::HeaderName;
+
+macro_rules! variables {
+    ($($variant:ident $($name:literal)|+ $meaning:literal,)*) => {
+        /// A fact about a request.
+        #[derive(Debug, Clone, PartialEq, Eq)]
+        pub enum Variable {
+            $(#[doc = $meaning] $variant,)*
+            /// `$1` to `$9`: a group of the latest regular expression.
+            Capture(u8),
+            /// `$arg_NAME`: a query parameter, not decoded.
+            Parameter(Box<str>),
+            /// `$cookie_NAME`: a cookie of the request.
+            Cookie(Box<str>),
+            /// `$http_NAME`: a header of the request.
+            Header(HeaderName),
+            /// Any other name.
+            Custom(Arc<str>),
+        }
+
+        impl Variable {
+            /// The names and the meaning of each variable that has a fixed name.
+            pub const FIXED: &[(&[&str], &str)] = &[$((&[$($name),+], $meaning)),*];
+
+            fn fixed(name: &str) -> Option<Self> {
+                match name {
+                    $($($name)|+ => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+variables! {
+    Request "request" "The request line.",
+    Method "request_method" "The method.",
+    RequestUri "request_uri" "The path and query exactly as received.",
+    EscapedRequestUri "escaped_request_uri" "The same, escaped to be a query parameter.",
+    Protocol "server_protocol" "`HTTP/1.0`, `HTTP/1.1` or `HTTP/2.0`.",
+    Uri "uri" | "document_uri" "The normalised path, after any rewrite.",
+    Query "args" | "query_string" "The query.",
+    IsQuery "is_args" "`?` if there is a query.",
+    Host "host" "The host, in lower case and without a port.",
+    BestHost "best_http_host" "The host as sent in `X-Forwarded-Host`.",
+    ServerName "server_name" "The host as its rule spells it, or `_`.",
+    Subdomain "subdomain" "The label that a wildcard host matched.",
+    Scheme "scheme" "The connection's scheme.",
+    Https "https" "`on` for a TLS connection.",
+    ClientScheme "pass_access_scheme" "The scheme as sent in `X-Forwarded-Proto`.",
+    ClientPort "pass_port" | "pass_server_port" "The port as sent in `X-Forwarded-Port`.",
+    ServerAddress "server_addr" "The address that the client connected to.",
+    ServerPort "server_port" "The listener's port.",
+    RemoteAddress "remote_addr" "The client's address.",
+    BinaryRemoteAddress "binary_remote_addr" "The same as 4 or 16 bytes.",
+    RemotePort "remote_port" "The client's port, if it is known.",
+    PeerAddress "realip_remote_addr" "The TCP peer's address.",
+    ProxyProtocolAddress "proxy_protocol_addr" "The source address in the PROXY header.",
+    ProxyProtocolPort "proxy_protocol_port" "The source port in the PROXY header.",
+    ForwardedChain "proxy_add_x_forwarded_for" "The request's `X-Forwarded-For`, then the client's address.",
+    RemoteUser "remote_user" "The user of a Basic `Authorization` header, checked or not.",
+    RequestId "req_id" "The request's `X-Request-ID`, else `$request_id`.",
+    GeneratedId "request_id" "32 random hex digits.",
+    Namespace "namespace" "The route's namespace.",
+    IngressName "ingress_name" "The route's Ingress.",
+    ServiceName "service_name" "The route's Service.",
+    ServicePort "service_port" "That Service's port, as the Ingress spells it.",
+    LocationPath "location_path" "The route's path, as the Ingress spells it.",
+    BackendName "proxy_upstream_name" | "proxy_host" "`NAMESPACE-SERVICE-PORT`, or `upstream-default-backend`.",
+    CanaryName "proxy_alternative_upstream_name" "The same for the canary, if it got the request.",
+    Connection "connection" "The connection's serial number.",
+    ConnectionRequests "connection_requests" "Requests on the connection so far.",
+    TlsVersion "ssl_protocol" "`TLSv1.2` or `TLSv1.3`.",
+    TlsCipher "ssl_cipher" "The cipher suite, by OpenSSL's name.",
+    TlsServerName "ssl_server_name" "The name that the client asked for by SNI.",
+    Hostname "hostname" "The name of the pod or machine.",
+    Pid "pid" "The process id.",
+    TimeLocal "time_local" "`02/Jan/2026:15:04:05 +0000`, always in UTC.",
+    TimeIso8601 "time_iso8601" "`2026-01-02T15:04:05+00:00`.",
+    TimeUnix "msec" "`1767366245.123`.",
+    Status "status" "The response's status; 499 if the client left first.",
+    RequestLength "request_length" "Bytes of the request, with its head in HTTP/1 form.",
+    RequestTime "request_time" "Seconds since the request's first byte.",
+    BytesSent "bytes_sent" "Bytes of the response, with its head in HTTP/1 form.",
+    BodyBytesSent "body_bytes_sent" "Bytes of the response's body.",
+    UpstreamAddress "upstream_addr" "The endpoint of each attempt, joined by `, `.",
+    UpstreamStatus "upstream_status" "The status of each attempt.",
+    UpstreamConnectTime "upstream_connect_time" "Seconds until each attempt was connected.",
+    UpstreamHeaderTime "upstream_header_time" "Seconds until each attempt had the response's head.",
+    UpstreamResponseTime "upstream_response_time" "Seconds until each attempt ended.",
+    UpstreamResponseLength "upstream_response_length" "Bytes of each attempt's response body.",
+}
+
+impl Variable {
+    /// The variable called `name`, in any case.
+    pub fn named(name: &str) -> Self {
+        let name = name.to_ascii_lowercase();
+        Self::fixed(&name)
+            .or_else(|| Self::of_family(&name))
+            .unwrap_or_else(|| Self::Custom(name.into()))
+    }
+
+    fn of_family(name: &str) -> Option<Self> {
+        let header = |name: &str| HeaderName::try_from(name.replace('_', "-")).ok();
+        if let [digit @ b'1'..=b'9'] = name.as_bytes() {
+            return Some(Self::Capture(digit - b'0'));
+        }
+        match name.split_once('_')? {
+            ("arg", name) => Some(Self::Parameter(name.into())),
+            ("cookie", name) => Some(Self::Cookie(name.into())),
+            ("http", name) => header(name).map(Self::Header),
+            ("content", "type" | "length") => header(name).map(Self::Header),
+            _ => None,
+        }
+    }
+}
