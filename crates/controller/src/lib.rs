@@ -1,1 +1,22 @@
-//! x
+//! Turns Kubernetes objects into a routing table.
+//!
+//! A [`Source`] reports objects, the [`Builder`] makes a table and findings of them, and [`run`]
+//! joins the two. This is the only crate that knows Kubernetes and the names of annotations.
+
+mod backends;
+mod build;
+mod certificate;
+mod control;
+pub mod declared;
+mod dns;
+mod finding;
+pub mod objects;
+mod options;
+pub mod sources;
+
+pub use build::{Builder, Built};
+pub use certificate::NoDefaultCertificate;
+pub use control::{Error, run};
+pub use finding::{Finding, Severity};
+pub use options::Options;
+pub use sources::Source;

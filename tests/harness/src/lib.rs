@@ -1,1 +1,60 @@
-//! Test harness.
+//! Runs the real binary between clients and backends that a test controls.
+//!
+//! ```ignore
+//! let app = Backend::echo("app");
+//! let proxy = Launcher::new(BINARY).with(&app).with(&Ingress::new("web")).start();
+//! assert_eq!(proxy.get("/cart").status, 200);
+//! assert_eq!(app.last_request().target, "/cart");
+//! ```
+//!
+//! Every call blocks, so a test reads from top to bottom as the bytes travel, and none waits longer
+//! than [`PATIENCE`]. A call that cannot do its job panics, unless it returns a `Result`. Whatever
+//! is started stops when it is dropped. No port is fixed, so tests run side by side.
+//!
+//! The crate shares no code with the program under test, and so cannot share its mistakes.
+
+#![allow(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::missing_panics_doc,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a panic is how a test fails"
+)]
+
+mod backend;
+mod client;
+mod cluster;
+mod connection;
+mod http1;
+mod http2;
+mod ingress;
+mod log;
+pub mod manifest;
+mod message;
+mod pki;
+mod process;
+mod proxy;
+pub mod proxy_protocol;
+mod request;
+mod tls;
+mod wait;
+mod websocket;
+
+pub use backend::{Backend, Behaviour, GRPC_TRAILERS, Network, Protocol, Scripted};
+pub use client::Client;
+pub use cluster::{Cluster, Dns};
+pub use connection::Connection;
+pub use http2::Http2Connection;
+pub use ingress::{Ingress, Port, Rule};
+pub use log::Log;
+pub use manifest::Manifest;
+pub use message::{Headers, Received, Response};
+pub use pki::{Authority, Certificate};
+pub use process::Process;
+pub use proxy::{Launcher, Proxy};
+pub use request::Request;
+pub use wait::{PATIENCE, eventually, holds_within};
+
+/// The host of a [`Request`] or a [`Rule`] that names none.
+pub const HOST: &str = "shop.example.test";

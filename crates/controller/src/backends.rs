@@ -1,0 +1,263 @@
+//! The backends that tables refer to, and keeping their endpoints current.
+//!
+//! A backend lives as long as a table or a request holds it. A change to a Service, an
+//! EndpointSlice or a DNS answer swaps its endpoints and builds no table.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use hawsepipe_routing::Backend;
+
+use crate::Options;
+use crate::objects::{Name, Objects, PortRef, Service, ServicePort, ServicePortRef};
+
+/// How a Service is reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Via {
+    Pods,
+    ClusterIp,
+}
+
+/// Every backend that is in use.
+#[derive(Debug)]
+pub(crate) struct Backends {
+    options: Arc<Options>,
+    by_service: HashMap<Name, Vec<Entry>>,
+    /// The Services in use that stand for a DNS name.
+    external_names: HashMap<Name, Arc<str>>,
+    answers: HashMap<Arc<str>, Vec<IpAddr>>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    port: PortRef,
+    via: Via,
+    backend: Weak<Backend>,
+    /// Why it has no endpoints, as last logged.
+    lack: Option<Lack>,
+}
+
+/// Why a backend has no endpoints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+enum Lack {
+    #[error("the Service does not exist")]
+    Service,
+    #[error("the Service has no such port")]
+    Port,
+    #[error("the Service has no ready endpoint")]
+    Endpoints,
+    #[error("ExternalName Services are disabled")]
+    Disabled,
+    #[error("the external name has no address, or only loopback and link-local ones")]
+    Address,
+}
+
+impl Backends {
+    pub(crate) fn new(options: Arc<Options>) -> Self {
+        Self {
+            options,
+            by_service: HashMap::default(),
+            external_names: HashMap::default(),
+            answers: HashMap::default(),
+        }
+    }
+
+    /// The backend of a Service port, which is made if nothing holds one.
+    pub(crate) fn get(
+        &mut self,
+        target: &ServicePortRef,
+        via: Via,
+        objects: &Objects,
+    ) -> Arc<Backend> {
+        let ServicePortRef { service, port } = target;
+        let entries = self.by_service.entry(service.clone()).or_default();
+        let mut same = entries.iter().filter(|entry| entry.port == *port && entry.via == via);
+        if let Some(backend) = same.find_map(|entry| entry.backend.upgrade()) {
+            return backend;
+        }
+        let backend = Arc::new(match port {
+            PortRef::First if Some(service) == self.options.default_backend.as_ref() => {
+                Backend::new(DEFAULT_BACKEND)
+            }
+            PortRef::First => Backend::new(&format!(
+                "custom-default-backend-{}-{}",
+                service.namespace(),
+                service.name()
+            )),
+            _ => Backend::new(&format!("{}-{}-{port}", service.namespace(), service.name())),
+        });
+        entries.reserve_exact(1);
+        entries.push(Entry {
+            port: port.clone(),
+            via,
+            backend: Arc::downgrade(&backend),
+            lack: None,
+        });
+        self.refresh(service, objects);
+        backend
+    }
+
+    /// The backend of `--default-backend-service`; without the flag, one that stays empty.
+    pub(crate) fn default_backend(&mut self, objects: &Objects) -> Arc<Backend> {
+        match self.options.default_backend.clone() {
+            Some(service) => {
+                self.get(&ServicePortRef { service, port: PortRef::First }, Via::Pods, objects)
+            }
+            None => Arc::new(Backend::new(DEFAULT_BACKEND)),
+        }
+    }
+
+    /// Gives the backends of a Service their current endpoints.
+    pub(crate) fn refresh(&mut self, name: &Name, objects: &Objects) {
+        let Some(entries) = self.by_service.get_mut(name) else { return };
+        let service = objects.service(name);
+        let external_name = service.and_then(|service| service.external_name.as_ref());
+        match external_name
+            .filter(|host| !self.options.disable_external_names && host.parse::<IpAddr>().is_err())
+        {
+            Some(host) => self.external_names.insert(name.clone(), Arc::clone(host)),
+            None => self.external_names.remove(name),
+        };
+        let unanswered =
+            self.external_names.get(name).is_some_and(|host| !self.answers.contains_key(host));
+        for entry in entries {
+            let Some(backend) = entry.backend.upgrade() else { continue };
+            let found = service.ok_or(Lack::Service).and_then(|service| match external_name {
+                Some(host) => external(host, service, &entry.port, &self.answers, &self.options),
+                None => internal(name, service, entry, objects),
+            });
+            let lack = found.as_ref().err().copied().filter(|_| !unanswered);
+            if let Some(lack) = lack.filter(|&lack| entry.lack != Some(lack)) {
+                tracing::warn!("{name}: backend {:?} has no endpoints: {lack}", backend.name());
+            }
+            entry.lack = lack;
+            backend.set_addresses(found.unwrap_or_default());
+        }
+    }
+
+    /// Takes in the answer for an external name.
+    pub(crate) fn resolved(&mut self, host: &Arc<str>, addresses: Vec<IpAddr>, objects: &Objects) {
+        self.answers.insert(Arc::clone(host), addresses);
+        let users = self.external_names.iter().filter(|(_, wanted)| *wanted == host);
+        for service in users.map(|(service, _)| service.clone()).collect::<Vec<_>>() {
+            self.refresh(&service, objects);
+        }
+    }
+
+    /// The names that DNS must be asked about.
+    pub(crate) fn external_names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.external_names.values()
+    }
+
+    /// Whether some external name has had no answer yet.
+    pub(crate) fn awaits_dns(&self) -> bool {
+        self.external_names().any(|host| !self.answers.contains_key(host))
+    }
+
+    /// Forgets what nothing holds any more.
+    pub(crate) fn sweep(&mut self) {
+        self.by_service.retain(|_, entries| {
+            entries.retain(|entry| entry.backend.strong_count() > 0);
+            !entries.is_empty()
+        });
+        self.external_names.retain(|service, _| self.by_service.contains_key(service));
+        let wanted: foldhash::HashSet<_> = self.external_names.values().collect();
+        self.answers.retain(|host, _| wanted.contains(host));
+    }
+}
+
+const DEFAULT_BACKEND: &str = "upstream-default-backend";
+
+/// The Service port with this number or name; failing that, the one with this `targetPort`.
+fn find_port<'a>(
+    service: &'a Service,
+    wanted: &PortRef,
+    protocol: &str,
+) -> Option<&'a ServicePort> {
+    let ports = || service.ports.iter().filter(|port| *port.protocol == *protocol);
+    let by_itself = ports().find(|port| match wanted {
+        PortRef::Number(number) => port.number == *number,
+        PortRef::Name(name) => *port.name == **name,
+        PortRef::First => true,
+    });
+    by_itself.or_else(|| ports().find(|port| port.target == *wanted))
+}
+
+fn internal(
+    name: &Name,
+    service: &Service,
+    entry: &Entry,
+    objects: &Objects,
+) -> Result<Vec<SocketAddr>, Lack> {
+    let port = find_port(service, &entry.port, "TCP").ok_or(Lack::Port)?;
+    if let (Via::ClusterIp, Some(address)) = (entry.via, service.cluster_ip) {
+        return Ok(vec![SocketAddr::new(address, port.number)]);
+    }
+    let mut addresses = Vec::new();
+    for slice in objects.slices_of(name) {
+        let same_protocol = slice.ports.iter().filter(|theirs| theirs.protocol == port.protocol);
+        let listed =
+            same_protocol.filter(|theirs| port.name.is_empty() || theirs.name == port.name);
+        let number = match (listed.min_by_key(|theirs| theirs.name != port.name), &port.target) {
+            (Some(theirs), _) => theirs.number,
+            (None, PortRef::Number(target)) => *target,
+            (None, _) => continue,
+        };
+        addresses
+            .extend(slice.ready.iter().map(|endpoint| SocketAddr::new(endpoint.address, number)));
+    }
+    if addresses.is_empty() { Err(Lack::Endpoints) } else { Ok(addresses) }
+}
+
+fn external(
+    host: &str,
+    service: &Service,
+    wanted: &PortRef,
+    answers: &HashMap<Arc<str>, Vec<IpAddr>>,
+    options: &Options,
+) -> Result<Vec<SocketAddr>, Lack> {
+    if options.disable_external_names {
+        return Err(Lack::Disabled);
+    }
+    let port = match (find_port(service, wanted, "TCP"), wanted) {
+        (
+            Some(ServicePort { target: PortRef::Number(number), .. } | ServicePort { number, .. }),
+            _,
+        )
+        | (None, PortRef::Number(number @ 1..)) => *number,
+        (None, _) => return Err(Lack::Port),
+    };
+    let literal = host.parse::<IpAddr>().ok();
+    let addresses = literal.iter().chain(answers.get(host).into_iter().flatten());
+    let permitted = addresses.filter(|&&address| may_reach(address, options.standalone));
+    let addresses: Vec<_> = permitted.map(|&address| SocketAddr::new(address, port)).collect();
+    if addresses.is_empty() { Err(Lack::Address) } else { Ok(addresses) }
+}
+
+/// Whether a tenant's external name may lead here. Loopback holds the controller's own ports, and
+/// link-local addresses the cloud's metadata service; the API server refuses both in EndpointSlices.
+fn may_reach(address: IpAddr, allow_loopback: bool) -> bool {
+    match address.to_canonical() {
+        address if address.is_loopback() => allow_loopback,
+        address if address.is_unspecified() || address.is_multicast() => false,
+        IpAddr::V4(address) => !address.is_link_local(),
+        IpAddr::V6(address) => !address.is_unicast_link_local(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn external_names_do_not_lead_to_this_machine_or_its_link() {
+        for address in
+            ["127.0.0.2", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::", "169.254.0.1", "fe80::1"]
+        {
+            assert!(!may_reach(address.parse().unwrap(), false), "{address}");
+        }
+        assert!(may_reach("192.0.2.1".parse().unwrap(), false));
+        assert!(may_reach("127.0.0.1".parse().unwrap(), true));
+    }
+}

@@ -1,0 +1,212 @@
+//! The first stage of a build: the settings ConfigMap.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hawsepipe_routing::settings::{
+    AccessLog, Believe, Clients, Escape, Forwarding, Headers, Listening, Names, Pooling, Tls,
+};
+use hawsepipe_routing::{Policy, Settings, Template};
+use http::{HeaderName, HeaderValue};
+
+use super::policy;
+use super::reading::{Reading, Reads};
+use crate::certificate::Certificate;
+use crate::declared::syntax::Checks;
+use crate::declared::{Annotations, ConfigSettings, Declared, Support};
+use crate::finding::Findings;
+use crate::objects::{Name, Objects};
+use crate::{Finding, Options, Severity};
+
+/// No setting lets a request's head grow beyond this.
+const MAX_HEAD: u64 = 1 << 20;
+
+/// The settings, in every form that the later stages need.
+#[derive(Debug)]
+pub(super) struct Config {
+    pub(super) serial: u64,
+    pub(super) values: ConfigSettings,
+    /// The annotations of an Ingress that has none.
+    pub(super) defaults: Annotations,
+    pub(super) settings: Arc<Settings>,
+    /// The policy of requests that no Ingress claims.
+    pub(super) unclaimed: Arc<Policy>,
+    pub(super) default_certificate: Arc<Certificate>,
+}
+
+/// Reads the settings. They are rejected as a whole if they ask for a guard that cannot be applied:
+/// closing every route would be an outage, and going on without it could open the whole cluster.
+pub(super) fn read(
+    objects: &Objects,
+    options: &Options,
+    self_signed: &Arc<Certificate>,
+    serial: u64,
+) -> (Option<Config>, Reads, Vec<Finding>) {
+    let name = options.settings.clone().unwrap_or_else(|| Name::new("", "settings"));
+    let mut reading = Reading::of(&name, objects);
+    let config_map = options.settings.as_ref().and_then(|name| reading.config_map(name));
+    let (values, defaults) =
+        parse(config_map.map_or(&BTreeMap::new(), |map| &map.data), &mut reading.findings);
+    let default_certificate = options.default_certificate.as_ref().and_then(|secret| {
+        let complain = |findings: &mut Findings, fault| {
+            let message = format!("{fault}; a self-signed certificate is the default");
+            findings.warn("--default-ssl-certificate", secret.as_str(), message);
+        };
+        reading.certificate(secret).map_err(|fault| complain(&mut reading.findings, fault)).ok()
+    });
+    let config = Config {
+        serial,
+        settings: Arc::new(settings(&values, &mut reading.findings)),
+        unclaimed: Arc::new(policy::unclaimed(&defaults, &values)),
+        default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),
+        values,
+        defaults,
+    };
+    let config = (!reading.findings.has(Severity::Rejected)).then_some(config);
+    (config, reading.reads, reading.findings.into_list())
+}
+
+fn parse(
+    data: &BTreeMap<String, String>,
+    findings: &mut Findings,
+) -> (ConfigSettings, Annotations) {
+    let mut values = ConfigSettings::defaults();
+    let mut accepted = BTreeMap::new();
+    for (key, text) in data {
+        let text = text.trim();
+        let Some(spec) = ConfigSettings::spec(key) else {
+            findings.ignore(key, "", ConfigSettings::unknown(key));
+            continue;
+        };
+        // An empty list is a value; an empty number is none.
+        match values.set(spec, text, Checks::Off) {
+            Err(_) if text.is_empty() => {}
+            Ok(()) if text.is_empty() => _ = accepted.insert(spec.field, text),
+            _ if spec.support == Support::Guard => reject(findings, key, text, "is not supported"),
+            Err(invalid) => findings.ignore(key, text, invalid),
+            Ok(()) => {
+                findings.note_support(spec, text);
+                accepted.insert(spec.field, text);
+            }
+        }
+    }
+    let mut defaults = Annotations::defaults();
+    for spec in Annotations::SPECS.iter().filter(|spec| spec.inherits) {
+        let declared = ConfigSettings::spec(&spec.name()).map(|setting| setting.default);
+        for text in declared.iter().chain(accepted.get(spec.field)).filter(|text| !text.is_empty())
+        {
+            if let Err(invalid) = defaults.set(spec, text, Checks::Off) {
+                findings.ignore(&spec.name(), text, invalid);
+            }
+        }
+    }
+    (values, defaults)
+}
+
+pub(super) fn reject(
+    findings: &mut Findings,
+    key: &str,
+    value: &str,
+    cause: impl std::fmt::Display,
+) {
+    let consequence =
+        "the last good settings stay in force, and a controller without any does not become ready";
+    findings.add(Severity::Rejected, key, value, format!("{cause}; {consequence}"));
+}
+
+fn settings(values: &ConfigSettings, findings: &mut Findings) -> Settings {
+    let clamped = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
+    let (lines, line) = values.large_client_header_buffers;
+    Settings {
+        listening: Listening {
+            addresses: values.bind_address.clone(),
+            ipv6: !values.disable_ipv6,
+            workers: values.worker_processes,
+            drain_timeout: values.worker_shutdown_timeout,
+        },
+        clients: Clients {
+            head_timeout: values.client_header_timeout,
+            body_timeout: values.client_body_timeout,
+            idle_timeout: values.keep_alive,
+            max_requests: values.keep_alive_requests,
+            max_line: clamped(line.min(MAX_HEAD)),
+            max_head: clamped(lines.saturating_mul(line).min(MAX_HEAD)),
+            http2: values.use_http2,
+            max_streams: u32::try_from(values.http2_max_concurrent_streams.max(1))
+                .unwrap_or(u32::MAX),
+        },
+        forwarding: forwarding(values),
+        headers: headers(values),
+        tls: Tls { reject_unknown_names: values.ssl_reject_handshake },
+        pooling: Pooling {
+            max_idle: clamped(values.upstream_keepalive_connections),
+            max_requests: values.upstream_keepalive_requests,
+            max_age: values.upstream_keepalive_time,
+            idle_timeout: values.upstream_keepalive_timeout,
+        },
+        access_log: access_log(values, findings),
+        redirect_status: values.http_redirect_code,
+    }
+}
+
+fn forwarding(values: &ConfigSettings) -> Forwarding {
+    let or = |name: &Option<HeaderName>, default| {
+        name.clone().unwrap_or(HeaderName::from_static(default))
+    };
+    let uses_both = values.use_proxy_protocol && values.use_forwarded_headers;
+    Forwarding {
+        trusted: values.proxy_real_ip_cidr.clone(),
+        believe: if values.use_forwarded_headers {
+            Believe::Everything
+        } else if values.enable_real_ip && !values.use_proxy_protocol {
+            Believe::Address
+        } else {
+            Believe::Nothing
+        },
+        for_header: or(&values.forwarded_for_header, "x-forwarded-for"),
+        host_header: or(&values.forwarded_host_header, "x-forwarded-host"),
+        full_chain: values.use_forwarded_headers && values.compute_full_forwarded_for,
+        proxy_protocol: values.use_proxy_protocol.then_some(values.proxy_protocol_header_timeout),
+        client_header: values.forwarded_for_proxy_protocol_header.clone().filter(|_| uses_both),
+    }
+}
+
+fn headers(values: &ConfigSettings) -> Headers {
+    let subdomains = if values.hsts_include_subdomains { "; includeSubDomains" } else { "" };
+    let preload = if values.hsts_preload { "; preload" } else { "" };
+    let hsts =
+        HeaderValue::try_from(format!("max-age={}{subdomains}{preload}", values.hsts_max_age));
+    Headers {
+        names: match (values.ignore_invalid_headers, values.enable_underscores_in_headers) {
+            (false, _) => Names::Any,
+            (true, true) => Names::WithUnderscores,
+            (true, false) => Names::Plain,
+        },
+        generate_request_id: values.generate_request_id,
+        original_uri: values.proxy_add_original_uri_header,
+        backend_server: values.allow_backend_server_header,
+        server: values.server_tokens.then_some(HeaderValue::from_static("hawsepipe")),
+        hsts: hsts.ok().filter(|_| values.hsts),
+        hidden: values.hide_headers.clone(),
+    }
+}
+
+fn access_log(values: &ConfigSettings, findings: &mut Findings) -> Option<AccessLog> {
+    if values.disable_access_log || values.disable_http_access_log {
+        return None;
+    }
+    let format = Template::parse(&values.log_format_upstream);
+    for name in format.custom_names() {
+        findings.warn(
+            "log-format-upstream",
+            &format!("${name}"),
+            "is not a known variable; it has no value",
+        );
+    }
+    let escape = match (values.log_format_escape_none, values.log_format_escape_json) {
+        (true, _) => Escape::LineEnds,
+        (false, true) => Escape::Json,
+        (false, false) => Escape::Hex,
+    };
+    Some(AccessLog { format, escape })
+}

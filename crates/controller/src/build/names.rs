@@ -1,0 +1,103 @@
+//! Indexing hosts under all their names.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::certificates::Certificates;
+use hawsepipe_routing::hosts::{Hosts, Name};
+use hawsepipe_routing::pattern::Case;
+use hawsepipe_routing::{Host, Pattern};
+
+use super::host::BuiltHost;
+use super::uses::Members;
+use crate::Finding;
+use crate::finding::Findings;
+
+/// One item of `server-alias`.
+#[derive(Debug, Clone)]
+pub(super) struct Alias {
+    text: Arc<str>,
+    name: Name,
+}
+
+pub(super) fn aliases(items: &[String], findings: &mut Findings) -> Box<[Alias]> {
+    let mut aliases = Vec::new();
+    for item in items {
+        let lower = item.to_ascii_lowercase();
+        let mut add = |text: &str, name| aliases.push(Alias { text: text.into(), name });
+        if let Some(pattern) = item.strip_prefix('~') {
+            match Pattern::new(pattern, Case::Ignored) {
+                Ok(pattern) => add(item, Name::Matching(pattern)),
+                Err(fault) => findings.reject(
+                    "server-alias",
+                    item,
+                    format_args!("is not a regular expression: {fault}"),
+                ),
+            }
+        } else if let Some(domain) = lower.strip_prefix("*.") {
+            add(&lower, Name::Under(domain.into()));
+        } else if let Some(domain) = lower.strip_prefix('.') {
+            add(domain, Name::Exact(domain.into()));
+            add(&lower, Name::Under(domain.into()));
+        } else if let Some(labels) = lower.strip_suffix(".*") {
+            add(&lower, Name::Starting(labels.into()));
+        } else {
+            add(&lower, Name::Exact(lower.as_str().into()));
+        }
+    }
+    aliases.into()
+}
+
+/// Indexes the hosts, and enters their certificates.
+pub(super) fn index(
+    catch_all: &BuiltHost,
+    named: &[BuiltHost],
+    members: &Members<'_>,
+    certificates: &mut Certificates,
+    findings: &mut Vec<Finding>,
+) -> Hosts<Arc<Host>> {
+    let mut hosts = Hosts::new(Arc::clone(&catch_all.host), named.len());
+    for built in named {
+        if !built.name.starts_with("*.") {
+            hosts.insert(Name::Exact(Arc::clone(&built.name)), Arc::clone(&built.host));
+        }
+        if let Some(certificate) = &built.certificate {
+            certificates.insert(&built.name, Arc::clone(&certificate.key));
+        }
+    }
+    // Wildcards and aliases compete in the alphabetical order of their hosts.
+    let mut competing: Vec<_> = named
+        .iter()
+        .filter(|built| built.name.starts_with("*.") || built.aliases.is_some())
+        .collect();
+    competing.sort_by_key(|built| &built.name);
+    let mut claimed = foldhash::HashMap::default();
+    for built in competing {
+        if let Some(domain) = built.name.strip_prefix("*.") {
+            hosts.insert(Name::OneLabelUnder(domain.into()), Arc::clone(&built.host));
+        }
+        let Some((ingress, aliases)) = &built.aliases else { continue };
+        let mut complaints = Findings::about(ingress);
+        for Alias { text, name } in aliases {
+            let (first_ingress, first_host) =
+                *claimed.entry(text).or_insert((ingress, &built.name));
+            if !members.of_host(text).is_empty() {
+                complaints.ignore("server-alias", text, "is the host of a rule");
+            } else if *first_host == built.name {
+                hosts.insert(name.clone(), Arc::clone(&built.host));
+                if let Some(certificate) =
+                    built.certificate.as_ref().filter(|certificate| certificate.covers(text))
+                {
+                    certificates.insert(text, Arc::clone(&certificate.key));
+                }
+            } else if first_ingress != ingress {
+                complaints.ignore(
+                    "server-alias",
+                    text,
+                    format_args!("already belongs to {first_host}"),
+                );
+            }
+        }
+        findings.extend(complaints.into_list());
+    }
+    hosts
+}

@@ -1,0 +1,208 @@
+//! The second stage of a build: one Ingress by itself.
+
+use std::sync::{Arc, OnceLock};
+
+use hawsepipe_routing::canary::Rules;
+use hawsepipe_routing::paths::PathType;
+use hawsepipe_routing::pattern::{BadPattern, Case};
+use hawsepipe_routing::{Pattern, Policy, host_name};
+
+use super::certificates::{self, TlsChoice};
+use super::config::Config;
+use super::names::{self, Alias};
+use super::reading::{Reading, Reads};
+use super::{canary, modsecurity, policy};
+use crate::declared::syntax::Checks;
+use crate::declared::{Annotations, Declared, OnInvalid, Support};
+use crate::finding::Findings;
+use crate::objects::{Ingress, Objects, ServicePortRef};
+use crate::{Finding, Options, Severity};
+
+/// The longest path of a rule. No request could match a longer one under the default limits.
+const MAX_PATH: usize = 8 * 1024;
+
+/// An Ingress in service, with its annotations parsed.
+#[derive(Debug)]
+pub(super) struct Prepared {
+    pub(super) serial: u64,
+    pub(super) ingress: Arc<Ingress>,
+    pub(super) policy: Arc<Policy>,
+    /// Present if it is a canary, which adds no hosts or routes of its own.
+    pub(super) canary: Option<Arc<Rules>>,
+    /// Its paths that have a Service, sorted by host and otherwise in order.
+    pub(super) paths: Box<[PreparedPath]>,
+    pub(super) aliases: Box<[Alias]>,
+    pub(super) tls: Box<[TlsChoice]>,
+    pub(super) service_upstream: Option<bool>,
+    pub(super) use_regex: bool,
+    /// It has a guard for its whole hosts that cannot be applied.
+    pub(super) closes_hosts: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct PreparedPath {
+    pub(super) host: Arc<str>,
+    pub(super) text: Arc<str>,
+    pub(super) kind: PathType,
+    pub(super) backend: ServicePortRef,
+    pattern: OnceLock<Result<Pattern, BadPattern>>,
+}
+
+impl PreparedPath {
+    /// The path as a regex host reads it.
+    pub(super) fn pattern(&self) -> &Result<Pattern, BadPattern> {
+        self.pattern.get_or_init(|| path_pattern(&self.text))
+    }
+}
+
+/// Anchored at the start, open at the end, in any case.
+pub(super) fn path_pattern(text: &str) -> Result<Pattern, BadPattern> {
+    Pattern::new(&format!("^{text}"), Case::Ignored)
+}
+
+impl Prepared {
+    /// Its paths on one host, in order.
+    pub(super) fn paths_of(&self, host: &str) -> &[PreparedPath] {
+        let start = self.paths.partition_point(|path| *path.host < *host);
+        let end = self.paths.partition_point(|path| *path.host <= *host);
+        self.paths.get(start..end).unwrap_or_default()
+    }
+}
+
+/// Prepares an Ingress; `None` if it is rejected.
+pub(super) fn prepare(
+    ingress: &Arc<Ingress>,
+    objects: &Objects,
+    config: &Config,
+    options: &Options,
+    serial: u64,
+) -> (Option<Prepared>, Reads, Vec<Finding>) {
+    let mut reading = Reading::of(&ingress.name, objects);
+    let annotations = annotations(ingress, config, options, &mut reading.findings);
+    if options.disable_catch_all && ingress.default_backend.is_some() {
+        reading.findings.reject("spec.defaultBackend", "", "is forbidden by --disable-catch-all");
+    }
+    let paths = paths(ingress, &mut reading.findings);
+    let canary =
+        annotations.canary.then(|| Arc::new(canary::rules(&annotations, &mut reading.findings)));
+    let use_regex = annotations.use_regex && canary.is_none();
+    for path in paths.iter().filter(|_| use_regex) {
+        if let Err(fault) = path.pattern() {
+            reading.findings.reject(
+                "path",
+                &path.text,
+                format_args!("is not a regular expression: {fault}"),
+            );
+        }
+    }
+    let aliases = names::aliases(&annotations.server_alias, &mut reading.findings);
+    let tls = if canary.is_none() {
+        certificates::choices(ingress, &mut reading)
+    } else {
+        Box::default()
+    };
+    if canary.is_none() {
+        modsecurity::judge(&annotations, &config.values, &mut reading.findings);
+    }
+    let closed = reading.findings.has(Severity::Closed);
+    let prepared = Prepared {
+        serial,
+        ingress: Arc::clone(ingress),
+        policy: Arc::new(Policy { closed, ..policy::of_route(&annotations, &config.values) }),
+        canary,
+        paths,
+        aliases,
+        tls,
+        service_upstream: annotations.service_upstream,
+        use_regex,
+        closes_hosts: annotations.auth_tls_secret.is_some() || annotations.server_snippet.is_some(),
+    };
+    let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
+    (prepared, reading.reads, reading.findings.into_list())
+}
+
+fn annotations(
+    ingress: &Ingress,
+    config: &Config,
+    options: &Options,
+    findings: &mut Findings,
+) -> Annotations {
+    let checks = if options.validate_annotations { Checks::On } else { Checks::Off };
+    let mut values = config.defaults.clone();
+    let mut guards = Vec::new();
+    for (key, text) in &ingress.annotations {
+        let Some((prefix, name)) = key.split_once('/') else { continue };
+        if prefix != options.annotations_prefix {
+            if prefix.ends_with("ingress.kubernetes.io") && Annotations::spec(name).is_some() {
+                findings.ignore(
+                    key,
+                    text,
+                    format_args!("lacks the prefix {}", options.annotations_prefix),
+                );
+            }
+            continue;
+        }
+        let Some(spec) = Annotations::spec(name) else {
+            findings.ignore(name, text, Annotations::unknown(name));
+            continue;
+        };
+        if text.trim().is_empty() {
+            continue;
+        }
+        match (values.set(spec, text, checks), spec.on_invalid) {
+            (Ok(()), _) if spec.support == Support::Guard => {
+                guards.push((name, text, "is not supported".to_owned()))
+            }
+            (Ok(()), _) => findings.note_support(spec, text),
+            (Err(invalid), OnInvalid::Ignored) => findings.ignore(name, text, invalid),
+            (Err(invalid), OnInvalid::Closed) => guards.push((name, text, invalid.0)),
+            (Err(invalid), OnInvalid::Rejected) => findings.reject(name, text, invalid),
+        }
+    }
+    // A canary has no routes to close: the guards of its primary apply.
+    for (name, text, cause) in guards.into_iter().filter(|_| !values.canary) {
+        findings.close(name, text, cause);
+    }
+    values
+}
+
+/// The API server checks hosts and paths, but nothing has checked a file's.
+fn paths(ingress: &Ingress, findings: &mut Findings) -> Box<[PreparedPath]> {
+    let mut paths = Vec::new();
+    for rule in &ingress.rules {
+        let domain = rule.host.strip_prefix("*.").unwrap_or(&rule.host);
+        let is_name = host_name::parse(domain.as_bytes()).is_some_and(|name| name == domain);
+        if !rule.host.is_empty() && (!is_name || domain.contains('*') || domain == "_") {
+            findings.reject("host", &rule.host, "is not a host name");
+        }
+        for path in &rule.paths {
+            match (&path.kind, &path.backend) {
+                _ if !path.text.starts_with('/') => {
+                    findings.reject("path", &path.text, "does not start with /")
+                }
+                _ if path.text.len() > MAX_PATH => {
+                    findings.reject(
+                        "path",
+                        &path.text,
+                        format_args!("is longer than {MAX_PATH} bytes"),
+                    );
+                }
+                (Err(kind), _) => findings.reject(
+                    "pathType",
+                    kind,
+                    "is not Exact, Prefix or ImplementationSpecific",
+                ),
+                (_, None) => findings.ignore("path", &path.text, "has no Service as its backend"),
+                (Ok(kind), Some(backend)) => paths.push(PreparedPath {
+                    host: Arc::clone(&rule.host),
+                    text: Arc::clone(&path.text),
+                    kind: *kind,
+                    backend: backend.clone(),
+                    pattern: OnceLock::new(),
+                }),
+            }
+        }
+    }
+    paths.sort_by(|a, b| a.host.cmp(&b.host));
+    paths.into()
+}

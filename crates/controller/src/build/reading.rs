@@ -1,0 +1,60 @@
+//! Reading the Secrets and ConfigMaps that an object refers to, and remembering which they were.
+
+use std::sync::Arc;
+
+use crate::certificate::{BadCertificate, Certificate};
+use crate::finding::Findings;
+use crate::objects::{ConfigMap, Kind, Name, Object, Objects, Secret};
+
+/// The Secrets and ConfigMaps that something was made of, missing ones included.
+#[derive(Debug, Default)]
+pub(super) struct Reads(Vec<(Kind, Name, Option<Object>)>);
+
+impl Reads {
+    /// Whether reading them again would give the same.
+    pub(super) fn are_current(&self, objects: &Objects) -> bool {
+        self.0.iter().all(|(kind, name, read)| match (objects.get(*kind, name), read) {
+            (Some(Object::Secret(now)), Some(Object::Secret(then))) => Arc::ptr_eq(now, then),
+            (Some(Object::ConfigMap(now)), Some(Object::ConfigMap(then))) => Arc::ptr_eq(now, then),
+            (now, then) => now.is_none() && then.is_none(),
+        })
+    }
+
+    pub(super) fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+}
+
+/// The work on one object: what it has read, and what has been found in it.
+pub(super) struct Reading<'a> {
+    objects: &'a Objects,
+    pub(super) reads: Reads,
+    pub(super) findings: Findings,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn of(object: &Name, objects: &'a Objects) -> Self {
+        Self { objects, reads: Reads::default(), findings: Findings::about(object) }
+    }
+
+    pub(super) fn secret(&mut self, name: &Name) -> Option<&'a Arc<Secret>> {
+        self.remember(Kind::Secret, name);
+        self.objects.secret(name)
+    }
+
+    pub(super) fn config_map(&mut self, name: &Name) -> Option<&'a Arc<ConfigMap>> {
+        self.remember(Kind::ConfigMap, name);
+        self.objects.config_map(name)
+    }
+
+    pub(super) fn certificate(
+        &mut self,
+        secret: &Name,
+    ) -> Result<Arc<Certificate>, BadCertificate> {
+        self.secret(secret).ok_or(BadCertificate::Missing)?.certificate()
+    }
+
+    fn remember(&mut self, kind: Kind, name: &Name) {
+        self.reads.0.push((kind, name.clone(), self.objects.get(kind, name).cloned()));
+    }
+}

@@ -1,0 +1,132 @@
+//! Loading key pairs, and telling which names they cover.
+
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+
+/// A certificate chain with its private key.
+#[derive(Debug)]
+pub(crate) struct Certificate {
+    pub(crate) key: Arc<CertifiedKey>,
+    /// The DNS and IP names of the leaf, or its common name if it has none; in lower case.
+    names: Vec<String>,
+}
+
+/// Why a key pair cannot be served. No variant quotes the Secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadCertificate {
+    /// There is no Secret.
+    #[error("does not exist")]
+    Missing,
+    /// One half is missing.
+    #[error("lacks tls.crt or tls.key")]
+    Incomplete,
+    /// The chain cannot be read.
+    #[error("has no PEM certificate in tls.crt")]
+    Chain,
+    /// The key cannot be read or used.
+    #[error("has no usable key in tls.key (RSA needs 2048 bits or more, and no passphrase)")]
+    Key,
+    /// The halves are of different pairs.
+    #[error("has a key that does not fit its certificate")]
+    Mismatch,
+}
+
+impl Certificate {
+    pub(crate) fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, BadCertificate> {
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
+        let chain = chain.map_err(|_| BadCertificate::Chain)?;
+        let leaf = chain.first().ok_or(BadCertificate::Chain)?;
+        // rustls's own comparison of the keys would refuse X.509 version 1, which clients accept.
+        let (_, leaf) = X509Certificate::from_der(leaf).map_err(|_| BadCertificate::Chain)?;
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| BadCertificate::Key)?;
+        let key = any_supported_type(&key).map_err(|_| BadCertificate::Key)?;
+        if key.public_key().is_some_and(|public| *public != *leaf.public_key().raw) {
+            return Err(BadCertificate::Mismatch);
+        }
+        let names = names(&leaf);
+        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names })
+    }
+
+    /// The certificate of last resort, under the name that people know from ingress-nginx.
+    pub(crate) fn self_signed() -> Result<Self, NoDefaultCertificate> {
+        let mut params = rcgen::CertificateParams::new(["ingress.local".to_owned()])?;
+        params.distinguished_name = rcgen::DistinguishedName::new();
+        params.distinguished_name.push(rcgen::DnType::OrganizationName, "Acme Co");
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "Kubernetes Ingress Controller Fake Certificate");
+        params.extended_key_usages.push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
+        let key = rcgen::KeyPair::generate()?;
+        Ok(Self::from_pem(
+            params.self_signed(&key)?.pem().as_bytes(),
+            key.serialize_pem().as_bytes(),
+        )?)
+    }
+
+    /// Whether the certificate is valid for `host`, which may itself be a wildcard.
+    pub(crate) fn covers(&self, host: &str) -> bool {
+        let domain = host.split_once('.').map(|(_, domain)| domain);
+        self.names
+            .iter()
+            .any(|name| name == host || (domain.is_some() && name.strip_prefix("*.") == domain))
+    }
+}
+
+/// The self-signed certificate could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum NoDefaultCertificate {
+    /// Its key or signature failed.
+    #[error("cannot make the default certificate")]
+    Generate(#[from] rcgen::Error),
+    /// It cannot be served.
+    #[error("cannot load the default certificate")]
+    Load(#[from] BadCertificate),
+}
+
+fn names(leaf: &X509Certificate<'_>) -> Vec<String> {
+    let alternatives = leaf.subject_alternative_name().ok().flatten();
+    let alternatives = alternatives.iter().flat_map(|extension| &extension.value.general_names);
+    let mut names: Vec<&str> = alternatives
+        .filter_map(|name| if let GeneralName::DNSName(name) = name { Some(*name) } else { None })
+        .collect();
+    if names.is_empty() {
+        names.extend(leaf.subject().iter_common_name().filter_map(|name| name.as_str().ok()));
+    }
+    names.iter().map(|name| name.trim_end_matches('.').to_ascii_lowercase()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair(names: &[&str], common_name: &str) -> (String, String) {
+        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+        let mut params = rcgen::CertificateParams::new(names).unwrap();
+        params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
+        let key = rcgen::KeyPair::generate().unwrap();
+        (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+    }
+
+    fn load((chain, key): &(String, String)) -> Result<Certificate, BadCertificate> {
+        Certificate::from_pem(chain.as_bytes(), key.as_bytes())
+    }
+
+    #[test]
+    fn a_wildcard_covers_one_label_and_the_common_name_counts_only_alone() {
+        let wildcard = load(&pair(&["*.Shop.test"], "cn.test")).unwrap();
+        let covered = ["a.shop.test", "*.shop.test", "shop.test", "a.b.shop.test", "cn.test"];
+        assert_eq!(covered.map(|host| wildcard.covers(host)), [true, true, false, false, false]);
+        assert!(load(&pair(&[], "cn.test")).unwrap().covers("cn.test"));
+    }
+
+    #[test]
+    fn halves_of_different_pairs_are_refused() {
+        let mixed = (pair(&["a.test"], "a").0, pair(&["a.test"], "a").1);
+        assert_eq!(load(&mixed).err(), Some(BadCertificate::Mismatch));
+    }
+}

@@ -1,0 +1,326 @@
+//! Every annotation that ingress-nginx v1.15.1 reads.
+
+#[expect(clippy::wildcard_imports, reason = "the declaration uses nearly every syntax")]
+use super::syntax::*;
+
+crate::declare! {
+    /// The annotations of one Ingress.
+    pub struct Annotations {
+        "Hosts and paths" {
+            /// More names for each host of this Ingress: `x.com`, `*.x.com`, `.x.com`, `www.x.*` or `~regex`.
+            server_alias: Patterns, high, rejects;
+            /// Makes every path of the host a regular expression.
+            use_regex: Bool = "false";
+            /// Replaces the whole path; `$1` to `$9` are the groups of the route's path.
+            rewrite_target: Opt<Target>, medium, unsupported;
+            /// `X-Forwarded-Prefix`, on routes that rewrite.
+            x_forwarded_prefix: Opt<Target>, medium, rejects, unsupported;
+            /// Redirects `/` of the whole host to this path.
+            app_root: Opt<Target>, medium, unsupported;
+        }
+        "Redirects" {
+            /// Redirects to HTTPS if the host has a certificate entry.
+            ssl_redirect: Bool, inherits;
+            /// Redirects to HTTPS with or without one.
+            force_ssl_redirect: Bool, inherits, medium;
+            /// The redirect to HTTPS keeps a final `/`.
+            preserve_trailing_slash: Bool, inherits, medium;
+            /// Redirects name the listener's port.
+            use_port_in_redirects: Bool, inherits;
+            /// A Location that is a bare path stays one. Also on if the setting is.
+            relative_redirects: Bool = "false", rejects;
+            /// Answers with this Location.
+            permanent_redirect: Opt<Url>, medium, rejects, unsupported;
+            /// Its status, from 300 to 308.
+            permanent_redirect_code: Int = "301", rejects, unsupported;
+            /// The same for an `http` or `https` URL; wins over `permanent-redirect`.
+            temporal_redirect: Opt<Url>, medium, rejects, unsupported;
+            /// Its status, from 300 to 307.
+            temporal_redirect_code: Int = "302", rejects, unsupported;
+            /// Redirects the host's twin, with or without `www.`, to the host.
+            from_to_www_redirect: Bool = "false", rejects, unsupported;
+        }
+        "Canaries" {
+            /// Attaches this Ingress's backends to the routes of the same host, path and type.
+            canary: Bool = "false";
+            /// A header that decides: `always` or `never`, unless a value or a pattern is given.
+            canary_by_header: Opt<Word>, medium;
+            /// The value of that header that means canary.
+            canary_by_header_value: Opt<Phrase>, medium;
+            /// A regular expression for it, if no value is given.
+            canary_by_header_pattern: Opt<PatternText>, medium;
+            /// A cookie that decides: `always` or `never`.
+            canary_by_cookie: Opt<Word>, medium;
+            /// The canary's share of the remaining requests.
+            canary_weight: Int = "0";
+            /// What the weight is a share of; at least 100.
+            canary_weight_total: Int = "100";
+        }
+        "Backends" {
+            /// What is spoken to the backend, in any case.
+            backend_protocol: BackendProtocol = "HTTP";
+            /// The HTTP/1 version that is spoken to it.
+            proxy_http_version: HttpVersion, inherits;
+            /// Sends to the Service's cluster IP, not to its pods. Defaults to the setting.
+            service_upstream: Opt<Bool>;
+            /// Replaces the Host header; variables expand.
+            upstream_vhost: Opt<PatternText>, rejects, unsupported;
+            /// A fixed Connection header, which defeats upgrades.
+            connection_proxy_header: Opt<Word>, rejects, unsupported;
+            /// Appended to a FastCGI script name that ends in `/`.
+            fastcgi_index: Opt<FileName>, medium, rejects, unsupported;
+            /// A ConfigMap of further FastCGI parameters.
+            fastcgi_params_configmap: Opt<Word>, medium, rejects, unsupported;
+            /// With `--enable-ssl-passthrough`, sends the host's TLS connections on undecrypted.
+            ssl_passthrough: Bool = "false", unsupported;
+        }
+        "Timeouts and retries" {
+            /// For connecting, with the TLS handshake, in each attempt.
+            proxy_connect_timeout: Timeout, inherits;
+            /// Between two writes to the backend.
+            proxy_send_timeout: Timeout, inherits;
+            /// Between two reads from the backend, and for an idle WebSocket.
+            proxy_read_timeout: Timeout, inherits;
+            /// What is retried: `error`, `timeout`, `invalid_header`, `http_500` (or 502, 503, 504, 403, 404, 429), `non_idempotent`, `off`.
+            proxy_next_upstream: RetryConditions, inherits, medium;
+            /// Attempts including the first; 0 is three rounds of the endpoints.
+            proxy_next_upstream_tries: Count, inherits;
+            /// No attempt starts later than this after the first; 0 is no limit.
+            proxy_next_upstream_timeout: Seconds, inherits;
+        }
+        "Bodies" {
+            /// A longer request body gets 413; 0 is no limit.
+            proxy_body_size: Size, inherits, medium;
+            /// Reads the whole request body before the backend is contacted.
+            proxy_request_buffering: Switch, inherits;
+            /// How much of that body stays in memory; at least 64k does.
+            client_body_buffer_size: Size, inherits, rejects;
+            /// Reads the response ahead of a slow client.
+            proxy_buffering: Switch, inherits, unsupported;
+            /// Response heads of up to 256k pass whatever this says.
+            proxy_buffer_size: Size, inert;
+            /// nginx's number of response buffers.
+            proxy_buffers_number: Count, inert;
+            /// nginx's limit on buffers in use.
+            proxy_busy_buffers_size: Size, inert;
+            /// The most of one buffered response that waits on disk.
+            proxy_max_temp_file_size: Size, inherits, inert;
+        }
+        "Balancing" {
+            /// How an endpoint is picked. Defaults to the setting.
+            load_balance: Opt<Word>, rejects, unsupported;
+            /// Picks by a consistent hash of this text.
+            upstream_hash_by: Opt<Key>, high, rejects, unsupported;
+            /// The hash picks a group of endpoints, and the request a random member.
+            upstream_hash_by_subset: Bool = "false", rejects, unsupported;
+            /// The size of such a group.
+            upstream_hash_by_subset_size: Int = "3", rejects, unsupported;
+        }
+        "Cookie affinity" {
+            /// Keeps a client on one endpoint by a cookie.
+            affinity: Opt<Word>, unsupported;
+            /// With `persistent`, new endpoints move no session.
+            affinity_mode: Word = "balanced", medium, unsupported;
+            /// On a canary: with `legacy`, clients do not stick to it.
+            affinity_canary_behavior: Word = "sticky", unsupported;
+            /// The cookie's name.
+            session_cookie_name: Word = "INGRESSCOOKIE", medium, unsupported;
+            /// Its Path; by default the route's path as written.
+            session_cookie_path: Opt<Url>, medium, unsupported;
+            /// Its Domain.
+            session_cookie_domain: Opt<Word>, medium, unsupported;
+            /// Its Max-Age.
+            session_cookie_max_age: Opt<Seconds>, medium, unsupported;
+            /// Its Expires, counted from now.
+            session_cookie_expires: Opt<Seconds>, medium, unsupported;
+            /// Marks it Secure on plain connections too.
+            session_cookie_secure: Bool = "false", unsupported;
+            /// Its SameSite.
+            session_cookie_samesite: Opt<Word>, unsupported;
+            /// Leaves out `SameSite=None` for browsers that mistake it.
+            session_cookie_conditional_samesite_none: Bool = "false", unsupported;
+            /// A retry picks another endpoint and sets a new cookie.
+            session_cookie_change_on_failure: Bool = "false", unsupported;
+        }
+        "Responses" {
+            /// A Location or Refresh URL that starts with this is changed.
+            proxy_redirect_from: Url, inherits, medium, unsupported;
+            /// What that beginning becomes.
+            proxy_redirect_to: Url, inherits, medium, unsupported;
+            /// `FROM TO`: changes the Domain of cookies.
+            proxy_cookie_domain: Phrase, inherits, medium, unsupported;
+            /// `FROM TO`: changes the beginning of their Path.
+            proxy_cookie_path: Line, inherits, medium, unsupported;
+            /// A ConfigMap of headers to set; each must be in the setting `global-allowed-response-headers`.
+            custom_headers: Opt<Reference>, medium, closes, unsupported;
+            /// Statuses that the error backend answers in place of the backend or the proxy. Replaces the setting's.
+            custom_http_errors: ErrorStatuses, rejects, unsupported;
+            /// A Service that stands in when the backend has no endpoints, and is the error backend.
+            default_backend: Opt<FileName>, rejects, unsupported;
+            /// Lets the backend's own errors through.
+            disable_proxy_intercept_errors: Bool = "false", unsupported;
+            /// HTTP/2 push, which ingress-nginx has dropped too.
+            http2_push_preload: Bool, inert;
+        }
+        "Mirroring" {
+            /// Copies each request to this URL; variables expand.
+            mirror_target: Opt<PatternText>, high, unsupported;
+            /// The copy's Host; by default the target's.
+            mirror_host: Opt<PatternText>, high, unsupported;
+            /// Whether the copy has the body.
+            mirror_request_body: Switch = "on", unsupported;
+        }
+        "Address lists" {
+            /// Other clients get 403.
+            allowlist_source_range: Opt<Ranges>, medium, closes, guard;
+            /// The older name of `allowlist-source-range`. Defaults to the setting.
+            whitelist_source_range: Opt<Ranges>, medium, closes, guard;
+            /// These clients get 403. Defaults to the setting.
+            denylist_source_range: Opt<Ranges>, medium, closes, guard;
+            /// With `any`, one of address list, password and external auth is enough.
+            satisfy: Word = "all", unsupported;
+        }
+        "Passwords" {
+            /// Asks for a password.
+            auth_type: Opt<Word>, rejects, guard;
+            /// The Secret of users: `NAME` or `NAMESPACE/NAME`.
+            auth_secret: Opt<Word>, medium, closes, unsupported;
+            /// `auth-file`: its key `auth` is an htpasswd file. `auth-map`: each key is a user.
+            auth_secret_type: Word = "auth-file", rejects, unsupported;
+            /// The realm.
+            auth_realm: Phrase, medium, rejects, unsupported;
+        }
+        "External auth" {
+            /// Asks this URL about each request; variables expand.
+            auth_url: Opt<UrlWithVariables>, high, rejects, guard;
+            /// The method of that question; GET by default.
+            auth_method: Opt<Word>, closes, unsupported;
+            /// Headers that are copied from its answer to the backend's request.
+            auth_response_headers: HeaderNames, medium, closes, unsupported;
+            /// Where a 401 is redirected to.
+            auth_signin: Opt<UrlWithVariables>, high, unsupported;
+            /// The parameter that tells the sign-in page where to return to.
+            auth_signin_redirect_param: Word = "rd", medium, unsupported;
+            /// `X-Auth-Request-Redirect`; by default the request's target.
+            auth_request_redirect: Opt<Url>, medium, closes, unsupported;
+            /// A ConfigMap of further headers for the question.
+            auth_proxy_set_headers: Opt<Reference>, medium, closes, unsupported;
+            /// Passes on the answer's cookies whatever the response's status.
+            auth_always_set_cookie: Bool = "false", closes, unsupported;
+            /// Caches answers under this key.
+            auth_cache_key: Opt<Key>, medium, unsupported;
+            /// For how long: a list of `[STATUS ...] TIME`.
+            auth_cache_duration: Text = "200 202 401 5m", medium, closes, unsupported;
+            /// Whether the `global-auth-*` settings apply.
+            enable_global_auth: Bool = "true", unsupported;
+            /// Connections to auth services are always pooled.
+            auth_keepalive: Count, inert;
+            /// See `auth-keepalive`.
+            auth_keepalive_requests: Count, inert;
+            /// See `auth-keepalive`.
+            auth_keepalive_share_vars: Bool, inert;
+            /// See `auth-keepalive`.
+            auth_keepalive_timeout: Count, inert;
+        }
+        "Client certificates" {
+            /// A Secret with `ca.crt`, and perhaps `ca.crl`, that the whole host's clients are checked against.
+            auth_tls_secret: Opt<Word>, medium, closes, guard;
+            /// How strictly.
+            auth_tls_verify_client: Word = "on", medium, unsupported;
+            /// How many intermediate CAs are allowed.
+            auth_tls_verify_depth: Count = "1", unsupported;
+            /// Where refused clients are sent: a URL, or a path of the host.
+            auth_tls_error_page: Opt<Word>, high, rejects, unsupported;
+            /// Sends the certificate to the backend in `ssl-client-cert`.
+            auth_tls_pass_certificate_to_upstream: Bool = "false", rejects, unsupported;
+            /// `CN=` and a regular expression that the subject must match.
+            auth_tls_match_cn: Opt<Line>, high, rejects, unsupported;
+        }
+        "TLS" {
+            /// The host's cipher suites for TLS 1.2, as an OpenSSL list.
+            ssl_ciphers: Opt<Line>, rejects, unsupported;
+            /// Whether their order wins over the client's; it does by default.
+            ssl_prefer_server_ciphers: Opt<Bool>, unsupported;
+            /// A Secret with `ca.crt` to verify backends, and perhaps a client certificate. The other `proxy-ssl-*` need it.
+            proxy_ssl_secret: Opt<Reference>, medium, closes, guard;
+            /// Verifies the backend's chain and name.
+            proxy_ssl_verify: Switch = "off", unsupported;
+            /// How many intermediate CAs are allowed.
+            proxy_ssl_verify_depth: Count = "1", unsupported;
+            /// The name to verify and to send; variables expand.
+            proxy_ssl_name: Line = "upstream_balancer", high, unsupported;
+            /// Sends that name by SNI.
+            proxy_ssl_server_name: Switch = "off", unsupported;
+            /// The TLS versions offered to backends.
+            proxy_ssl_protocols: Opt<Words>, unsupported;
+            /// The cipher suites offered to them for TLS 1.2.
+            proxy_ssl_ciphers: Opt<Line>, medium, unsupported;
+        }
+        "CORS" {
+            /// Answers preflights and sets the CORS headers.
+            enable_cors: Bool = "false", unsupported;
+            /// The origins: `scheme://host[:port]`, `scheme://*.domain[:port]`, `null` or `*`.
+            cors_allow_origin: Text = "*", medium, unsupported;
+            /// `Access-Control-Allow-Credentials`.
+            cors_allow_credentials: Bool = "true", unsupported;
+            /// `Access-Control-Allow-Methods`.
+            cors_allow_methods: Line = "GET, PUT, POST, DELETE, PATCH, OPTIONS", medium, unsupported;
+            /// `Access-Control-Allow-Headers`.
+            cors_allow_headers: Line = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization", medium, unsupported;
+            /// `Access-Control-Expose-Headers`.
+            cors_expose_headers: Opt<Line>, medium, unsupported;
+            /// `Access-Control-Max-Age`.
+            cors_max_age: Int = "1728000", unsupported;
+        }
+        "Rate limits" {
+            /// Requests a second from one client to this Ingress.
+            limit_rps: Int, rejects, guard;
+            /// Requests a minute.
+            limit_rpm: Int, rejects, guard;
+            /// The burst is the limit times this.
+            limit_burst_multiplier: Count = "5", unsupported;
+            /// Requests in progress at once from one client.
+            limit_connections: Int, rejects, guard;
+            /// Clients that these limits spare.
+            limit_allowlist: Opt<Ranges>, rejects, unsupported;
+            /// The older name of `limit-allowlist`.
+            limit_whitelist: Opt<Ranges>, rejects, unsupported;
+            /// KiB a second for each response, with `proxy-buffering: "on"`.
+            limit_rate: Count, inherits, unsupported;
+            /// KiB that are sent before that limit starts.
+            limit_rate_after: Count, inherits, unsupported;
+        }
+        "Snippets" {
+            /// nginx directives for this Ingress's routes.
+            configuration_snippet: Opt<Text>, critical, guard;
+            /// nginx directives for its hosts.
+            server_snippet: Opt<Text>, critical, guard;
+            /// nginx directives for the request to the auth service.
+            auth_snippet: Opt<Text>, critical, guard;
+            /// nginx configuration for TCP and UDP. It opens no port.
+            stream_snippet: Text, critical, unsupported;
+        }
+        "ModSecurity" {
+            /// There is no web application firewall. Where its rules would block, the routes are closed.
+            enable_modsecurity: Opt<Bool>;
+            /// Its rules, which are read only to see whether they would block.
+            modsecurity_snippet: Text, critical;
+            /// Adds the OWASP rules.
+            enable_owasp_core_rules: Bool = "false", unsupported;
+            /// The id of a request in its audit log.
+            modsecurity_transaction_id: Text, high, unsupported;
+        }
+        "Logs and traces" {
+            /// Writes requests to the access log.
+            enable_access_log: Bool = "true";
+            /// nginx's trace of rewrites.
+            enable_rewrite_log: Bool, inert;
+            /// Traces requests.
+            enable_opentelemetry: Bool = "false", unsupported;
+            /// The name of their spans.
+            opentelemetry_operation_name: Text, medium, unsupported;
+            /// Continues the client's trace.
+            opentelemetry_trust_incoming_span: Bool = "true", unsupported;
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Values that are one, or several, of a few words.
+
+use hawsepipe_routing::policy::{Protocol, RetryOn};
+use http::{StatusCode, Version};
+
+use super::Risk;
+use super::syntax::{Checks, Invalid, Syntax, syntax};
+
+/// Declares a [`Syntax`] of fixed words. `$fold` is applied to the text first.
+macro_rules! choice {
+    ($($syntax:ident -> $value:ty, $fold:path { $first:literal => $head:expr $(, $word:literal => $tail:expr)* $(,)? })*) => {$(
+        syntax! {
+            #[doc = concat!("One of `", $first, "`" $(, ", `", $word, "`")*, ".")]
+            $syntax, concat!("`", $first, "`" $(, ", `", $word, "`")*), |text, _| -> $value {
+                match &*$fold(text.trim()) {
+                    $first => Ok($head),
+                    $($word => Ok($tail),)*
+                    _ => {
+                        let meant = [$first $(, $word)*].into_iter().find(|word| word.eq_ignore_ascii_case(text.trim()));
+                        Err(Invalid::not(concat!("one of ", $first $(, ", ", $word)*), meant))
+                    }
+                }
+            }
+        }
+    )*};
+}
+
+choice! {
+    BackendProtocol -> Protocol, str::to_ascii_uppercase {
+        "HTTP" => Protocol::Http,
+        "HTTPS" => Protocol::Https,
+        "AUTO_HTTP" => Protocol::LikeClient,
+        "GRPC" => Protocol::Grpc,
+        "GRPCS" => Protocol::Grpcs,
+    }
+    HttpVersion -> Version, str::trim { "1.0" => Version::HTTP_10, "1.1" => Version::HTTP_11 }
+    RedirectStatus -> StatusCode, str::trim {
+        "301" => StatusCode::MOVED_PERMANENTLY,
+        "302" => StatusCode::FOUND,
+        "307" => StatusCode::TEMPORARY_REDIRECT,
+        "308" => StatusCode::PERMANENT_REDIRECT,
+    }
+    RiskLevel -> Risk, str::to_ascii_lowercase {
+        "low" => Risk::Low,
+        "medium" => Risk::Medium,
+        "high" => Risk::High,
+        "critical" => Risk::Critical,
+    }
+}
+
+syntax! {
+    /// nginx's conditions for trying the next endpoint.
+    RetryConditions, "words", |text, _| -> RetryOn {
+        let mut on = RetryOn::default();
+        let mut off = false;
+        for word in text.split_whitespace() {
+            let status = word.strip_prefix("http_").and_then(|code| code.parse::<StatusCode>().ok());
+            match (word, status) {
+                ("off", _) => off = true,
+                ("error", _) => on.error = true,
+                ("timeout", _) => on.timeout = true,
+                ("invalid_header", _) => on.invalid_head = true,
+                ("non_idempotent", _) => on.non_idempotent = true,
+                (_, Some(status)) if matches!(status.as_u16(), 403 | 404 | 429 | 500 | 502..=504) => {
+                    on.statuses.push(status);
+                }
+                _ => return Err(Invalid(format!("has {word:?}, which is no condition (separate them by blanks)"))),
+            }
+        }
+        Ok(if off { RetryOn::default() } else { on })
+    }
+}
+
+syntax! {
+    /// A number of workers, or `auto`.
+    Workers, "int or `auto`", |text, _| -> Option<usize> {
+        match (text.trim(), text.trim().parse()) {
+            ("auto", _) => Ok(None),
+            (_, Ok(count @ 1..=256)) => Ok(Some(count)),
+            _ => Err(Invalid::not_a("auto or a number from 1 to 256")),
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! The one declaration of every annotation, setting and flag.
+//!
+//! [`declare!`](crate::declare) turns a list of names into a struct of typed values and a list of
+//! [`Spec`]s. Parsing, findings and the reference pages all read those.
+
+mod annotations;
+mod choices;
+pub mod reference;
+mod settings;
+pub mod syntax;
+mod units;
+
+pub use annotations::Annotations;
+pub use settings::ConfigSettings;
+use syntax::{Checks, Invalid};
+
+/// What is known about one annotation, setting or flag.
+#[derive(Debug, Clone, Copy)]
+pub struct Spec {
+    /// The struct's field. The name is this with `-` for `_`.
+    pub field: &'static str,
+    /// The heading that it is listed under.
+    pub topic: &'static str,
+    /// What it does.
+    pub effect: &'static str,
+    /// What it accepts, in a word or two.
+    pub syntax: &'static str,
+    /// The default, as a user would write it; empty if there is none.
+    pub default: &'static str,
+    /// Whether it is acted on.
+    pub support: Support,
+    /// What an invalid annotation does to its Ingress.
+    pub on_invalid: OnInvalid,
+    /// What `annotations-risk-level` must allow.
+    pub risk: Risk,
+    /// The default is the value of the setting of the same name.
+    pub inherits: bool,
+    underscored: bool,
+}
+
+/// Whether a declared name is acted on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    /// It is.
+    Active,
+    /// It tunes nginx or Go, and means nothing here.
+    Inert,
+    /// It is not, and traffic is served without it.
+    Unsupported,
+    /// It is not, and it guards something, so what it would guard is not served.
+    Guard,
+}
+
+/// What an invalid annotation does to its Ingress.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnInvalid {
+    /// Nothing: the annotation counts as absent.
+    Ignored,
+    /// Its routes answer 503.
+    Closed,
+    /// It is not served.
+    Rejected,
+}
+
+/// How much harm ingress-nginx thinks an annotation can do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "the names are the levels")]
+pub enum Risk {
+    #[default]
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+macro_rules! modifiers {
+    ($($name:ident: $field:ident = $value:expr,)*) => {$(
+        #[doc = concat!("Sets `", stringify!($field), "` to `", stringify!($value), "`.")]
+        #[must_use]
+        pub const fn $name(self) -> Self {
+            Self { $field: $value, ..self }
+        }
+    )*};
+}
+
+impl Spec {
+    /// An active name of low risk, which is ignored if its value is invalid.
+    pub const fn new(
+        field: &'static str,
+        topic: &'static str,
+        effect: &'static str,
+        syntax: &'static str,
+        default: &'static str,
+    ) -> Self {
+        Self {
+            field,
+            topic,
+            effect: effect.trim_ascii(),
+            syntax,
+            default,
+            support: Support::Active,
+            on_invalid: OnInvalid::Ignored,
+            risk: Risk::Low,
+            inherits: false,
+            underscored: false,
+        }
+    }
+
+    modifiers! {
+        inert: support = Support::Inert,
+        unsupported: support = Support::Unsupported,
+        guard: support = Support::Guard,
+        closes: on_invalid = OnInvalid::Closed,
+        rejects: on_invalid = OnInvalid::Rejected,
+        medium: risk = Risk::Medium,
+        high: risk = Risk::High,
+        critical: risk = Risk::Critical,
+        inherits: inherits = true,
+        underscored: underscored = true,
+    }
+
+    /// The name that users write.
+    pub fn name(&self) -> String {
+        if self.underscored { self.field.to_owned() } else { self.field.replace('_', "-") }
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        let spell = |byte| if byte == b'_' && !self.underscored { b'-' } else { byte };
+        self.field.len() == name.len() && self.field.bytes().map(spell).eq(name.bytes())
+    }
+}
+
+/// A struct made by [`declare!`](crate::declare).
+pub trait Declared: Default {
+    /// Its fields.
+    const SPECS: &[Spec];
+
+    /// Parses `text` into the field of `spec`. An invalid text changes nothing.
+    fn set(&mut self, spec: &Spec, text: &str, checks: Checks) -> Result<(), Invalid>;
+
+    /// Every field at its declared default.
+    fn defaults() -> Self {
+        let mut values = Self::default();
+        for spec in Self::SPECS.iter().filter(|spec| !spec.default.is_empty()) {
+            let parsed = values.set(spec, spec.default, Checks::Off);
+            debug_assert!(parsed.is_ok(), "the default of {} is invalid", spec.field);
+        }
+        values
+    }
+
+    /// The spec called `name`.
+    fn spec(name: &str) -> Option<&'static Spec> {
+        Self::SPECS.iter().find(|spec| spec.is_called(name))
+    }
+
+    /// Says that `name` is unknown, and what was probably meant.
+    fn unknown(name: &str) -> String {
+        let names =
+            Self::SPECS.iter().map(Spec::name).filter(|known| known.len().abs_diff(name.len()) < 3);
+        let name = name.to_ascii_lowercase().replace('_', "-");
+        let nearest = names.map(|known| (strsim::osa_distance(&known, &name), known)).min();
+        match nearest {
+            Some((0..=2, known)) => format!("is not a known name (write {known})"),
+            _ => "is not a known name".to_owned(),
+        }
+    }
+}
+
+/// Declares annotations, settings or flags, by topic. Each is written
+/// `name: Syntax = "default", modifier, ...;` under a doc comment, where the modifiers are methods
+/// of [`Spec`].
+#[macro_export]
+macro_rules! declare {
+    ($(#[$meta:meta])* $visibility:vis struct $values:ident {$(
+        $topic:literal {$(
+            $(#[doc = $effect:literal])+
+            $field:ident: $syntax:ty $(= $default:literal)? $(, $modifier:ident)*;
+        )*}
+    )*}) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Default)]
+        $visibility struct $values {$($(
+            $(#[doc = $effect])+
+            $visibility $field: <$syntax as $crate::declared::syntax::Syntax>::Value,
+        )*)*}
+
+        impl $crate::declared::Declared for $values {
+            const SPECS: &[$crate::declared::Spec] = &[$($(
+                $crate::declared::Spec::new(
+                    stringify!($field),
+                    $topic,
+                    concat!($($effect),+),
+                    <$syntax as $crate::declared::syntax::Syntax>::NAME,
+                    concat!($($default)?),
+                )$(.$modifier())*,
+            )*)*];
+
+            fn set(
+                &mut self,
+                spec: &$crate::declared::Spec,
+                text: &str,
+                checks: $crate::declared::syntax::Checks,
+            ) -> Result<(), $crate::declared::syntax::Invalid> {
+                use $crate::declared::syntax::Syntax;
+                match spec.field {
+                    $($(stringify!($field) => self.$field = <$syntax>::parse(text, checks)?,)*)*
+                    _ => {}
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn an_inherited_default_is_one_that_the_annotation_accepts() {
+        for spec in Annotations::SPECS.iter().filter(|spec| spec.inherits) {
+            let default = ConfigSettings::spec(&spec.name()).expect(spec.field).default;
+            let parsed = Annotations::defaults().set(spec, default, Checks::Off);
+            assert!(default.is_empty() || parsed.is_ok(), "{}", spec.field);
+        }
+    }
+
+    #[test]
+    fn a_misspelt_name_suggests_the_right_one() {
+        assert!(Annotations::unknown("Proxy_Body_size").contains("write proxy-body-size"));
+        assert!(Annotations::unknown("canary-wieght").contains("write canary-weight"));
+        assert_eq!(Annotations::unknown("lua-resty-waf"), "is not a known name");
+    }
+
+    proptest! {
+        #[test]
+        fn an_invalid_value_changes_nothing(text in "[0-9]{0,22}[a-zA-Z~$/,. é\\n-]{0,6}") {
+            fn try_all<T: Declared + Clone + std::fmt::Debug>(text: &str) {
+                let defaults = T::defaults();
+                let mut values = defaults.clone();
+                for spec in T::SPECS {
+                    if defaults.clone().set(spec, text, Checks::On).is_err() {
+                        _ = values.set(spec, text, Checks::On);
+                    }
+                }
+                assert_eq!(format!("{values:?}"), format!("{defaults:?}"));
+            }
+            try_all::<Annotations>(&text);
+            try_all::<ConfigSettings>(&text);
+        }
+    }
+}

@@ -1,0 +1,440 @@
+//! Every key of the settings ConfigMap that ingress-nginx v1.15.1 reads, and hawsepipe's own.
+
+#[expect(clippy::wildcard_imports, reason = "the declaration uses nearly every syntax")]
+use super::syntax::*;
+
+crate::declare! {
+    /// The settings ConfigMap.
+    pub struct ConfigSettings {
+        "Listening" {
+            /// The addresses to listen on; all by default.
+            bind_address: Addresses;
+            /// Listens on IPv4 alone.
+            disable_ipv6: Bool = "false";
+            /// Asks DNS for no IPv6 addresses.
+            disable_ipv6_dns: Bool = "false";
+            /// Worker threads, read at start. `auto` is the CPU limit, at most 16.
+            worker_processes: Workers = "auto";
+            /// The longest wait for open connections at shutdown.
+            worker_shutdown_timeout: Time = "240s";
+            /// Who may read `/nginx_status`.
+            nginx_status_ipv4_whitelist: LooseRanges = "127.0.0.1", unsupported;
+            /// The same for IPv6.
+            nginx_status_ipv6_whitelist: LooseRanges = "::1", unsupported;
+        }
+        "Clients" {
+            /// For a TLS handshake, and for a request's head.
+            client_header_timeout: Timeout = "60";
+            /// Between two reads of a request's body.
+            client_body_timeout: Timeout = "60";
+            /// How long a connection may be idle; 0 ends it after each request.
+            keep_alive: Seconds = "75";
+            /// Requests on one connection.
+            keep_alive_requests: Count = "1000";
+            /// The size bounds one line of a request's head; count times size bounds the head, up to 1m.
+            large_client_header_buffers: Buffers = "4 8k";
+            /// Offers HTTP/2.
+            use_http2: Bool = "true";
+            /// Streams at once on one HTTP/2 connection.
+            http2_max_concurrent_streams: Count = "128";
+        }
+        "The client's address" {
+            /// The peers that may name the client.
+            proxy_real_ip_cidr: LooseRanges = "0.0.0.0/0";
+            /// Takes the client's address from `forwarded-for-header`.
+            enable_real_ip: Bool = "false";
+            /// The same, and believes `X-Forwarded-Proto`, `-Port` and `-Host` from any peer.
+            use_forwarded_headers: Bool = "false";
+            /// With that, sends backends the whole chain in `X-Forwarded-For`.
+            compute_full_forwarded_for: Bool = "false";
+            /// The header that holds the chain.
+            forwarded_for_header: Opt<Header> = "X-Forwarded-For";
+            /// The header that is passed on as `X-Original-Forwarded-Host`.
+            forwarded_host_header: Opt<Header> = "X-Forwarded-Host";
+            /// Connections start with a PROXY header, version 1 or 2.
+            use_proxy_protocol: Bool = "false";
+            /// How long that header may take.
+            proxy_protocol_header_timeout: GoDuration = "5s";
+            /// With PROXY and forwarded headers both on, backends get the client's address in this header too.
+            forwarded_for_proxy_protocol_header: Opt<Header> = "X-Forwarded-For-Proxy-Protocol";
+        }
+        "Headers" {
+            /// Gives a request without `X-Request-ID` one.
+            generate_request_id: Bool = "true";
+            /// Sends backends `X-Original-URI`.
+            proxy_add_original_uri_header: Bool = "false";
+            /// Passes request headers with `_` in their names.
+            enable_underscores_in_headers: Bool = "false";
+            /// Drops request headers with other odd characters in their names.
+            ignore_invalid_headers: Bool = "true";
+            /// Passes the backend's `Server` header.
+            allow_backend_server_header: Bool = "false";
+            /// Sends `Server: hawsepipe`.
+            server_tokens: Bool = "false";
+            /// Headers that are taken from backends' responses.
+            hide_headers: HeaderNames;
+            /// A ConfigMap of headers to set on every response; variables expand.
+            add_headers: Opt<Reference>, unsupported;
+            /// A ConfigMap of headers to send to every backend; variables expand.
+            proxy_set_headers: Opt<Reference>, unsupported;
+            /// The headers that `custom-headers` may set.
+            global_allowed_response_headers: List, unsupported;
+            /// The type of a snippet's `return` text.
+            default_type: Line = "text/html", unsupported;
+        }
+        "TLS" {
+            /// Sets `Strict-Transport-Security` on TLS connections.
+            hsts: Bool = "true";
+            /// Its `max-age`.
+            hsts_max_age: Line = "31536000";
+            /// Adds `includeSubDomains`.
+            hsts_include_subdomains: Bool = "true";
+            /// Adds `preload`.
+            hsts_preload: Bool = "false";
+            /// Fails handshakes for names that no host has.
+            ssl_reject_handshake: Bool = "false";
+            /// The versions offered to clients.
+            ssl_protocols: Words = "TLSv1.2 TLSv1.3", unsupported;
+            /// The cipher suites for TLS 1.2, as an OpenSSL list.
+            ssl_ciphers: Opt<Line>, unsupported;
+            /// The key exchange groups, separated by colons.
+            ssl_ecdh_curve: Line = "auto", unsupported;
+            /// Resumes sessions from memory.
+            ssl_session_cache: Bool = "true", unsupported;
+            /// Resumes sessions from tickets.
+            ssl_session_tickets: Bool = "false", unsupported;
+            /// The key of those tickets, shared by replicas: 48 or 80 bytes in base64.
+            ssl_session_ticket_key: Opt<Text>, unsupported;
+            /// How long a session can be resumed.
+            ssl_session_timeout: Time = "10m", unsupported;
+            /// Accepts TLS 1.3 early data.
+            ssl_early_data: Bool = "false", unsupported;
+            /// Staples OCSP responses.
+            enable_ocsp: Bool = "false", unsupported;
+            /// `proxy-ssl-*` annotations do not spread to the host's other routes.
+            proxy_ssl_location_only: Bool = "false", unsupported;
+        }
+        "Redirects" {
+            /// The status of the redirects to HTTPS and between `www.` twins.
+            http_redirect_code: RedirectStatus = "308";
+            /// Routes whose own path starts with one of these are never redirected to HTTPS.
+            no_tls_redirect_locations: List = "/.well-known/acme-challenge";
+            /// A Location that is a bare path stays one.
+            relative_redirects: Bool = "false";
+        }
+        "Backends" {
+            /// Retries POST, PATCH and LOCK even after they were sent.
+            retry_non_idempotent: Bool = "false";
+            /// Idle backend connections that each worker keeps; 0 reuses none.
+            upstream_keepalive_connections: Count = "320";
+            /// Requests on one of them.
+            upstream_keepalive_requests: Count = "10000";
+            /// Its longest life.
+            upstream_keepalive_time: Time = "1h";
+            /// How long it may be idle.
+            upstream_keepalive_timeout: Seconds = "60";
+            /// Statuses that the default backend answers in place of backends or the proxy.
+            custom_http_errors: Statuses, unsupported;
+            /// Lets backends' own errors through.
+            disable_proxy_intercept_errors: Bool = "false", unsupported;
+        }
+        "Defaults of annotations" {
+            /// See the annotation.
+            ssl_redirect: Bool = "true";
+            /// See the annotation.
+            force_ssl_redirect: Bool = "false";
+            /// See the annotation.
+            preserve_trailing_slash: Bool = "false";
+            /// See the annotation.
+            use_port_in_redirects: Bool = "false";
+            /// See the annotation.
+            service_upstream: Bool = "false";
+            /// See the annotation.
+            load_balance: Word = "round_robin", unsupported;
+            /// See the annotation.
+            proxy_http_version: HttpVersion = "1.1";
+            /// See the annotation.
+            proxy_connect_timeout: Timeout = "5";
+            /// See the annotation.
+            proxy_send_timeout: Timeout = "60";
+            /// See the annotation.
+            proxy_read_timeout: Timeout = "60";
+            /// See the annotation.
+            proxy_next_upstream: RetryConditions = "error timeout";
+            /// See the annotation.
+            proxy_next_upstream_tries: Count = "3";
+            /// See the annotation.
+            proxy_next_upstream_timeout: Seconds = "0";
+            /// See the annotation.
+            proxy_body_size: Size = "1m";
+            /// See the annotation.
+            proxy_request_buffering: Switch = "on";
+            /// See the annotation.
+            client_body_buffer_size: Size = "8k";
+            /// See the annotation.
+            proxy_buffering: Switch = "off", unsupported;
+            /// See the annotation.
+            proxy_max_temp_file_size: Size = "1024m", inert;
+            /// See the annotation.
+            proxy_redirect_from: Line = "off", unsupported;
+            /// See the annotation.
+            proxy_redirect_to: Line = "off", unsupported;
+            /// See the annotation.
+            proxy_cookie_domain: Line = "off", unsupported;
+            /// See the annotation.
+            proxy_cookie_path: Line = "off", unsupported;
+            /// See the annotation.
+            limit_rate: Count = "0", unsupported;
+            /// See the annotation.
+            limit_rate_after: Count = "0", unsupported;
+        }
+        "Compression" {
+            /// Compresses 200, 403 and 404 responses with gzip.
+            use_gzip: Bool = "false", unsupported;
+            /// From 1 to 9.
+            gzip_level: Count = "1", unsupported;
+            /// Responses that declare fewer bytes are left alone.
+            gzip_min_length: Size = "256", unsupported;
+            /// The media types besides `text/html`; `*` is all.
+            gzip_types: Words = "application/atom+xml application/javascript application/x-javascript application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component", unsupported;
+            /// A regular expression for the User-Agents that get no gzip.
+            gzip_disable: Opt<Line>, unsupported;
+            /// Compresses with brotli, which wins over gzip.
+            enable_brotli: Bool = "false", unsupported;
+            /// From 0 to 11.
+            brotli_level: Count = "4", unsupported;
+            /// As `gzip-min-length`.
+            brotli_min_length: Size = "20", unsupported;
+            /// As `gzip-types`; by default that setting's default, and `application/xml+rss`.
+            brotli_types: Opt<Words>, unsupported;
+        }
+        "TCP and UDP services" {
+            /// How long a connection or a UDP session may be idle.
+            proxy_stream_timeout: Time = "600s", unsupported;
+            /// Tries another endpoint if connecting fails.
+            proxy_stream_next_upstream: Bool = "true", unsupported;
+            /// Attempts in all.
+            proxy_stream_next_upstream_tries: Count = "3", unsupported;
+            /// The time for all attempts.
+            proxy_stream_next_upstream_timeout: Time = "600s", unsupported;
+            /// UDP replies expected for each datagram.
+            proxy_stream_responses: Count = "1", unsupported;
+        }
+        "Access control" {
+            /// The allow list of routes without their own.
+            whitelist_source_range: LooseRanges, guard;
+            /// The deny list of routes without their own.
+            denylist_source_range: LooseRanges, guard;
+            /// These clients get 403 on all hosts, except on routes with an allow list.
+            block_cidrs: LooseRanges, guard;
+            /// These User-Agents get 403: a whole value, `~regex` or `~*regex`.
+            block_user_agents: List, guard;
+            /// The same for Referer.
+            block_referers: List, guard;
+            /// Routes whose own path starts with one of these need no password and no external auth.
+            no_auth_locations: List = "/.well-known/acme-challenge", unsupported;
+            /// What tells one client from another in rate limits.
+            limit_conn_zone_variable: Line = "$binary_remote_addr", unsupported;
+            /// The status over `limit-rps` or `limit-rpm`.
+            limit_req_status_code: Status<400, 599> = "503", unsupported;
+            /// The status over `limit-connections`.
+            limit_conn_status_code: Status<400, 599> = "503", unsupported;
+        }
+        "Global auth" {
+            /// `auth-url` for all routes without their own.
+            global_auth_url: Opt<Line>, guard;
+            /// As `auth-method`.
+            global_auth_method: Opt<Word>, unsupported;
+            /// As `auth-response-headers`.
+            global_auth_response_headers: HeaderNames, unsupported;
+            /// As `auth-signin`.
+            global_auth_signin: Opt<Line>, unsupported;
+            /// As `auth-signin-redirect-param`.
+            global_auth_signin_redirect_param: Line = "rd", unsupported;
+            /// As `auth-request-redirect`.
+            global_auth_request_redirect: Opt<Line>, unsupported;
+            /// As `auth-always-set-cookie`.
+            global_auth_always_set_cookie: Bool = "false", unsupported;
+            /// As `auth-cache-key`.
+            global_auth_cache_key: Opt<Line>, unsupported;
+            /// As `auth-cache-duration`, but without a default.
+            global_auth_cache_duration: Text, unsupported;
+        }
+        "What tenants may do" {
+            /// An Ingress with a riskier annotation is rejected.
+            annotations_risk_level: RiskLevel = "High", unsupported;
+            /// So is one with any of these in an annotation's value.
+            annotation_value_word_blocklist: List, unsupported;
+            /// Annotations may name Secrets and ConfigMaps of other namespaces.
+            allow_cross_namespace_resources: Bool = "false", unsupported;
+            /// Permits the `*-snippet` annotations.
+            allow_snippet_annotations: Bool = "false", unsupported;
+            /// The admission webhook refuses special characters in Exact and Prefix paths.
+            strict_validate_path_type: Bool = "true", unsupported;
+        }
+        "Snippets" {
+            /// nginx directives for all HTTP traffic.
+            http_snippet: Text, guard;
+            /// nginx directives for every host.
+            server_snippet: Text, guard;
+            /// nginx directives for every route.
+            location_snippet: Text, guard;
+            /// nginx directives for the request to the global auth service.
+            global_auth_snippet: Text, guard;
+            /// nginx configuration for TCP and UDP. It opens no port.
+            stream_snippet: Text, unsupported;
+            /// nginx's top-level configuration.
+            main_snippet: Text, inert;
+        }
+        "ModSecurity and GeoIP" {
+            /// There is no web application firewall. Where its rules would block, routes are closed.
+            enable_modsecurity: Bool = "false";
+            /// Its rules, which are read only to see whether they would block.
+            modsecurity_snippet: Text;
+            /// Serves such routes all the same, without a firewall. Only hawsepipe has this.
+            ignore_modsecurity: Bool = "false";
+            /// Adds the OWASP rules.
+            enable_owasp_modsecurity_crs: Bool = "false", unsupported;
+            /// The `$geoip2_*` variables.
+            use_geoip2: Bool = "false", unsupported;
+            /// How often their databases are read again.
+            geoip2_autoreload_in_minutes: Count = "0", unsupported;
+        }
+        "Logs" {
+            /// The access log's line.
+            log_format_upstream: Text = "$remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id";
+            /// Escapes its values as JSON does.
+            log_format_escape_json: Bool = "false";
+            /// Escapes only line ends.
+            log_format_escape_none: Bool = "false";
+            /// Writes no access log.
+            disable_access_log: Bool = "false";
+            /// Writes none for HTTP.
+            disable_http_access_log: Bool = "false";
+            /// Logs requests for unknown hosts too.
+            enable_access_log_for_default_backend: Bool = "false";
+            /// The line for TCP and UDP.
+            log_format_stream: Text = "[$remote_addr] [$time_local] $protocol $status $bytes_sent $bytes_received $session_time", unsupported;
+            /// Writes none for TCP and UDP.
+            disable_stream_access_log: Bool = "false", unsupported;
+            /// Targets that are not logged: a whole value or `~regex`.
+            skip_access_log_urls: List, unsupported;
+            /// Logs requests to auth services.
+            enable_auth_access_log: Bool = "false", unsupported;
+            /// A file for the access log; the default stands for stdout.
+            access_log_path: Line = "/var/log/nginx/access.log", unsupported;
+            /// The same for HTTP alone.
+            http_access_log_path: Line, unsupported;
+            /// The same for TCP and UDP alone.
+            stream_access_log_path: Line, unsupported;
+            /// A file for the proxy's own log; the default stands for stderr.
+            error_log_path: Line = "/var/log/nginx/error.log", unsupported;
+            /// The least severity in that log.
+            error_log_level: Word = "notice", unsupported;
+            /// Sends the access log to syslog.
+            enable_syslog: Bool = "false", unsupported;
+            /// Its host.
+            syslog_host: Line, unsupported;
+            /// Its UDP port.
+            syslog_port: Port = "514", unsupported;
+        }
+        "Tracing" {
+            /// Traces every route.
+            enable_opentelemetry: Bool = "false", unsupported;
+            /// The name of spans.
+            opentelemetry_operation_name: Text, unsupported;
+            /// Continues the client's trace.
+            opentelemetry_trust_incoming_span: Bool = "true", unsupported;
+            /// The OTLP/gRPC collector.
+            otlp_collector_host: Line, unsupported;
+            /// Its port.
+            otlp_collector_port: Port = "4317", unsupported;
+            /// `service.name`.
+            otel_service_name: Line = "nginx", unsupported;
+            /// `AlwaysOn`, `AlwaysOff` or `TraceIdRatioBased`.
+            otel_sampler: Word = "AlwaysOn", unsupported;
+            /// The share that `TraceIdRatioBased` samples.
+            otel_sampler_ratio: Word = "0.01", unsupported;
+            /// Follows the parent span's decision.
+            otel_sampler_parent_based: Bool = "true", unsupported;
+            /// Spans that may wait for export.
+            otel_max_queuesize: Count = "2048", unsupported;
+            /// Spans in one export.
+            otel_max_export_batch_size: Count = "512", unsupported;
+            /// Milliseconds between exports.
+            otel_schedule_delay_millis: Count = "5000", unsupported;
+        }
+        "Tuning of nginx" {
+            /// Log buffering.
+            access_log_params: Text, inert;
+            /// Unused in ingress-nginx too.
+            app_root: Text, inert;
+            /// Use `bind-address`.
+            bind_address_ipv4: Text, inert;
+            /// Use `bind-address`.
+            bind_address_ipv6: Text, inert;
+            /// The first read buffer.
+            client_header_buffer_size: Text, inert;
+            /// Debug logs for some clients.
+            debug_connections: Text, inert;
+            /// Threaded file writes.
+            enable_aio_write: Text, inert;
+            /// Batched accepts.
+            enable_multi_accept: Text, inert;
+            /// Nothing reloads.
+            enable_serial_reloads: Text, inert;
+            /// The buffer for gRPC response heads.
+            grpc_buffer_size_kb: Text, inert;
+            /// Use `large-client-header-buffers`.
+            http2_max_field_size: Text, inert;
+            /// Use `large-client-header-buffers`.
+            http2_max_header_size: Text, inert;
+            /// Use `keep-alive-requests`.
+            http2_max_requests: Text, inert;
+            /// Memory for Lua.
+            lua_shared_dicts: Text, inert;
+            /// The size of a hash table.
+            map_hash_bucket_size: Text, inert;
+            /// Sockets for each worker.
+            max_worker_connections: Text, inert;
+            /// Files for each worker.
+            max_worker_open_files: Text, inert;
+            /// The tracing module's file.
+            opentelemetry_config: Text, inert;
+            /// Response heads of up to 256k pass.
+            proxy_buffer_size: Text, inert;
+            /// Response buffers.
+            proxy_buffers_number: Text, inert;
+            /// Response buffers in use.
+            proxy_busy_buffers_size: Text, inert;
+            /// The size of a hash table.
+            proxy_headers_hash_bucket_size: Text, inert;
+            /// The size of a hash table.
+            proxy_headers_hash_max_size: Text, inert;
+            /// One socket for each worker.
+            reuse_port: Text, inert;
+            /// The size of a hash table.
+            server_name_hash_bucket_size: Text, inert;
+            /// The size of a hash table.
+            server_name_hash_max_size: Text, inert;
+            /// The size of TLS records.
+            ssl_buffer_size: Text, inert;
+            /// DHE is not offered.
+            ssl_dh_param: Text, inert;
+            /// Memory for TLS sessions.
+            ssl_session_cache_size: Text, inert;
+            /// Unused in ingress-nginx too.
+            upstream_hash_by: Text, inert;
+            /// Unused in ingress-nginx too.
+            upstream_hash_by_subset: Text, inert;
+            /// Unused in ingress-nginx too.
+            upstream_hash_by_subset_size: Text, inert;
+            /// The size of a hash table.
+            variables_hash_bucket_size: Text, inert;
+            /// The size of a hash table.
+            variables_hash_max_size: Text, inert;
+            /// CPU pinning.
+            worker_cpu_affinity: Text, inert;
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! What the values of annotations, settings and flags may look like.
+
+use std::marker::PhantomData;
+use std::net::IpAddr;
+
+use http::{HeaderName, StatusCode};
+use ipnet::IpNet;
+
+pub use super::choices::*;
+pub use super::units::*;
+use crate::objects::Name;
+
+/// A way of writing a value.
+pub trait Syntax {
+    /// What the text stands for.
+    type Value;
+    /// How the reference pages call it.
+    const NAME: &str;
+
+    /// Reads `text`.
+    fn parse(text: &str, checks: Checks) -> Result<Self::Value, Invalid>;
+}
+
+/// Whether values are held to their character sets (`--enable-annotation-validation`).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Checks {
+    /// They are.
+    On,
+    /// Only control characters are refused.
+    Off,
+}
+
+/// Why a value is invalid, worded to follow it: "is not a size (write 10m)".
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+impl Invalid {
+    /// The value is not `what`; `fix` is what was probably meant.
+    pub fn not(what: &str, fix: Option<impl std::fmt::Display>) -> Self {
+        Self(
+            fix.map_or_else(
+                || format!("is not {what}"),
+                |fix| format!("is not {what} (write {fix})"),
+            ),
+        )
+    }
+
+    /// The value is not `what`.
+    pub fn not_a(what: &str) -> Self {
+        Self(format!("is not {what}"))
+    }
+}
+
+/// Declares a [`Syntax`] from its name in the manual, its value's type and a parser.
+macro_rules! syntax {
+    ($(#[$doc:meta])* $syntax:ident, $name:expr, |$text:ident, $checks:pat_param| -> $value:ty $parse:block) => {
+        $(#[$doc])*
+        pub struct $syntax;
+
+        impl Syntax for $syntax {
+            type Value = $value;
+            const NAME: &str = $name;
+
+            fn parse($text: &str, $checks: Checks) -> Result<$value, Invalid> $parse
+        }
+    };
+}
+pub(super) use syntax;
+
+/// A value without a default.
+pub struct Opt<S>(PhantomData<S>);
+
+impl<S: Syntax> Syntax for Opt<S> {
+    type Value = Option<S::Value>;
+    const NAME: &str = S::NAME;
+
+    fn parse(text: &str, checks: Checks) -> Result<Self::Value, Invalid> {
+        S::parse(text, checks).map(Some)
+    }
+}
+
+/// Declares a comma-separated list. Empty items are skipped.
+macro_rules! list {
+    ($($list:ident of $item:ty, $name:literal;)*) => {$(
+        syntax! {
+            #[doc = concat!("Comma-separated ", $name, ".")]
+            $list, $name, |text, checks| -> Vec<<$item as Syntax>::Value> {
+                let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+                items.map(|item| parse_item::<$item>(item, checks)).collect()
+            }
+        }
+    )*};
+}
+
+list! {
+    List of Text, "list";
+    Addresses of Address, "addresses";
+    HeaderNames of Header, "header names";
+    Statuses of Status<300, 599>, "statuses";
+    ErrorStatuses of Status<400, 599>, "statuses from 400";
+    Patterns of PatternText, "patterns";
+    LooseRanges of Range, "addresses and CIDRs";
+}
+
+fn parse_item<S: Syntax>(item: &str, checks: Checks) -> Result<S::Value, Invalid> {
+    S::parse(item, checks).map_err(|invalid| Invalid(format!("has {item:?}, which {invalid}")))
+}
+
+syntax! {
+    /// Anything, over any number of lines.
+    Text, "text", |text, _| -> String { Ok(text.trim().to_owned()) }
+}
+
+syntax! {
+    /// Blank-separated words.
+    Words, "words", |text, _| -> Vec<String> { Ok(text.split_whitespace().map(str::to_owned).collect()) }
+}
+
+syntax! {
+    /// Go's spellings of true and false.
+    Bool, "bool", |text, _| -> bool {
+        match text {
+            "1" | "t" | "T" | "true" | "TRUE" | "True" => Ok(true),
+            "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(false),
+            _ => Err(Invalid::not("true or false", meant_truth(text))),
+        }
+    }
+}
+
+syntax! {
+    /// nginx's spellings of true and false.
+    Switch, "`on`, `off`", |text, _| -> bool {
+        match text.trim() {
+            "on" => Ok(true),
+            "off" => Ok(false),
+            _ => Err(Invalid::not("on or off", meant_truth(text).map(|on| if on { "on" } else { "off" }))),
+        }
+    }
+}
+
+fn meant_truth(text: &str) -> Option<bool> {
+    match text.trim().trim_matches(['"', '\'']).to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "enabled" => Some(true),
+        "false" | "no" | "off" | "disabled" => Some(false),
+        _ => None,
+    }
+}
+
+/// One line of letters, digits and the characters of `others`.
+pub(super) fn restricted(text: &str, others: &str, checks: Checks) -> Result<String, Invalid> {
+    let text = text.trim();
+    let is_listed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
+    match text.chars().find(|&c| c.is_control() || (checks == Checks::On && !is_listed(c))) {
+        None => Ok(text.to_owned()),
+        Some(c) if c.is_control() => Err(Invalid(format!("has the control character {c:?}"))),
+        Some(c) => {
+            Err(Invalid(format!("has {c:?}, which needs --enable-annotation-validation=false")))
+        }
+    }
+}
+
+macro_rules! character_sets {
+    ($($syntax:ident, $name:literal, $others:literal;)*) => {$(
+        syntax! {
+            #[doc = concat!("Letters, digits and `", $others, "`.")]
+            $syntax, $name, |text, checks| -> String { restricted(text, $others, checks) }
+        }
+    )*};
+}
+
+character_sets! {
+    Word, "word", "-._~/:";
+    Phrase, "word, with blanks", "-._~/: ";
+    Url, "url", "-._~/:,?&=";
+    UrlWithVariables, "url, with variables", "-._~/:,?&=$ ";
+    Target, "target", "-._~/:$";
+    PatternText, "pattern", r"-._~/:^$[](){}*+?|&=\";
+    Key, "variables, letters, digits, `-_`", "-_${}";
+    FileName, "letters, digits, `.-_`", ".-_";
+}
+
+syntax! {
+    /// One line of anything.
+    Line, "text", |text, _| -> String { restricted(text, "", Checks::Off) }
+}
+
+syntax! {
+    /// The name of a header, in any case.
+    Header, "header name", |text, _| -> HeaderName {
+        text.trim().parse().map_err(|_| Invalid::not_a("a header name"))
+    }
+}
+
+/// A status code from `MIN` to `MAX`.
+pub struct Status<const MIN: u16, const MAX: u16>;
+
+impl<const MIN: u16, const MAX: u16> Syntax for Status<MIN, MAX> {
+    type Value = StatusCode;
+    const NAME: &str = "status";
+
+    fn parse(text: &str, _: Checks) -> Result<StatusCode, Invalid> {
+        let status =
+            text.parse::<StatusCode>().ok().filter(|status| (MIN..=MAX).contains(&status.as_u16()));
+        status.ok_or_else(|| Invalid::not_a(&format!("a status from {MIN} to {MAX}")))
+    }
+}
+
+syntax! {
+    /// An IPv4 or IPv6 address.
+    Address, "address", |text, _| -> IpAddr {
+        text.trim().trim_matches(['[', ']']).parse().map_err(|_| Invalid::not_a("an IP address"))
+    }
+}
+
+syntax! {
+    /// An address or a CIDR, whose host bits are masked.
+    Range, "address or CIDR", |text, _| -> IpNet {
+        let range = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(|ip| ip.to_canonical().into()));
+        range.map(|range| range.trunc()).map_err(|_| Invalid::not_a("an address or a CIDR"))
+    }
+}
+
+syntax! {
+    /// Comma-separated addresses and CIDRs, none of them empty.
+    Ranges, "addresses and CIDRs", |text, checks| -> Vec<IpNet> {
+        text.split(',').map(|item| parse_item::<Range>(item.trim(), checks)).collect()
+    }
+}
+
+syntax! {
+    /// An object of some namespace.
+    Reference, "NAMESPACE/NAME", |text, _| -> Name {
+        match text.trim().split_once('/') {
+            Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() && !name.contains('/') => {
+                Ok(Name::new(namespace, name))
+            }
+            _ => Err(Invalid::not_a("NAMESPACE/NAME")),
+        }
+    }
+}

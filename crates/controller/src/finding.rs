@@ -1,0 +1,121 @@
+//! What is said about configuration that is not honoured as written.
+
+use std::fmt;
+
+use crate::declared::{Spec, Support};
+use crate::objects::Name;
+
+/// Values are quoted up to this many characters.
+const MAX_QUOTED: usize = 120;
+
+/// One thing that is not honoured as written.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Finding {
+    /// The Ingress or ConfigMap.
+    pub object: Name,
+    /// What became of it.
+    pub severity: Severity,
+    /// The annotation, setting or field.
+    pub field: String,
+    /// Its value, shortened.
+    pub value: String,
+    /// What is wrong and what follows, worded to come after the value.
+    pub message: String,
+}
+
+/// What became of an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Severity {
+    /// Nothing that a client could notice.
+    Note,
+    /// It is served, but not as written.
+    Warning,
+    /// Its routes refuse every request.
+    Closed,
+    /// It is not served.
+    Rejected,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Everything may hold a tenant's text, which must not start a line of its own in a log.
+        let line = format!("{}: {} {:?} {}", self.object, self.field, self.value, self.message);
+        f.write_str(&line.replace(char::is_control, " "))
+    }
+}
+
+/// The findings about one object.
+#[derive(Debug, Clone)]
+pub(crate) struct Findings {
+    object: Name,
+    list: Vec<Finding>,
+}
+
+impl Findings {
+    pub(crate) fn about(object: &Name) -> Self {
+        Self { object: object.clone(), list: Vec::new() }
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        severity: Severity,
+        field: &str,
+        value: &str,
+        message: impl fmt::Display,
+    ) {
+        let value = match value.char_indices().nth(MAX_QUOTED) {
+            Some((end, _)) => format!("{}...", value.split_at(end).0),
+            None => value.to_owned(),
+        };
+        let (object, field, message) = (self.object.clone(), field.to_owned(), message.to_string());
+        self.list.push(Finding { object, severity, field, value, message });
+    }
+
+    /// The object is served otherwise than written; `message` says how.
+    pub(crate) fn warn(&mut self, field: &str, value: &str, message: impl fmt::Display) {
+        self.add(Severity::Warning, field, value, message);
+    }
+
+    pub(crate) fn ignore(&mut self, field: &str, value: &str, cause: impl fmt::Display) {
+        self.warn(field, value, format_args!("{cause}; it is ignored"));
+    }
+
+    pub(crate) fn close(&mut self, field: &str, value: &str, cause: impl fmt::Display) {
+        self.add(
+            Severity::Closed,
+            field,
+            value,
+            format_args!("{cause}; the routes are closed and answer 503"),
+        );
+    }
+
+    pub(crate) fn reject(&mut self, field: &str, value: &str, cause: impl fmt::Display) {
+        self.add(
+            Severity::Rejected,
+            field,
+            value,
+            format_args!("{cause}; this version is rejected"),
+        );
+    }
+
+    /// Says that a name which guards nothing is not acted on, if that is so.
+    pub(crate) fn note_support(&mut self, spec: &Spec, value: &str) {
+        match spec.support {
+            Support::Inert => {
+                self.add(Severity::Note, &spec.name(), value, "tunes nginx and has no effect here")
+            }
+            Support::Unsupported if value != spec.default => {
+                self.ignore(&spec.name(), value, "is not supported")
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn has(&self, severity: Severity) -> bool {
+        self.list.iter().any(|finding| finding.severity == severity)
+    }
+
+    pub(crate) fn into_list(self) -> Vec<Finding> {
+        self.list
+    }
+}

@@ -1,0 +1,150 @@
+//! Ingresses and their classes.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::paths::PathType;
+use k8s_openapi::api::networking::v1 as api;
+
+use super::{Kind, Name, Object, PortRef, Reduce};
+
+/// A copy of the whole object, which kubectl keeps in an annotation.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// An Ingress.
+#[derive(Debug, PartialEq)]
+pub struct Ingress {
+    /// Its name.
+    pub name: Name,
+    /// Tells it from an earlier object of the same name.
+    pub uid: Option<String>,
+    /// When it was created, in Unix seconds. One that does not say is the youngest.
+    pub created: i64,
+    /// `spec.ingressClassName`.
+    pub class: Option<String>,
+    /// Its annotations, by key.
+    pub annotations: Box<[(String, String)]>,
+    /// Whether it has a `spec.defaultBackend`, and which port that names, if any.
+    pub default_backend: Option<Option<ServicePortRef>>,
+    /// `spec.rules`.
+    pub rules: Box<[Rule]>,
+    /// `spec.tls`.
+    pub tls: Box<[TlsItem]>,
+}
+
+/// The paths of one host.
+#[derive(Debug, PartialEq)]
+pub struct Rule {
+    /// In lower case; empty for the catch-all.
+    pub host: Arc<str>,
+    /// Its paths, in order.
+    pub paths: Box<[Path]>,
+}
+
+/// One path of a rule.
+#[derive(Debug, PartialEq)]
+pub struct Path {
+    /// As written, but `/` if that is empty.
+    pub text: Arc<str>,
+    /// ImplementationSpecific counts as Prefix. The error is a type that does not exist.
+    pub kind: Result<PathType, Box<str>>,
+    /// `None` for a `resource` backend.
+    pub backend: Option<ServicePortRef>,
+}
+
+/// A port of a Service, as an Ingress spells it: `80` and `http` are two backends.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ServicePortRef {
+    /// The Service.
+    pub service: Name,
+    /// Its port.
+    pub port: PortRef,
+}
+
+/// One item of `spec.tls`.
+#[derive(Debug, PartialEq)]
+pub struct TlsItem {
+    /// In lower case.
+    pub hosts: Box<[String]>,
+    /// The Secret, if one is named.
+    pub secret: Option<Name>,
+}
+
+/// An IngressClass.
+#[derive(Debug, PartialEq)]
+pub struct IngressClass {
+    /// `spec.controller`.
+    pub controller: String,
+}
+
+impl Ingress {
+    /// The value of the annotation with this whole key.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
+    }
+
+    /// The Service port of `spec.defaultBackend`.
+    pub fn default_service(&self) -> Option<&ServicePortRef> {
+        self.default_backend.as_ref()?.as_ref()
+    }
+}
+
+impl Reduce for api::Ingress {
+    const KIND: Kind = Kind::Ingress;
+
+    fn reduce(self, name: &Name) -> Object {
+        let spec = self.spec.unwrap_or_default();
+        let annotations = self.metadata.annotations.into_iter().flatten();
+        let tls_item = |item: api::IngressTLS| TlsItem {
+            hosts: item.hosts.into_iter().flatten().map(|host| host.to_ascii_lowercase()).collect(),
+            secret: item
+                .secret_name
+                .filter(|secret| !secret.is_empty())
+                .map(|secret| name.sibling(&secret)),
+        };
+        Object::Ingress(Arc::new(Ingress {
+            name: name.clone(),
+            uid: self.metadata.uid,
+            created: self.metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
+            class: spec.ingress_class_name,
+            annotations: annotations.filter(|(key, _)| key != LAST_APPLIED).collect(),
+            default_backend: spec.default_backend.map(|backend| service_port(name, backend)),
+            rules: spec.rules.into_iter().flatten().map(|item| rule(name, item)).collect(),
+            tls: spec.tls.into_iter().flatten().map(tls_item).collect(),
+        }))
+    }
+}
+
+fn rule(ingress: &Name, rule: api::IngressRule) -> Rule {
+    let path = |path: api::HTTPIngressPath| Path {
+        text: path.path.as_deref().filter(|text| !text.is_empty()).unwrap_or("/").into(),
+        kind: match path.path_type.to_ascii_lowercase().as_str() {
+            "exact" => Ok(PathType::Exact),
+            "prefix" | "implementationspecific" | "" => Ok(PathType::Prefix),
+            _ => Err(path.path_type.into()),
+        },
+        backend: service_port(ingress, path.backend),
+    };
+    Rule {
+        host: rule.host.unwrap_or_default().to_ascii_lowercase().into(),
+        paths: rule.http.into_iter().flat_map(|http| http.paths).map(path).collect(),
+    }
+}
+
+fn service_port(ingress: &Name, backend: api::IngressBackend) -> Option<ServicePortRef> {
+    let service = backend.service?;
+    let port = service.port.unwrap_or_default();
+    let port = match port.name.filter(|name| !name.is_empty()) {
+        Some(name) => PortRef::Name(name.into()),
+        None => PortRef::number(port.number.unwrap_or_default()),
+    };
+    Some(ServicePortRef { service: ingress.sibling(&service.name), port })
+}
+
+impl Reduce for api::IngressClass {
+    const KIND: Kind = Kind::IngressClass;
+
+    fn reduce(self, _: &Name) -> Object {
+        let controller = self.spec.and_then(|spec| spec.controller).unwrap_or_default();
+        Object::IngressClass(Arc::new(IngressClass { controller }))
+    }
+}

@@ -1,0 +1,95 @@
+//! Kubernetes objects, reduced to what routing reads, and the store that holds them.
+//!
+//! An update that changes nothing in the reduced form keeps the stored `Arc`, so that a pointer
+//! comparison tells the builder what it can reuse.
+
+mod data;
+mod ingress;
+mod name;
+mod service;
+mod store;
+
+use std::sync::Arc;
+
+pub use data::{ConfigMap, Secret};
+pub use ingress::{Ingress, IngressClass, Path, Rule, ServicePortRef, TlsItem};
+pub use name::Name;
+pub use service::{EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
+pub use store::{Changes, Event, Objects};
+
+/// The kinds that are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "the names are Kubernetes's")]
+pub enum Kind {
+    Ingress,
+    IngressClass,
+    Service,
+    EndpointSlice,
+    Secret,
+    ConfigMap,
+    Namespace,
+}
+
+/// An object of any kind that is read.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "the names are Kubernetes's")]
+pub enum Object {
+    Ingress(Arc<Ingress>),
+    IngressClass(Arc<IngressClass>),
+    Service(Arc<Service>),
+    EndpointSlice(Arc<EndpointSlice>),
+    Secret(Arc<Secret>),
+    ConfigMap(Arc<ConfigMap>),
+    Namespace,
+}
+
+impl Object {
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Ingress(_) => Kind::Ingress,
+            Self::IngressClass(_) => Kind::IngressClass,
+            Self::Service(_) => Kind::Service,
+            Self::EndpointSlice(_) => Kind::EndpointSlice,
+            Self::Secret(_) => Kind::Secret,
+            Self::ConfigMap(_) => Kind::ConfigMap,
+            Self::Namespace => Kind::Namespace,
+        }
+    }
+}
+
+/// An object as the API gives it.
+pub(crate) trait Reduce:
+    kube::Resource<DynamicType = ()> + serde::de::DeserializeOwned
+{
+    const KIND: Kind;
+
+    fn reduce(self, name: &Name) -> Object;
+
+    /// Objects outside namespaces have the empty one.
+    fn full_name(meta: &kube::api::ObjectMeta) -> Name {
+        let namespace = match Self::KIND {
+            Kind::IngressClass | Kind::Namespace => "",
+            _ => meta
+                .namespace
+                .as_deref()
+                .filter(|namespace| !namespace.is_empty())
+                .unwrap_or("default"),
+        };
+        Name::new(namespace, meta.name.as_deref().unwrap_or_default())
+    }
+
+    fn into_entry(self) -> (Name, Object) {
+        let name = Self::full_name(self.meta());
+        let object = self.reduce(&name);
+        (name, object)
+    }
+}
+
+impl Reduce for k8s_openapi::api::core::v1::Namespace {
+    const KIND: Kind = Kind::Namespace;
+
+    fn reduce(self, _: &Name) -> Object {
+        Object::Namespace
+    }
+}

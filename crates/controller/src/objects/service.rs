@@ -1,0 +1,141 @@
+//! Services and their EndpointSlices.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::discovery::v1 as discovery;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Kind, Name, Object, Reduce};
+
+/// A way of naming a port.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum PortRef {
+    /// By its number.
+    Number(u16),
+    /// By its name.
+    Name(Arc<str>),
+    /// Whichever is listed first.
+    First,
+}
+
+impl PortRef {
+    /// A number out of range names no port, as 0 does.
+    pub(super) fn number(number: i32) -> Self {
+        Self::Number(u16::try_from(number).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for PortRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.escape_debug().fmt(f),
+            Self::First => Ok(()),
+        }
+    }
+}
+
+/// A Service.
+#[derive(Debug, PartialEq)]
+pub struct Service {
+    /// The name that an ExternalName Service stands for.
+    pub external_name: Option<Arc<str>>,
+    /// Absent if the Service is headless.
+    pub cluster_ip: Option<IpAddr>,
+    /// Its ports, in order.
+    pub ports: Box<[ServicePort]>,
+}
+
+/// A port of a Service or of an EndpointSlice.
+#[derive(Debug, PartialEq)]
+pub struct ServicePort {
+    /// Empty if it has none.
+    pub name: Box<str>,
+    /// Its number.
+    pub number: u16,
+    /// `targetPort`, which is the number unless it is given.
+    pub target: PortRef,
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: Box<str>,
+}
+
+impl ServicePort {
+    fn new(
+        name: Option<String>,
+        number: i32,
+        target: Option<IntOrString>,
+        protocol: Option<String>,
+    ) -> Option<Self> {
+        Some(Self {
+            name: name.unwrap_or_default().into(),
+            number: u16::try_from(number).ok().filter(|&number| number != 0)?,
+            target: match target {
+                Some(IntOrString::String(name)) if !name.is_empty() => PortRef::Name(name.into()),
+                Some(IntOrString::Int(target @ 1..)) => PortRef::number(target),
+                _ => PortRef::number(number),
+            },
+            protocol: protocol
+                .map_or_else(|| "TCP".into(), |protocol| protocol.to_ascii_uppercase().into()),
+        })
+    }
+}
+
+/// An EndpointSlice.
+#[derive(Debug, PartialEq)]
+pub struct EndpointSlice {
+    /// The Service that it is labelled with.
+    pub service: Option<Name>,
+    /// The pods' ports, under the names of the Service's.
+    pub ports: Box<[ServicePort]>,
+    /// The endpoints that are ready.
+    pub ready: Box<[SliceEndpoint]>,
+}
+
+/// An endpoint that is ready.
+#[derive(Debug, PartialEq)]
+pub struct SliceEndpoint {
+    /// Its first address; the API gives the others no meaning.
+    pub address: IpAddr,
+}
+
+impl Reduce for core::Service {
+    const KIND: Kind = Kind::Service;
+
+    fn reduce(self, _: &Name) -> Object {
+        let spec = self.spec.unwrap_or_default();
+        let is_external = spec.type_.is_some_and(|kind| kind.eq_ignore_ascii_case("ExternalName"));
+        let port = |port: core::ServicePort| {
+            ServicePort::new(port.name, port.port, port.target_port, port.protocol)
+        };
+        Object::Service(Arc::new(Service {
+            external_name: is_external.then(|| spec.external_name.unwrap_or_default().into()),
+            cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
+            ports: spec.ports.into_iter().flatten().filter_map(port).collect(),
+        }))
+    }
+}
+
+impl Reduce for discovery::EndpointSlice {
+    const KIND: Kind = Kind::EndpointSlice;
+
+    fn reduce(self, name: &Name) -> Object {
+        let labels = self.metadata.labels.unwrap_or_default();
+        let port = |port: discovery::EndpointPort| {
+            ServicePort::new(port.name, port.port?, None, port.protocol)
+        };
+        let ready = |endpoint: discovery::Endpoint| {
+            let is_ready =
+                endpoint.conditions.and_then(|conditions| conditions.ready).unwrap_or(true);
+            let address = endpoint.addresses.first()?.parse().ok()?;
+            is_ready.then_some(SliceEndpoint { address })
+        };
+        Object::EndpointSlice(Arc::new(EndpointSlice {
+            service: labels.get("kubernetes.io/service-name").map(|service| name.sibling(service)),
+            ports: self.ports.into_iter().flatten().filter_map(port).collect(),
+            ready: self.endpoints.into_iter().filter_map(ready).collect(),
+        }))
+    }
+}

@@ -1,0 +1,158 @@
+//! The latest version of every object.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Name, Object, Secret, Service};
+
+/// News from a source.
+#[derive(Debug, Clone)]
+pub enum Event {
+    /// An object was created or changed.
+    Apply(Name, Object),
+    /// An object is gone.
+    Delete(Kind, Name),
+    /// These are all objects of a kind.
+    Replace(Kind, Vec<(Name, Object)>),
+    /// IngressClasses may not be listed.
+    ClassesForbidden,
+}
+
+/// What some events have changed.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// An Ingress, or something that decides which are served.
+    pub ingresses: bool,
+    /// A Secret or a ConfigMap, which matters only if something reads it.
+    pub data: bool,
+    /// The Services whose ports or endpoints changed.
+    pub services: HashSet<Name>,
+}
+
+/// The latest version of every object.
+#[derive(Debug, Default)]
+pub struct Objects {
+    all: BTreeMap<(Kind, Name), Object>,
+    slices_by_service: HashMap<Name, BTreeSet<Name>>,
+    classes_forbidden: bool,
+}
+
+macro_rules! getters {
+    ($($getter:ident -> $kind:ident,)*) => {$(
+        #[doc = concat!("The `", stringify!($kind), "` of this name.")]
+        pub fn $getter(&self, name: &Name) -> Option<&Arc<$kind>> {
+            match self.get(Kind::$kind, name)? {
+                Object::$kind(object) => Some(object),
+                _ => None,
+            }
+        }
+    )*};
+}
+
+impl Objects {
+    /// Takes in an event, and adds what it changed to `changes`.
+    pub fn apply(&mut self, event: Event, changes: &mut Changes) {
+        match event {
+            Event::Apply(name, object) => self.set(object.kind(), name, Some(object), changes),
+            Event::Delete(kind, name) => self.set(kind, name, None, changes),
+            Event::Replace(kind, objects) => {
+                let kept: HashSet<_> = objects.iter().map(|(name, _)| name).collect();
+                let names = self.of_kind(kind).map(|(name, _)| name);
+                let gone: Vec<_> = names.filter(|name| !kept.contains(name)).cloned().collect();
+                for name in gone {
+                    self.set(kind, name, None, changes);
+                }
+                for (name, object) in objects {
+                    self.set(kind, name, Some(object), changes);
+                }
+            }
+            Event::ClassesForbidden => {
+                self.classes_forbidden = true;
+                changes.ingresses = true;
+            }
+        }
+    }
+
+    fn set(&mut self, kind: Kind, name: Name, new: Option<Object>, changes: &mut Changes) {
+        if self.get(kind, &name) == new.as_ref() {
+            return;
+        }
+        match kind {
+            Kind::Ingress | Kind::IngressClass | Kind::Namespace => changes.ingresses = true,
+            Kind::Secret | Kind::ConfigMap => changes.data = true,
+            Kind::Service => _ = changes.services.insert(name.clone()),
+            Kind::EndpointSlice => self.index_slice(&name, new.as_ref(), changes),
+        }
+        match new {
+            Some(object) => self.all.insert((kind, name), object),
+            None => self.all.remove(&(kind, name)),
+        };
+    }
+
+    fn index_slice(&mut self, name: &Name, new: Option<&Object>, changes: &mut Changes) {
+        if let Some(service) = self.slice(name).and_then(|old| old.service.clone()) {
+            let slices = self.slices_by_service.entry(service.clone()).or_default();
+            slices.remove(name);
+            if slices.is_empty() {
+                self.slices_by_service.remove(&service);
+            }
+            changes.services.insert(service);
+        }
+        if let Some(Object::EndpointSlice(slice)) = new
+            && let Some(service) = &slice.service
+        {
+            self.slices_by_service.entry(service.clone()).or_default().insert(name.clone());
+            changes.services.insert(service.clone());
+        }
+    }
+
+    /// The object of this kind and name.
+    pub fn get(&self, kind: Kind, name: &Name) -> Option<&Object> {
+        self.all.get(&(kind, name.clone()))
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Object)> {
+        let from_first = self.all.range((kind, Name::default())..);
+        from_first
+            .take_while(move |((found, _), _)| *found == kind)
+            .map(|((_, name), object)| (name, object))
+    }
+
+    getters! {
+        class -> IngressClass,
+        service -> Service,
+        slice -> EndpointSlice,
+        secret -> Secret,
+        config_map -> ConfigMap,
+    }
+
+    /// All Ingresses, by name.
+    pub fn ingresses(&self) -> impl Iterator<Item = &Arc<Ingress>> {
+        self.of_kind(Kind::Ingress).filter_map(|(_, object)| match object {
+            Object::Ingress(ingress) => Some(ingress),
+            _ => None,
+        })
+    }
+
+    /// The EndpointSlices of a Service.
+    pub fn slices_of(&self, service: &Name) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+        self.slices_by_service
+            .get(service)
+            .into_iter()
+            .flatten()
+            .filter_map(|name| self.slice(name))
+    }
+
+    /// The events that would fill an empty store with the same.
+    pub fn into_events(self) -> Vec<Event> {
+        let objects = self.all.into_iter().map(|((_, name), object)| Event::Apply(name, object));
+        objects.chain(self.classes_forbidden.then_some(Event::ClassesForbidden)).collect()
+    }
+
+    /// Whether IngressClasses may not be listed.
+    pub fn classes_forbidden(&self) -> bool {
+        self.classes_forbidden
+    }
+}

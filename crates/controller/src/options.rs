@@ -1,0 +1,60 @@
+//! What the command line tells the controller.
+
+use crate::objects::Name;
+
+/// What the command line tells the controller.
+#[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
+pub struct Options {
+    /// The `spec.controller` of the IngressClasses that are served.
+    pub controller_class: String,
+    /// The value of the class annotation that is served.
+    pub ingress_class: String,
+    /// The IngressClass called `ingress_class` is served too.
+    pub class_by_name: bool,
+    /// Ingresses without a class are served.
+    pub without_class: bool,
+    /// Ingresses with a `spec.defaultBackend` are not served.
+    pub disable_catch_all: bool,
+    /// ExternalName Services have no endpoints.
+    pub disable_external_names: bool,
+    /// What annotations start with, before the `/`.
+    pub annotations_prefix: String,
+    /// Annotations are held to their character sets.
+    pub validate_annotations: bool,
+    /// The settings ConfigMap.
+    pub settings: Option<Name>,
+    /// The Service that answers what nothing matches.
+    pub default_backend: Option<Name>,
+    /// The Secret for names without a certificate.
+    pub default_certificate: Option<Name>,
+    /// The only namespace that is read.
+    pub namespace: Option<String>,
+    /// A label selector for the namespaces whose Ingresses are served.
+    pub namespace_selector: Option<String>,
+    /// The objects come from the operator's own files: `ingress_class` needs no IngressClass, and
+    /// names may lead to loopback addresses.
+    pub standalone: bool,
+}
+
+impl Default for Options {
+    /// Standalone, for the class `nginx`.
+    fn default() -> Self {
+        Self {
+            controller_class: "k8s.io/ingress-nginx".into(),
+            ingress_class: "nginx".into(),
+            class_by_name: false,
+            without_class: false,
+            disable_catch_all: false,
+            disable_external_names: false,
+            annotations_prefix: "nginx.ingress.kubernetes.io".into(),
+            validate_annotations: true,
+            settings: None,
+            default_backend: None,
+            default_certificate: None,
+            namespace: None,
+            namespace_selector: None,
+            standalone: true,
+        }
+    }
+}

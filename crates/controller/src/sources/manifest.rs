@@ -1,0 +1,304 @@
+//! Reading Kubernetes manifests, in YAML or JSON.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use serde::de::{self, Deserialize, DeserializeOwned};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use crate::objects::{Kind, Name, Object, Reduce};
+
+/// The largest file. 50,000 Ingresses with their Services take about a third of it.
+const MAX_BYTES: usize = 128 << 20;
+
+/// A file that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {}", path.display(), fault.line.map(|line| format!(":{line}")).unwrap_or_default(), fault.cause)]
+pub struct BadFile {
+    path: PathBuf,
+    fault: Fault,
+}
+
+/// What is wrong with a manifest, and where.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The line, counted from 1.
+    pub line: Option<u64>,
+    /// The cause.
+    pub cause: String,
+}
+
+/// Reads the objects of a file.
+pub fn read(path: &Path) -> Result<Vec<(Name, Object)>, BadFile> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let objects = match read {
+        Ok(0..=MAX_BYTES) => parse(&bytes),
+        Ok(_) => {
+            Err(Fault { line: None, cause: format!("it is larger than {} MiB", MAX_BYTES >> 20) })
+        }
+        Err(error) => Err(Fault { line: None, cause: error.to_string() }),
+    };
+    objects.map_err(|fault| BadFile { path: path.to_owned(), fault })
+}
+
+/// Reads the objects of any number of documents and lists. Other kinds are passed over.
+pub fn parse(bytes: &[u8]) -> Result<Vec<(Name, Object)>, Fault> {
+    let mut objects = Vec::new();
+    for (index, document) in documents::<Value>(&mut &*bytes).enumerate() {
+        collect(document?, &mut objects).map_err(|Misfit { path, cause }| Fault {
+            line: line_of(bytes, index, &path),
+            cause: if path.is_empty() { cause } else { format!("{}: {cause}", path.join(".")) },
+        })?;
+    }
+    Ok(objects)
+}
+
+fn documents<'a, T: DeserializeOwned + 'a>(
+    bytes: &'a mut &[u8],
+) -> impl Iterator<Item = Result<T, Fault>> + 'a {
+    // The file's size bounds all but the expansion of aliases and the depth, which keep their limits.
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: MAX_BYTES,
+            max_events: MAX_BYTES,
+            max_nodes: MAX_BYTES,
+            max_total_scalar_bytes: MAX_BYTES,
+        },
+    };
+    serde_saphyr::read_with_options(bytes, options).map(|document| {
+        document.map_err(|error| Fault {
+            line: error.location().map(|location| location.line()),
+            cause: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        })
+    })
+}
+
+/// A value that does not fit the place where it stands in its document.
+struct Misfit {
+    path: Vec<String>,
+    cause: String,
+}
+
+impl Misfit {
+    fn at(path: &str, cause: impl fmt::Display) -> Self {
+        let path = path.split(['.', '[', ']']).filter(|step| !step.is_empty() && *step != "?");
+        Self { path: path.map(str::to_owned).collect(), cause: cause.to_string() }
+    }
+}
+
+fn collect(mut document: Value, objects: &mut Vec<(Name, Object)>) -> Result<(), Misfit> {
+    let kind = match document.get("kind") {
+        Some(Value::String(kind)) => kind.to_ascii_lowercase(),
+        _ if document.is_null() => return Ok(()),
+        _ => return Err(Misfit::at("", "this is no Kubernetes object: it has no kind")),
+    };
+    if let (Some(item_kind), Some(Value::Array(items))) =
+        (kind.strip_suffix("list"), document.get_mut("items"))
+    {
+        for (index, mut item) in std::mem::take(items).into_iter().enumerate() {
+            // The API server's own lists name the kind once.
+            if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+                item.entry("kind").or_insert_with(|| item_kind.into());
+            }
+            collect(item, objects).map_err(|mut misfit| {
+                misfit.path.splice(..0, ["items".to_owned(), index.to_string()]);
+                misfit
+            })?;
+        }
+        return Ok(());
+    }
+    objects.extend(match kind.as_str() {
+        "ingress" => decode::<Ingress>(document)?,
+        "ingressclass" => decode::<IngressClass>(document)?,
+        "service" => decode::<Service>(document)?,
+        "endpointslice" => decode::<EndpointSlice>(document)?,
+        "secret" => decode::<Secret>(document)?,
+        "configmap" => decode::<ConfigMap>(document)?,
+        _ => None,
+    });
+    Ok(())
+}
+
+/// `None` for a namesake of another API group, such as Knative's Service.
+fn decode<K: Reduce>(mut document: Value) -> Result<Option<(Name, Object)>, Misfit> {
+    let Some(fields) = document.as_object_mut() else { return Ok(None) };
+    fields.remove("kind");
+    let wanted = K::api_version(&());
+    if let Some(Value::String(version)) =
+        fields.remove("apiVersion").filter(|version| *version != *wanted)
+    {
+        let group = version.split_once('/').map_or("", |(group, _)| group);
+        if !version.eq_ignore_ascii_case(&wanted) {
+            let is_misspelt = ["", "extensions", &K::group(&())].contains(&group);
+            let cause = format!("{version:?} is not served (write {wanted})");
+            return if is_misspelt { Err(Misfit::at("apiVersion", cause)) } else { Ok(None) };
+        }
+    }
+    for map in ["/metadata/annotations", "/metadata/labels", "/data", "/stringData"] {
+        quote_scalars(document.pointer_mut(map));
+    }
+    let mut unknown = None;
+    let mut note_unknown =
+        |path: serde_ignored::Path<'_>| _ = unknown.get_or_insert_with(|| path.to_string());
+    let object: K = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+        document,
+        &mut note_unknown,
+    ))
+    .map_err(|error| match K::KIND {
+        Kind::Secret => Misfit::at(
+            &error.path().to_string(),
+            "this is not valid in a Secret (data holds base64)",
+        ),
+        _ => Misfit::at(&error.path().to_string(), error.inner()),
+    })?;
+    // As kubectl does: a misplaced `annotations` would drop an Ingress's guards. The other kinds
+    // gain fields with each release of Kubernetes.
+    if let Some(path) = unknown.filter(|_| K::KIND == Kind::Ingress) {
+        return Err(Misfit::at(&path, "an Ingress has no such field"));
+    }
+    if object.meta().name.as_ref().is_none_or(String::is_empty) {
+        return Err(Misfit::at("metadata.name", "it is missing"));
+    }
+    Ok(Some(object.into_entry()))
+}
+
+/// Lets `canary-weight: 20` mean `"20"`.
+fn quote_scalars(map: Option<&mut Value>) {
+    for value in map.and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
+        match value {
+            Value::Bool(_) | Value::Number(_) => *value = value.to_string().into(),
+            Value::Null => *value = "".into(),
+            _ => {}
+        }
+    }
+}
+
+/// The line of the deepest part of `path` that exists. Lines are kept only on this second reading.
+fn line_of(bytes: &[u8], document: usize, path: &[String]) -> Option<u64> {
+    let mut node = documents::<Spanned<Outline>>(&mut &*bytes).nth(document)?.ok()?;
+    for step in path {
+        match node.value.0.iter().position(|(key, _)| key == step) {
+            Some(index) => node = node.value.0.swap_remove(index).1,
+            None => break,
+        }
+    }
+    Some(node.referenced.line())
+}
+
+/// The children of a YAML node by key or index, with their places.
+#[derive(Default)]
+struct Outline(Vec<(String, Spanned<Outline>)>);
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($visit:ident($($scalar:ty)?))*) => {$(
+        fn $visit<E: de::Error>(self $(, _: $scalar)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> de::Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    leaves! { visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str) visit_unit() visit_none() }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.push((self.0.len().to_string(), item));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(entry) = entries.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SERVICE: &str =
+        "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\nspec:\n  ports:\n    - port: 80\n";
+
+    fn fault(text: &str) -> (u64, String) {
+        let fault = parse(text.as_bytes()).unwrap_err();
+        (fault.line.unwrap(), fault.cause)
+    }
+
+    #[test]
+    fn files_as_people_save_them_read_alike() {
+        let clean = parse(SERVICE.as_bytes()).unwrap();
+        assert_eq!(clean.len(), 1);
+        let utf16 =
+            format!("\u{feff}{SERVICE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for variant in [
+            format!("\u{feff}{}", SERVICE.replace('\n', "\r\n")).into_bytes(),
+            format!("---\n# nothing\n---\n{SERVICE}...\n---\n").into_bytes(),
+            SERVICE.replace("Service", "service").into_bytes(),
+            format!("{SERVICE}---\n{}", SERVICE.replace("v1", "serving.knative.dev/v1")).into_bytes(),
+            br#"{"kind": "ServiceList", "items": [{"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}}]}"#.to_vec(),
+            utf16,
+        ] {
+            assert_eq!(parse(&variant).unwrap(), clean, "{}", String::from_utf8_lossy(&variant));
+        }
+    }
+
+    #[test]
+    fn a_fault_names_its_line_and_cause() {
+        let (line, cause) = fault(&format!("{SERVICE}---\n{}", SERVICE.replace("80", "eighty")));
+        assert_eq!(line, 15);
+        assert!(cause.starts_with("spec.ports.0.port: invalid type"), "{cause}");
+        assert_eq!(fault("kind: Service\nmetadata:\n  name: a\n   b: c\n").0, 4);
+        assert_eq!(
+            fault("kind: Ingress\nmetadata:\n  name: a\n  anotations: {a: b}\n"),
+            (4, "metadata.anotations: an Ingress has no such field".into())
+        );
+        assert!(
+            fault("apiVersion: extensions/v1beta1\nkind: Ingress\n")
+                .1
+                .contains("write networking.k8s.io/v1")
+        );
+    }
+
+    #[test]
+    fn a_fault_in_a_secret_does_not_quote_it() {
+        let (line, cause) = fault("kind: Secret\nmetadata: {name: a}\ndata: hunter2\n");
+        assert_eq!((line, cause.contains("hunter2")), (3, false));
+    }
+
+    #[test]
+    fn aliases_cannot_blow_up() {
+        let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+        assert!(
+            parse(
+                format!("kind: Other\na0: &a0 x\n{}", levels.collect::<Vec<_>>().concat())
+                    .as_bytes()
+            )
+            .is_err()
+        );
+    }
+}

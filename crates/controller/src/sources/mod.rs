@@ -1,0 +1,60 @@
+//! Where objects come from.
+
+mod cluster;
+mod files;
+pub mod manifest;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use cluster::{ClusterAccess, ConnectError};
+use tokio::sync::mpsc;
+
+use crate::Options;
+use crate::objects::Event;
+
+/// Where objects come from.
+#[derive(Debug)]
+pub enum Source {
+    /// A Kubernetes API server.
+    Cluster(ClusterAccess),
+    /// A file or folder of manifests.
+    Files(PathBuf),
+}
+
+/// Events that are applied together. A source's first batch has every object that it knows.
+pub(crate) type Batch = Vec<Event>;
+
+/// A source that cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    /// There is no way to the API server.
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    /// The manifests are not there.
+    #[error("cannot read {}", path.display())]
+    Read {
+        /// What was given.
+        path: PathBuf,
+        /// Why.
+        source: std::io::Error,
+    },
+}
+
+impl Source {
+    /// Starts watching, until the receiver is dropped.
+    pub(crate) async fn start(
+        self,
+        options: &Arc<Options>,
+    ) -> Result<mpsc::Receiver<Batch>, SourceError> {
+        let (batches, receiver) = mpsc::channel(256);
+        match self {
+            Self::Cluster(access) => cluster::watch(access.connect().await?, options, batches),
+            Self::Files(path) => {
+                let started = files::watch(path.clone(), options.namespace.clone(), batches);
+                started.map_err(|source| SourceError::Read { path, source })?;
+            }
+        }
+        Ok(receiver)
+    }
+}

@@ -1,0 +1,73 @@
+//! The few calls to the API server that tests make. They take milliseconds, unlike kubectl.
+
+use std::io;
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use super::TOKEN;
+use crate::{Client, Request, Response, manifest};
+
+#[derive(Clone, Copy)]
+pub(super) struct Api {
+    pub(super) address: SocketAddr,
+    pub(super) etcd: SocketAddr,
+}
+
+impl Api {
+    pub(super) fn is_ready(&self) -> bool {
+        self.call("GET", "/readyz", None).is_ok_and(|response| response.status == 200)
+    }
+
+    /// A server-side apply, which also removes the fields that an earlier one set and this lacks.
+    #[track_caller]
+    pub(super) fn apply(&self, object: &Value) {
+        let status = object.get("status").map(|_| "/status");
+        for part in [""].into_iter().chain(status) {
+            let target = format!("{}{part}?fieldManager=tests&force=true", path(object));
+            let applied = outcome(self.call("PATCH", &target, Some(object)));
+            assert!(applied.is_some(), "the API server has no {target}");
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn delete(&self, object: &Value) {
+        outcome(self.call("DELETE", &path(object), None));
+    }
+
+    #[track_caller]
+    pub(super) fn get(&self, object: &Value) -> Option<Value> {
+        outcome(self.call("GET", &path(object), None))
+    }
+
+    fn call(&self, method: &str, target: &str, body: Option<&Value>) -> io::Result<Response> {
+        let request = Request::new(method, &format!("https://{}{target}", self.address))
+            .header("Authorization", &format!("Bearer {TOKEN}"))
+            .header("Content-Type", "application/apply-patch+yaml")
+            .body(body.map(Value::to_string).unwrap_or_default());
+        Client::at(self.address).try_send(&request)
+    }
+}
+
+/// The object in an answer; none for a 404.
+#[track_caller]
+fn outcome(response: io::Result<Response>) -> Option<Value> {
+    let response = response.expect("an answer from the API server");
+    match response.status {
+        200..300 => Some(serde_json::from_slice(&response.body).unwrap()),
+        404 => None,
+        status => panic!("the API server answered {status}: {}", response.text()),
+    }
+}
+
+fn path(object: &Value) -> String {
+    let version = object["apiVersion"].as_str().unwrap();
+    let kind = object["kind"].as_str().unwrap().to_lowercase();
+    let name = object["metadata"]["name"].as_str().unwrap();
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let scope = manifest::is_namespaced(object).then(|| format!("/namespaces/{namespace}"));
+    let plural = if kind.ends_with('s') { "es" } else { "s" };
+    format!("/{root}/{version}{}/{kind}{plural}/{name}", scope.unwrap_or_default())
+}

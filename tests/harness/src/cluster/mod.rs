@@ -1,0 +1,175 @@
+//! A real etcd and kube-apiserver, with no kubelet and no controllers.
+//!
+//! They run only in the namespaces that `tests/cluster/run` makes, because the API server refuses
+//! loopback addresses in an EndpointSlice, and pods need a range of their own.
+
+mod api;
+mod dns;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::api::Api;
+pub use self::dns::Dns;
+use crate::backend::Addresses;
+use crate::manifest::{self, Manifest, SYSTEM_NAMESPACE};
+use crate::proxy::ISOLATING_FLAGS;
+use crate::{Authority, Network, Process, holds_within};
+
+const API_SERVER_PATIENCE: Duration = Duration::from_secs(90);
+const POD_NAME: &str = "hawsepipe";
+const TOKEN: &str = "tests";
+
+/// A control plane that belongs to one test.
+pub struct Cluster {
+    api: Api,
+    api_server: Option<Process>,
+    _etcd: Process,
+    folder: TempDir,
+    _addresses: Addresses,
+}
+
+impl Cluster {
+    /// Whether this process was started by `tests/cluster/run`.
+    pub fn is_available() -> bool {
+        env::var_os("HAWSEPIPE_CLUSTER_TIER").is_some()
+    }
+
+    /// Starts a cluster that holds the default [settings](manifest::settings) and hawsepipe's Pod.
+    pub fn start() -> Self {
+        assert!(Self::is_available(), "run this test with tests/cluster/run");
+        let addresses = Addresses::reserve(Network::Cluster);
+        let [api, etcd_clients, etcd_peers] = addresses.pods(3).try_into().unwrap();
+        let folder = TempDir::new().unwrap();
+        let etcd = Process::spawn(Command::new("etcd").current_dir(&folder).args([
+            &format!("--listen-client-urls=http://{etcd_clients}"),
+            &format!("--advertise-client-urls=http://{etcd_clients}"),
+            &format!("--listen-peer-urls=http://{etcd_peers}"),
+            "--unsafe-no-fsync",
+        ]));
+        let api = Api { address: api, etcd: etcd_clients };
+        let mut cluster =
+            Self { api, api_server: None, _etcd: etcd, folder, _addresses: addresses };
+        cluster.write_credentials();
+        cluster.start_api_server();
+
+        let mut pod = manifest::named("Pod", POD_NAME);
+        pod["spec"] = json!({"containers": [{"name": "controller", "image": "hawsepipe"}]});
+        cluster.apply(&manifest::in_namespace(SYSTEM_NAMESPACE, &pod));
+        cluster.apply(&manifest::settings::<&str>([]));
+        cluster
+    }
+
+    /// Kills the API server. etcd keeps its data.
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Starts the API server, at the address that it had before, and waits until it is ready.
+    pub fn start_api_server(&mut self) {
+        let Api { address, etcd } = self.api;
+        let mut command = Command::new("kube-apiserver");
+        command.current_dir(&self.folder).args([
+            &format!("--etcd-servers=http://{etcd}"),
+            &format!("--bind-address={}", address.ip()),
+            &format!("--advertise-address={}", address.ip()),
+            &format!("--secure-port={}", address.port()),
+            "--permit-address-sharing",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--token-auth-file=tokens.csv",
+            "--service-account-key-file=tls.crt",
+            "--service-account-signing-key-file=tls.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--endpoint-reconciler-type=none",
+            "--disable-admission-plugins=ServiceAccount",
+        ]);
+        let server = self.api_server.insert(Process::spawn(&mut command));
+        let ready = holds_within(API_SERVER_PATIENCE, || {
+            assert!(server.is_running(), "kube-apiserver exited");
+            self.api.is_ready()
+        });
+        assert!(ready, "kube-apiserver did not become ready");
+    }
+
+    /// Starts the hawsepipe at `binary` for this cluster. [`Client::of`](crate::Client::of) waits
+    /// until it serves.
+    pub fn launch(&self, binary: impl AsRef<Path>, flags: &[&str]) -> Process {
+        let mut command = Process::command(binary);
+        command.env("POD_NAME", POD_NAME).env("POD_NAMESPACE", SYSTEM_NAMESPACE);
+        command.arg("--kubeconfig").arg(self.kubeconfig()).arg(manifest::settings_flag());
+        Process::spawn(command.args(ISOLATING_FLAGS).args(flags))
+    }
+
+    /// Creates or replaces objects, with their namespaces and any `status` that they have.
+    #[track_caller]
+    pub fn apply(&self, manifest: &impl Manifest) {
+        for object in manifest.objects() {
+            if let Some(namespace) = object["metadata"]["namespace"].as_str() {
+                self.api.apply(&manifest::named("Namespace", namespace));
+            }
+            self.api.apply(&object);
+        }
+    }
+
+    /// Deletes the objects with the same kinds and names.
+    #[track_caller]
+    pub fn delete(&self, manifest: &impl Manifest) {
+        for object in manifest.objects() {
+            self.api.delete(&object);
+        }
+    }
+
+    /// The stored object with the kind and name of `object`, if there is one.
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Option<Value> {
+        self.api.get(object)
+    }
+
+    /// Runs `kubectl apply` on a file with these objects.
+    #[track_caller]
+    pub fn kubectl_apply(&self, manifest: &impl Manifest) {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifest.objects()});
+        self.write("applied.json", &list.to_string());
+        let mut command = Command::new("kubectl");
+        command.current_dir(&self.folder).env("KUBECONFIG", self.kubeconfig());
+        command.args(["apply", "--cache-dir=cache", "--filename=applied.json"]);
+        assert!(Process::spawn(&mut command).wait_for_exit().success(), "kubectl apply failed");
+    }
+
+    fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("kubeconfig")
+    }
+
+    fn write_credentials(&self) {
+        let address = self.api.address;
+        let certificate = Authority::shared().issue("kube-apiserver", &[address.ip().to_string()]);
+        let server = json!({
+            "server": format!("https://{address}"),
+            "certificate-authority": self.folder.path().join("ca.crt"),
+        });
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "tests", "cluster": server}],
+            "users": [{"name": "tests", "user": {"token": TOKEN}}],
+            "contexts": [{"name": "tests", "context": {"cluster": "tests", "user": "tests"}}],
+            "current-context": "tests",
+        });
+        self.write("kubeconfig", &kubeconfig.to_string());
+        self.write("ca.crt", &Authority::shared().pem());
+        self.write("tls.crt", &certificate.pem);
+        self.write("tls.key", &certificate.key);
+        self.write("tokens.csv", &format!("{TOKEN},admin,admin,system:masters\n"));
+    }
+
+    fn write(&self, name: &str, content: &str) {
+        fs::write(self.folder.path().join(name), content).unwrap();
+    }
+}

@@ -1,0 +1,108 @@
+//! Connections are reused on both sides, and outlive changes to the configuration.
+
+use std::collections::HashSet;
+
+use hawsepipe_harness::{Backend, Behaviour, Ingress, Request};
+
+use crate::{echo_site, scripted_site, site};
+
+#[test]
+fn requests_on_one_connection_share_one_backend_connection() {
+    let (proxy, app) = echo_site(&[]);
+    let mut client = proxy.connect();
+    for request in [Request::get("/"), Request::post("/", "hello"), Request::new("HEAD", "/")] {
+        assert_eq!(client.exchange(&request).status, 200);
+        assert_eq!(client.exchange(&request).status, 200);
+    }
+    assert_eq!(app.connections(), 1);
+}
+
+#[test]
+fn backend_connection_outlives_its_client() {
+    let (proxy, app) = echo_site(&[("worker-processes", "1")]);
+    for _ in 0..5 {
+        assert_eq!(proxy.send(&Request::get("/").header("Connection", "close")).status, 200);
+    }
+    assert_eq!(app.connections(), 1);
+}
+
+#[test]
+fn pipelined_requests_are_answered_in_order() {
+    let (proxy, app) = echo_site(&[]);
+    let mut client = proxy.connect();
+    client.send([Request::post("/1", "hello").to_bytes(), Request::get("/2").to_bytes()].concat());
+    for target in ["/1", "/2"] {
+        assert_eq!(app.request_behind(&client.read_response()).unwrap().target, target);
+    }
+}
+
+#[test]
+fn each_request_of_a_connection_goes_to_the_next_pod() {
+    let app = Backend::start("app", Behaviour { pods: 3, ..Behaviour::default() });
+    let proxy = site(&[]).with(&app).start();
+    let mut client = proxy.connect();
+    for _ in 0..6 {
+        client.exchange(&Request::get("/"));
+    }
+    let pods: Vec<_> = app.requests().iter().map(|request| request.pod).collect();
+    assert_eq!(pods.iter().collect::<HashSet<_>>().len(), 3);
+    assert_eq!(pods[..3], pods[3..]);
+}
+
+#[test]
+fn client_that_asks_to_close_is_closed() {
+    let (proxy, _app) = echo_site(&[]);
+    let mut client = proxy.connect();
+    assert_eq!(client.exchange(&Request::get("/").header("Connection", "close")).status, 200);
+    assert_eq!(client.read_until_closed(), b"");
+}
+
+#[test]
+fn backend_that_closes_leaves_the_client_connected() {
+    let (proxy, app) = scripted_site(&[]);
+    let mut client = proxy.connect();
+    for _ in 0..2 {
+        client.send(Request::get("/").to_bytes());
+        let mut backend = app.accept();
+        backend.read_request();
+        backend.send("HTTP/1.0 200 OK\r\nConnection: close\r\n\r\nuntil the end");
+        drop(backend);
+        let response = client.read_response();
+        assert_eq!((&*response.version, &*response.text()), ("HTTP/1.1", "until the end"));
+    }
+}
+
+#[test]
+fn connection_ends_after_keep_alive_requests() {
+    let (proxy, _app) = echo_site(&[("keep-alive-requests", "2")]);
+    let mut client = proxy.connect();
+    assert!(!client.exchange(&Request::get("/")).headers.lists("Connection", "close"));
+    assert!(client.exchange(&Request::get("/")).headers.lists("Connection", "close"));
+    assert_eq!(client.read_until_closed(), b"");
+}
+
+#[test]
+fn change_of_routes_keeps_both_connections_and_applies_to_them() {
+    let (mut proxy, app) = echo_site(&[]);
+    let mut client = proxy.connect();
+    assert_eq!(client.exchange(&Request::get("/new")).status, 200);
+
+    proxy.apply(&Ingress::new("more").route("/new", "missing"));
+    assert_eq!(client.exchange(&Request::get("/new")).status, 503);
+    assert_eq!(client.exchange(&Request::get("/")).status, 200);
+    assert_eq!(app.connections(), 1);
+}
+
+#[test]
+fn removed_pod_finishes_its_request_and_gets_no_other() {
+    let (mut proxy, old) = scripted_site(&[]);
+    let mut client = proxy.connect();
+    client.send(Request::get("/slow").to_bytes());
+    let mut backend = old.accept();
+
+    let new = Backend::echo("app");
+    proxy.apply(&new);
+    backend.answer("from the old pod");
+    assert_eq!(client.read_response().text(), "from the old pod");
+    assert!(new.request_behind(&client.exchange(&Request::get("/"))).is_some());
+}
