@@ -49,7 +49,8 @@ pub async fn run(source: Source, options: Options, mut publish: impl FnMut(&Arc<
                 None
             }
         };
-        let is_news = batch.is_some();
+        // The caller announces the first table, once it serves from it.
+        let is_news = batch.is_some() && control.table.is_some();
         if let Some(batch) = batch {
             control.take_batches(batch).await;
         }

@@ -102,10 +102,10 @@ impl Findings {
     pub(crate) fn note_support(&mut self, spec: &Spec, value: &str) {
         match spec.support {
             Support::Inert => {
-                self.add(Severity::Note, &spec.name(), value, "tunes nginx and has no effect here")
+                self.add(Severity::Note, &spec.name(), value, "tunes nginx and has no effect here");
             }
             Support::Unsupported if value != spec.default => {
-                self.ignore(&spec.name(), value, "is not supported")
+                self.ignore(&spec.name(), value, "is not supported");
             }
             _ => {}
         }

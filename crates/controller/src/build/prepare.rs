@@ -151,7 +151,7 @@ fn annotations(
         }
         match (values.set(spec, text, checks), spec.on_invalid) {
             (Ok(()), _) if spec.support == Support::Guard => {
-                guards.push((name, text, "is not supported".to_owned()))
+                guards.push((name, text, "is not supported".to_owned()));
             }
             (Ok(()), _) => findings.note_support(spec, text),
             (Err(invalid), OnInvalid::Ignored) => findings.ignore(name, text, invalid),
@@ -178,7 +178,7 @@ fn paths(ingress: &Ingress, findings: &mut Findings) -> Box<[PreparedPath]> {
         for path in &rule.paths {
             match (&path.kind, &path.backend) {
                 _ if !path.text.starts_with('/') => {
-                    findings.reject("path", &path.text, "does not start with /")
+                    findings.reject("path", &path.text, "does not start with /");
                 }
                 _ if path.text.len() > MAX_PATH => {
                     findings.reject(

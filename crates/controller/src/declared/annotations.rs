@@ -1,6 +1,9 @@
 //! Every annotation that ingress-nginx v1.15.1 reads.
 
-#[expect(clippy::wildcard_imports, reason = "the declaration uses nearly every syntax")]
+#[cfg_attr(
+    not(test),
+    expect(clippy::wildcard_imports, reason = "the declaration uses nearly every syntax")
+)]
 use super::syntax::*;
 
 crate::declare! {

@@ -185,6 +185,7 @@ macro_rules! declare {
         )*)*}
 
         impl $crate::declared::Declared for $values {
+            #[allow(clippy::large_stack_arrays, reason = "a constant is not on the stack")]
             const SPECS: &[$crate::declared::Spec] = &[$($(
                 $crate::declared::Spec::new(
                     stringify!($field),
