@@ -1,0 +1,62 @@
+//! The port that the kubelet probes.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Context;
+use http::StatusCode;
+use tokio::runtime::Handle;
+
+use super::{State, not_found};
+use crate::flags::Flags;
+use crate::local_server::{self, Response, text};
+
+pub(super) fn start(runtime: &Handle, flags: &Flags, state: &Arc<State>) -> anyhow::Result<()> {
+    let port = flags.healthz_port;
+    let listen = |host: IpAddr| {
+        let (state, path) = (Arc::clone(state), flags.health_check_path.clone());
+        local_server::start(runtime, SocketAddr::new(host, port), move |request| {
+            if request.uri().path() == path { verdict(&state) } else { not_found() }
+        })
+    };
+    let address = match flags.healthz_host {
+        Some(host) => listen(host),
+        None => match listen(Ipv6Addr::UNSPECIFIED.into()) {
+            // The kernel may lack IPv6.
+            Err(error) if error.kind() != ErrorKind::AddrInUse => {
+                listen(Ipv4Addr::UNSPECIFIED.into())
+            }
+            both_families => both_families,
+        },
+    };
+    let address = address.with_context(|| format!("cannot listen on --healthz-port {port}"))?;
+    tracing::info!(listener = %"healthz", %address, "listening");
+    Ok(())
+}
+
+/// The API server has no part in this: a pod that has lost it still serves its last table.
+fn verdict(state: &State) -> Response {
+    if state.is_stopping() {
+        text(StatusCode::INTERNAL_SERVER_ERROR, "shutting down")
+    } else if state.has_table() {
+        text(StatusCode::OK, "ok")
+    } else {
+        text(StatusCode::INTERNAL_SERVER_ERROR, "waiting for the first configuration")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn healthy_only_from_the_first_table_until_the_shutdown() {
+        let state = State::default();
+        assert_eq!(verdict(&state).status(), 500);
+        state.mark_serving();
+        assert_eq!(verdict(&state).status(), 200);
+        state.mark_stopping();
+        assert_eq!(verdict(&state).status(), 500);
+    }
+}

@@ -1,0 +1,57 @@
+//! The port for tools inside the pod, on loopback.
+
+use std::io::ErrorKind;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use http::StatusCode;
+use tokio::runtime::Handle;
+
+use super::{State, not_found};
+use crate::flags::DEFAULT_STATUS_PORT;
+use crate::local_server::{self, Response, text};
+
+pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::Result<()> {
+    let state = Arc::clone(state);
+    let started =
+        local_server::start(runtime, (Ipv4Addr::LOCALHOST, port).into(), move |request| {
+            answer(request.uri().path(), &state)
+        });
+    match started {
+        // A second instance on one host should need only the ports that it is reached on.
+        Err(error) if error.kind() == ErrorKind::AddrInUse && port == DEFAULT_STATUS_PORT => {
+            tracing::warn!("the default --status-port {port} is taken; there is no status port");
+        }
+        started => {
+            let address =
+                started.with_context(|| format!("cannot listen on --status-port {port}"))?;
+            tracing::info!(listener = %"status", %address, "listening");
+        }
+    }
+    Ok(())
+}
+
+fn answer(path: &str, state: &State) -> Response {
+    match path {
+        "/healthz" => text(StatusCode::OK, ""),
+        "/is-dynamic-lb-initialized" if state.has_table() => text(StatusCode::OK, "OK\n"),
+        "/is-dynamic-lb-initialized" => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
+        _ => not_found(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alive_at_once_but_initialized_only_with_a_table() {
+        let state = State::default();
+        let paths = ["/healthz", "/is-dynamic-lb-initialized", "/configuration/certs"];
+        let statuses = || paths.map(|path| answer(path, &state).status());
+        assert_eq!(statuses(), [200, 500, 404]);
+        state.mark_serving();
+        assert_eq!(statuses(), [200, 200, 404]);
+    }
+}

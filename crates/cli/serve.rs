@@ -1,0 +1,110 @@
+//! The life of the process, from the first port to the end of the drain.
+//!
+//! The calling thread only waits for [`Event`]s and acts on them in order. The controller, the admin
+//! ports and the proxy's workers each have threads of their own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use anyhow::{Context, anyhow};
+use hawsepipe_proxy::Proxy;
+use hawsepipe_routing::Table;
+use tokio::sync::oneshot;
+
+use crate::flags::Flags;
+use crate::{admin, local_server, signals};
+
+/// Each comes at most once, so a channel with room for three never makes its sender wait.
+enum Event {
+    FirstTable(Arc<Table>),
+    Signal,
+    ControllerFailed(anyhow::Error),
+}
+
+/// Serves until a signal comes, and then drains. `on_ready` is called once requests are served.
+pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Result<()> {
+    let (sender, events) = sync_channel(3);
+    let admin = local_server::runtime("admin").context("cannot start the admin thread")?;
+    let signalled = sender.clone();
+    signals::watch(admin.handle(), move || _ = signalled.send(Event::Signal))
+        .context("cannot watch for signals")?;
+    let state = Arc::new(admin::State::default());
+    admin::start(admin.handle(), flags, &state)?;
+
+    let slot = Arc::new(OnceLock::new());
+    let controller = Controller::start(flags, Arc::clone(&slot), sender)?;
+    // The traffic ports stay closed until there is a table: a 404 would be a wrong answer.
+    let proxy = match events.recv()? {
+        Event::FirstTable(table) => Proxy::start(flags.proxy_options(), &table)?,
+        Event::Signal => return Ok(()),
+        Event::ControllerFailed(error) => return Err(error),
+    };
+    let proxy = slot.get_or_init(|| proxy);
+    state.mark_serving();
+    tracing::info!("ready to serve");
+    on_ready(proxy);
+
+    let outcome = wait_for_end(&events);
+    tracing::info!("shutting down");
+    state.mark_stopping();
+    thread::sleep(flags.shutdown_grace_period);
+    drop(controller);
+    proxy.drain();
+    tracing::info!("drained; exiting in {} s", flags.post_shutdown_grace_period.as_secs());
+    thread::sleep(flags.post_shutdown_grace_period);
+    outcome
+}
+
+/// A process without its controller would serve an ever older table, so it ends to be restarted.
+fn wait_for_end(events: &Receiver<Event>) -> anyhow::Result<()> {
+    loop {
+        match events.recv()? {
+            Event::FirstTable(_) => {}
+            Event::Signal => return Ok(()),
+            Event::ControllerFailed(error) => return Err(error),
+        }
+    }
+}
+
+/// The controller's thread. It stops watching when this is dropped.
+struct Controller {
+    _stop: oneshot::Sender<()>,
+}
+
+impl Controller {
+    /// The first table goes to `events`, and later ones to the proxy that is then put in `proxy`.
+    fn start(
+        flags: &Flags,
+        proxy: Arc<OnceLock<Proxy>>,
+        events: SyncSender<Event>,
+    ) -> anyhow::Result<Self> {
+        let (source, options) = (flags.source(), flags.controller_options());
+        let mut first = Some(events.clone());
+        let publish = move |table: &Arc<Table>| match first.take() {
+            Some(events) => _ = events.send(Event::FirstTable(Arc::clone(table))),
+            None => proxy.wait().update(table),
+        };
+        let (stop, stopped) = oneshot::channel();
+        let control = async move {
+            tokio::select! {
+                error = hawsepipe_controller::run(source, options, publish) => Err(error),
+                _ = stopped => Ok(()),
+            }
+        };
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let body = move || {
+            let error = match catch_unwind(AssertUnwindSafe(|| runtime.block_on(control))) {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error.into(),
+                Err(_) => anyhow!("the controller panicked"),
+            };
+            _ = events.send(Event::ControllerFailed(error));
+        };
+        let thread = thread::Builder::new().name("controller".into());
+        thread.spawn(body).context("cannot start the controller's thread")?;
+        Ok(Self { _stop: stop })
+    }
+}
