@@ -80,6 +80,21 @@ impl Findings {
         self.warn(field, value, format_args!("{cause}; it is ignored"));
     }
 
+    /// The value is ignored, so that `default` holds, unless that is empty.
+    pub(crate) fn fall_back(
+        &mut self,
+        field: &str,
+        value: &str,
+        cause: impl fmt::Display,
+        default: &str,
+    ) {
+        if default.is_empty() {
+            self.ignore(field, value, cause);
+        } else {
+            self.warn(field, value, format_args!("{cause}; using {default}"));
+        }
+    }
+
     pub(crate) fn close(&mut self, field: &str, value: &str, cause: impl fmt::Display) {
         self.add(
             Severity::Closed,

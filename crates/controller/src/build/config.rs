@@ -13,13 +13,16 @@ use super::policy;
 use super::reading::{Reading, Reads};
 use crate::certificate::Certificate;
 use crate::declared::syntax::Checks;
-use crate::declared::{Annotations, ConfigSettings, Declared, Support};
+use crate::declared::{Annotations, ConfigSettings, Declared, Spec, Support};
 use crate::finding::Findings;
 use crate::objects::{Name, Objects};
 use crate::{Finding, Options, Severity};
 
 /// No setting lets a request's head grow beyond this.
 const MAX_HEAD: u64 = 1 << 20;
+
+/// Texts by [`Spec::field`].
+type Inherited = BTreeMap<&'static str, String>;
 
 /// The settings, in every form that the later stages need.
 #[derive(Debug)]
@@ -28,10 +31,19 @@ pub(super) struct Config {
     pub(super) values: ConfigSettings,
     /// The annotations of an Ingress that has none.
     pub(super) defaults: Annotations,
+    /// Those of `defaults` that come from settings, as they are written there.
+    inherited: Inherited,
     pub(super) settings: Arc<Settings>,
     /// The policy of requests that no Ingress claims.
     pub(super) unclaimed: Arc<Policy>,
     pub(super) default_certificate: Arc<Certificate>,
+}
+
+impl Config {
+    /// What holds for an Ingress that lacks this annotation, as a user would write it.
+    pub(super) fn default_text(&self, spec: &Spec) -> &str {
+        self.inherited.get(spec.field).map_or(spec.default, String::as_str)
+    }
 }
 
 /// Reads the settings. They are rejected as a whole if they ask for a guard that cannot be applied:
@@ -45,7 +57,7 @@ pub(super) fn read(
     let name = options.settings.clone().unwrap_or_else(|| Name::new("", "settings"));
     let mut reading = Reading::of(&name, objects);
     let config_map = options.settings.as_ref().and_then(|name| reading.config_map(name));
-    let (values, defaults) =
+    let (values, defaults, inherited) =
         parse(config_map.map_or(&BTreeMap::new(), |map| &map.data), &mut reading.findings);
     let default_certificate = options.default_certificate.as_ref().and_then(|secret| {
         let complain = |findings: &mut Findings, fault| {
@@ -61,6 +73,7 @@ pub(super) fn read(
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),
         values,
         defaults,
+        inherited,
     };
     let config = (!reading.findings.has(Severity::Rejected)).then_some(config);
     (config, reading.reads, reading.findings.into_list())
@@ -69,7 +82,7 @@ pub(super) fn read(
 fn parse(
     data: &BTreeMap<String, String>,
     findings: &mut Findings,
-) -> (ConfigSettings, Annotations) {
+) -> (ConfigSettings, Annotations, Inherited) {
     let mut values = ConfigSettings::defaults();
     let mut accepted = BTreeMap::new();
     for (key, text) in data {
@@ -83,7 +96,7 @@ fn parse(
             Err(_) if text.is_empty() => {}
             Ok(()) if text.is_empty() => _ = accepted.insert(spec.field, text),
             _ if spec.support == Support::Guard => reject(findings, key, text, "is not supported"),
-            Err(invalid) => findings.ignore(key, text, invalid),
+            Err(invalid) => findings.fall_back(key, text, invalid, spec.default),
             Ok(()) => {
                 findings.note_support(spec, text);
                 accepted.insert(spec.field, text);
@@ -91,16 +104,18 @@ fn parse(
         }
     }
     let mut defaults = Annotations::defaults();
+    let mut inherited = Inherited::new();
     for spec in Annotations::SPECS.iter().filter(|spec| spec.inherits) {
         let declared = ConfigSettings::spec(&spec.name()).map(|setting| setting.default);
         for text in declared.iter().chain(accepted.get(spec.field)).filter(|text| !text.is_empty())
         {
-            if let Err(invalid) = defaults.set(spec, text, Checks::Off) {
-                findings.ignore(&spec.name(), text, invalid);
+            match defaults.set(spec, text, Checks::Off) {
+                Ok(()) => _ = inherited.insert(spec.field, (*text).to_owned()),
+                Err(invalid) => findings.ignore(&spec.name(), text, invalid),
             }
         }
     }
-    (values, defaults)
+    (values, defaults, inherited)
 }
 
 pub(super) fn reject(

@@ -154,7 +154,9 @@ fn annotations(
                 guards.push((name, text, "is not supported".to_owned()));
             }
             (Ok(()), _) => findings.note_support(spec, text),
-            (Err(invalid), OnInvalid::Ignored) => findings.ignore(name, text, invalid),
+            (Err(invalid), OnInvalid::Ignored) => {
+                findings.fall_back(name, text, invalid, config.default_text(spec));
+            }
             (Err(invalid), OnInvalid::Closed) => guards.push((name, text, invalid.0)),
             (Err(invalid), OnInvalid::Rejected) => findings.reject(name, text, invalid),
         }

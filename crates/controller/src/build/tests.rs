@@ -122,8 +122,10 @@ fn a_finding_names_object_field_value_and_consequence() {
     cluster.apply(&ingress("web", "a.test", "/", "app", "proxy-body-size: 10MB"));
     assert_eq!(
         cluster.findings,
-        [r#"default/web: proxy-body-size "10MB" is not a size (write 10m); it is ignored"#]
+        [r#"default/web: proxy-body-size "10MB" is not a size (write 10m); using 1m"#]
     );
+    cluster.apply(&settings("proxy-body-size: 8m"));
+    assert!(cluster.findings[0].ends_with("using 8m"), "{:?}", cluster.findings);
 }
 
 #[test]
