@@ -4,6 +4,7 @@
 //! proxy reads it. A table never changes once built; only a [`Backend`]'s endpoints are swapped in
 //! place.
 
+pub mod addresses;
 pub mod backend;
 pub mod canary;
 pub mod certificates;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use http::{StatusCode, Version};
 
+use crate::addresses::AddressRules;
+
 /// The treatment of a route's requests. Routes that were declared together share one.
 #[derive(Debug, Clone)]
 pub struct Policy {
@@ -11,6 +13,8 @@ pub struct Policy {
     pub closed: bool,
     /// Redirects that the proxy makes itself.
     pub redirects: Redirects,
+    /// Who may use the route.
+    pub addresses: AddressRules,
     /// The reading of request bodies.
     pub body: BodyPolicy,
     /// What is spoken to the backend.

@@ -43,7 +43,7 @@ pub struct Listening {
 }
 
 /// Limits on clients' connections.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Clients {
     /// For a handshake, and for a request's head.
     pub head_timeout: Duration,

@@ -6,6 +6,7 @@
 //! A build has three stages, each of which reuses what the last build made of unchanged input:
 //! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
 
+mod addresses;
 mod canary;
 mod certificates;
 mod class;

@@ -3,6 +3,7 @@
 use hawsepipe_routing::Policy;
 use hawsepipe_routing::policy::{BodyPolicy, Redirects, Retry, RetryOn, Timeouts, ToHttps};
 
+use super::addresses;
 use crate::declared::{Annotations, ConfigSettings};
 
 /// The policy of an Ingress's routes.
@@ -10,6 +11,7 @@ pub(super) fn of_route(annotations: &Annotations, settings: &ConfigSettings) -> 
     Policy {
         closed: false,
         redirects: redirects(annotations, settings),
+        addresses: addresses::rules(annotations),
         body: BodyPolicy {
             limit: Some(annotations.proxy_body_size).filter(|&limit| limit > 0),
             buffered: annotations.proxy_request_buffering

@@ -147,6 +147,7 @@ fn annotations(
             continue;
         };
         if text.trim().is_empty() {
+            guards.extend(spec.never_empty.then(|| (name, text, "is empty".to_owned())));
             continue;
         }
         match (values.set(spec, text, checks), spec.on_invalid) {

@@ -175,11 +175,11 @@ crate::declare! {
         }
         "Address lists" {
             /// Other clients get 403.
-            allowlist_source_range: Opt<Ranges>, medium, closes, guard;
-            /// The older name of `allowlist-source-range`. Defaults to the setting.
-            whitelist_source_range: Opt<Ranges>, medium, closes, guard;
-            /// These clients get 403. Defaults to the setting.
-            denylist_source_range: Opt<Ranges>, medium, closes, guard;
+            allowlist_source_range: Opt<Ranges>, medium, closes, never_empty;
+            /// The older name of `allowlist-source-range`.
+            whitelist_source_range: Opt<Ranges>, medium, closes;
+            /// These clients get 403.
+            denylist_source_range: Opt<Ranges>, medium, closes;
             /// With `any`, one of address list, password and external auth is enough.
             satisfy: Word = "all", unsupported;
         }
@@ -195,7 +195,7 @@ crate::declare! {
         }
         "External auth" {
             /// Asks this URL about each request; variables expand.
-            auth_url: Opt<UrlWithVariables>, high, rejects, guard;
+            auth_url: Opt<UrlWithVariables>, high, rejects, guard, never_empty;
             /// The method of that question; GET by default.
             auth_method: Opt<Word>, closes, unsupported;
             /// Headers that are copied from its answer to the backend's request.

@@ -35,6 +35,8 @@ pub struct Spec {
     pub risk: Risk,
     /// The default is the value of the setting of the same name.
     pub inherits: bool,
+    /// An empty value closes the routes, where others count as unset.
+    pub never_empty: bool,
     underscored: bool,
 }
 
@@ -102,6 +104,7 @@ impl Spec {
             on_invalid: OnInvalid::Ignored,
             risk: Risk::Low,
             inherits: false,
+            never_empty: false,
             underscored: false,
         }
     }
@@ -116,6 +119,7 @@ impl Spec {
         high: risk = Risk::High,
         critical: risk = Risk::Critical,
         inherits: inherits = true,
+        never_empty: never_empty = true,
         underscored: underscored = true,
     }
 

@@ -1,0 +1,87 @@
+//! Why an attempt failed, and the one place where that becomes a status.
+
+use std::error::Error;
+use std::io;
+
+use http::StatusCode;
+
+use crate::body::BodyFault;
+use crate::request::{Answer, Exchange};
+
+type Cause = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    /// Nothing was sent.
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    /// Nothing was sent.
+    #[error("connecting timed out")]
+    ConnectTimeout,
+    /// An HTTP/2 backend says that it did nothing with the request.
+    #[error("the stream was refused")]
+    Declined,
+    /// The request may have been acted on, here and below.
+    #[error("a pooled connection was closed as it was used: {0}")]
+    Stale(Cause),
+    #[error("the connection broke: {0}")]
+    Broken(Cause),
+    #[error("sending timed out")]
+    SendTimeout,
+    #[error("reading timed out")]
+    ReadTimeout,
+    #[error("the response is not valid: {0}")]
+    InvalidHead(Cause),
+    #[error(transparent)]
+    Client(BodyFault),
+}
+
+impl Failure {
+    /// What an error of hyper's before the response's head means.
+    pub(super) fn of(error: hyper::Error, was_reused: bool) -> Self {
+        let http2 = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
+        // RFC 9113 section 8.7. h2 gives a GOAWAY to just the streams that it says were not begun.
+        let is_declined = |error: &h2::Error| {
+            error.is_remote()
+                && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+        };
+        match http2 {
+            Some(error) if is_declined(error) => Self::Declined,
+            Some(error) if !error.is_io() => Self::Broken(error.to_string().into()),
+            _ if error.is_parse() => Self::InvalidHead(error.into()),
+            _ if was_reused => Self::Stale(error.into()),
+            _ => Self::Broken(error.into()),
+        }
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Client(fault) => fault.status(),
+            Self::ConnectTimeout | Self::SendTimeout | Self::ReadTimeout => {
+                StatusCode::GATEWAY_TIMEOUT
+            }
+            _ => StatusCode::BAD_GATEWAY,
+        }
+    }
+
+    /// Writes the failure to the proxy's own log.
+    pub(crate) fn report(&self, exchange: &Exchange) {
+        let endpoint =
+            exchange.attempts.last.as_ref().map(|attempt| tracing::field::display(attempt.address));
+        let host = &*exchange.host.name;
+        if matches!(self, Self::Client(_) | Self::Stale(_) | Self::Declined) {
+            tracing::debug!(host, endpoint, "{self}");
+        } else {
+            tracing::warn!(host, endpoint, "backend failed: {self}");
+        }
+    }
+}
+
+impl From<Failure> for Answer {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Client(fault) => fault.into(),
+            failure => failure.status().into(),
+        }
+    }
+}

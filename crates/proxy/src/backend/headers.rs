@@ -1,0 +1,163 @@
+//! The head that a backend gets. It is built anew for each attempt, and the client's stays whole
+//! for variables and the log.
+
+use hawsepipe_routing::settings::Names;
+use hawsepipe_routing::{Policy, fields};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
+use http::uri::{PathAndQuery, Scheme};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version};
+
+use super::link::Destination;
+use crate::body::{Payload, Upload};
+use crate::request::Exchange;
+
+const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const X_FORWARDED_PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
+const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+const X_FORWARDED_SCHEME: HeaderName = HeaderName::from_static("x-forwarded-scheme");
+const X_SCHEME: HeaderName = HeaderName::from_static("x-scheme");
+const X_ORIGINAL_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-original-forwarded-for");
+const X_ORIGINAL_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
+const X_ORIGINAL_URI: HeaderName = HeaderName::from_static("x-original-uri");
+
+/// About as many fields as are added, so that the map need not grow.
+const ADDED: usize = 11;
+
+pub(super) fn request(
+    exchange: &Exchange,
+    policy: &Policy,
+    destination: Destination,
+    payload: &Payload,
+) -> Result<Request<Upload>, StatusCode> {
+    let head = &exchange.head;
+    let mut headers = HeaderMap::with_capacity(head.headers.len() + ADDED);
+    headers.insert(HOST, exchange.client.host.clone());
+    let mut has_forwarding = false;
+    for (name, value) in &head.headers {
+        if is_passed_on(name, exchange.settings().headers.names) {
+            headers.append(name, value.clone());
+        }
+        let forwarding = &exchange.settings().forwarding;
+        has_forwarding |= *name == forwarding.for_header || *name == forwarding.host_header;
+    }
+    describe_client(exchange, has_forwarding, &mut headers);
+
+    let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
+    let mut request = Request::new(Upload::of(payload));
+    if destination.http2 {
+        *request.uri_mut() =
+            http2_uri(destination, headers.remove(HOST), target).ok_or(StatusCode::BAD_REQUEST)?;
+        *request.version_mut() = Version::HTTP_2;
+        let accepted = fields::joined(&head.headers, &TE).unwrap_or_default();
+        if fields::items(&accepted).any(|coding| coding.eq_ignore_ascii_case(b"trailers")) {
+            headers.insert(TE, HeaderValue::from_static("trailers"));
+        }
+    } else {
+        *request.uri_mut() = target.into();
+        // A body of unknown length needs chunks, which HTTP/1.0 lacks.
+        *request.version_mut() =
+            if payload.length().is_some() { policy.http_version } else { Version::HTTP_11 };
+        // It holds the spelling of the client's header names.
+        *request.extensions_mut() = head.extensions.clone();
+        if let Some(protocols) = upgrade(exchange) {
+            headers.insert(UPGRADE, protocols);
+            headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        }
+    }
+    match payload.length() {
+        Some(0) if !payload.is_present() && !head.headers.contains_key(CONTENT_LENGTH) => {}
+        Some(length) => _ = headers.insert(CONTENT_LENGTH, length.into()),
+        None if destination.http2 => {}
+        None => _ = headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
+    }
+    *request.method_mut() = head.method.clone();
+    *request.headers_mut() = headers;
+    Ok(request)
+}
+
+fn is_passed_on(name: &HeaderName, names: Names) -> bool {
+    // To a CGI-style backend, `X_Real_IP` and `X.Real.IP` are `X-Real-IP`.
+    if names != Names::Plain && !Names::Plain.admit(name) {
+        return !is_ours(&name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+    }
+    !is_ours(name.as_str())
+}
+
+/// Whether a header of this name is the proxy's to set or to leave out.
+#[rustfmt::skip]
+fn is_ours(name: &str) -> bool {
+    matches!(
+        name,
+        "host" | "connection" | "upgrade" | "keep-alive" | "te" | "expect" | "proxy"
+            | "content-length" | "transfer-encoding" | "x-request-id" | "x-real-ip" | "x-scheme"
+            | "x-forwarded-for" | "x-forwarded-host" | "x-forwarded-port" | "x-forwarded-proto"
+            | "x-forwarded-scheme" | "x-original-forwarded-for" | "x-original-forwarded-host"
+    )
+}
+
+/// `has_forwarding` says whether the request came with forwarding headers of its own.
+fn describe_client(exchange: &Exchange, has_forwarding: bool, headers: &mut HeaderMap) {
+    let (client, settings) = (&exchange.client, exchange.settings());
+    let incoming =
+        |name| has_forwarding.then(|| fields::joined(&exchange.head.headers, name)).flatten();
+    let mut set = |name: HeaderName, value: Option<HeaderValue>| {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            headers.insert(name, value);
+        }
+    };
+    let text = |bytes: &[u8]| HeaderValue::from_bytes(bytes).ok();
+    let chain = incoming(&settings.forwarding.for_header);
+    let forwarded_for = if settings.forwarding.full_chain {
+        let own = exchange.connection.source_text.as_bytes();
+        text(&chain.as_ref().map_or(own.to_vec(), |chain| [chain, &b", "[..], own].concat()))
+    } else {
+        Some(client.address_text.clone())
+    };
+    set(X_REQUEST_ID, exchange.request_id().cloned());
+    set(X_REAL_IP, Some(client.address_text.clone()));
+    set(X_FORWARDED_FOR, forwarded_for);
+    set(X_FORWARDED_HOST, Some(client.host.clone()));
+    set(X_FORWARDED_PORT, Some(client.port.clone()));
+    for name in [X_FORWARDED_PROTO, X_FORWARDED_SCHEME, X_SCHEME] {
+        set(name, Some(client.scheme.clone()));
+    }
+    set(X_ORIGINAL_FORWARDED_FOR, chain.as_deref().and_then(text));
+    set(
+        X_ORIGINAL_FORWARDED_HOST,
+        incoming(&settings.forwarding.host_header).as_deref().and_then(text),
+    );
+    if let Some(name) = &settings.forwarding.client_header {
+        set(name.clone(), Some(client.address_text.clone()));
+    }
+    if settings.headers.original_uri {
+        let mut target = Vec::new();
+        exchange.write_target(&mut target);
+        set(X_ORIGINAL_URI, text(&target));
+    }
+}
+
+/// The protocols that the client asks for. In an HTTP/2 tunnel, requests would bypass routing.
+fn upgrade(exchange: &Exchange) -> Option<HeaderValue> {
+    let protocols = fields::joined(&exchange.head.headers, &UPGRADE)?;
+    let is_http = |protocol: &[u8]| {
+        [&b"h2"[..], b"http/"]
+            .iter()
+            .any(|start| fields::strip_prefix_ignoring_case(protocol, start).is_some())
+    };
+    let is_allowed = exchange.head.version == Version::HTTP_11
+        && !protocols.is_empty()
+        && !fields::items(&protocols).any(is_http);
+    is_allowed.then(|| HeaderValue::from_bytes(&protocols).ok()).flatten()
+}
+
+fn http2_uri(
+    destination: Destination,
+    host: Option<HeaderValue>,
+    target: PathAndQuery,
+) -> Option<Uri> {
+    let scheme = if destination.tls { Scheme::HTTPS } else { Scheme::HTTP };
+    Uri::builder().scheme(scheme).authority(host?.as_bytes()).path_and_query(target).build().ok()
+}

@@ -1,0 +1,220 @@
+//! A connection to an endpoint.
+//!
+//! An HTTP/1 connection has no task. The request that uses it drives it, so a request wakes one
+//! task and not two, and dropping the request closes the connection. An HTTP/2 connection has a
+//! task, and each request holds a share of it.
+
+use std::cell::Cell;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use futures_util::future::Either;
+use hawsepipe_routing::settings::Pooling;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::rt::Executor;
+use hyper_util::rt::TokioIo;
+
+use crate::body::Upload;
+use crate::deadline::Deadline;
+use crate::stream::{Peeked, Stream, Tap, Tapped};
+
+/// The largest response head, and the most that is read or queued at once.
+const BUFFER: u32 = 256 * 1024;
+/// Streams on one HTTP/2 connection, unless the backend allows fewer.
+const MAX_STREAMS: u32 = 100;
+
+/// What connections must have in common to stand in for each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Destination {
+    pub(super) address: SocketAddr,
+    pub(super) tls: bool,
+    pub(super) http2: bool,
+}
+
+pub(super) struct Link {
+    pub(super) destination: Destination,
+    /// Kept here, so that it is set up once for many requests.
+    pub(super) deadline: Deadline,
+    wire: Wire,
+    usage: Rc<Usage>,
+}
+
+enum Wire {
+    Http1 { sender: http1::SendRequest<Upload>, state: State },
+    Http2 { sender: http2::SendRequest<Upload> },
+}
+
+enum State {
+    Open(Box<http1::Connection<TokioIo<Tapped<HearOut>>, Upload>>),
+    Upgraded(Stream),
+    Closed,
+}
+
+/// What all shares of a connection have in common.
+struct Usage {
+    opened_at: Instant,
+    used_at: Cell<Instant>,
+    requests: Cell<u64>,
+    max_streams: Cell<usize>,
+}
+
+impl Link {
+    pub(super) async fn over(stream: Stream, destination: Destination) -> hyper::Result<Box<Self>> {
+        let now = Instant::now();
+        let max_streams = Cell::new(MAX_STREAMS as usize);
+        let usage =
+            Rc::new(Usage { opened_at: now, used_at: now.into(), requests: 0.into(), max_streams });
+        let wire = if destination.http2 {
+            Wire::Http2 { sender: open_http2(stream, &usage).await? }
+        } else {
+            let (sender, connection) = http1::Builder::new()
+                .preserve_header_case(true)
+                .title_case_headers(true)
+                .max_buf_size(BUFFER as usize)
+                .handshake(TokioIo::new(Tapped { stream, tap: HearOut }))
+                .await?;
+            Wire::Http1 { sender, state: State::Open(Box::new(connection)) }
+        };
+        Ok(Box::new(Self { destination, deadline: Deadline::default(), wire, usage }))
+    }
+
+    /// Queues a request. The response comes only if the link is driven.
+    pub(super) fn send(
+        &mut self,
+        request: Request<Upload>,
+    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Upload>>>> + use<>
+    {
+        self.usage.requests.update(|count| count + 1);
+        match &mut self.wire {
+            Wire::Http1 { sender, .. } => Either::Left(sender.try_send_request(request)),
+            Wire::Http2 { sender } => Either::Right(sender.try_send_request(request)),
+        }
+    }
+
+    /// Does what reading and writing can be done now. Errors reach the request or its body.
+    pub(super) fn drive(&mut self, cx: &mut Context<'_>) {
+        if let Wire::Http1 { state, .. } = &mut self.wire
+            && let State::Open(connection) = state
+            && let Poll::Ready(outcome) = connection.poll_without_shutdown(cx)
+            && let (Ok(()), State::Open(connection)) =
+                (outcome, std::mem::replace(state, State::Closed))
+        {
+            let parts = connection.into_parts();
+            *state = State::Upgraded(Box::new(Peeked::new(
+                parts.io.into_inner().stream,
+                parts.read_buf,
+            )));
+        }
+    }
+
+    /// The bare connection, after a 101.
+    pub(super) fn into_stream(self) -> Option<Stream> {
+        match self.wire {
+            Wire::Http1 { state: State::Upgraded(stream), .. } => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// Whether the request that was sent last was not the connection's first.
+    pub(super) fn was_reused(&self) -> bool {
+        self.usage.requests.get() > 1
+    }
+
+    /// Another share of an HTTP/2 connection, if it has a stream to spare.
+    pub(super) fn share(&self) -> Option<Box<Self>> {
+        let Wire::Http2 { sender } = &self.wire else { return None };
+        (self.other_shares() < self.usage.max_streams.get()).then(|| {
+            let (wire, usage) = (Wire::Http2 { sender: sender.clone() }, Rc::clone(&self.usage));
+            Box::new(Self {
+                destination: self.destination,
+                deadline: Deadline::default(),
+                wire,
+                usage,
+            })
+        })
+    }
+
+    fn other_shares(&self) -> usize {
+        Rc::strong_count(&self.usage) - 1
+    }
+
+    /// Notes the end of a request, and says whether the connection could take another.
+    pub(super) fn rest(&mut self, now: Instant) -> bool {
+        self.usage.used_at.set(now);
+        let is_ready =
+            |link: &Self| matches!(&link.wire, Wire::Http1 { sender, .. } if sender.is_ready());
+        if !is_ready(self) {
+            self.drive(&mut Context::from_waker(Waker::noop()));
+        }
+        is_ready(self)
+    }
+
+    /// Whether the connection is open, as far as has been noticed, and within its limits.
+    pub(super) fn is_fit(&self, pooling: &Pooling, now: Instant) -> bool {
+        let is_open = match &self.wire {
+            Wire::Http1 { state, .. } => matches!(state, State::Open(_)),
+            Wire::Http2 { sender } => !sender.is_closed(),
+        };
+        is_open
+            && self.usage.requests.get() < pooling.max_requests
+            && now - self.usage.opened_at < pooling.max_age
+            && (now - self.used_at() < pooling.idle_timeout || self.other_shares() > 0)
+    }
+
+    pub(super) fn used_at(&self) -> Instant {
+        self.usage.used_at.get()
+    }
+}
+
+async fn open_http2(
+    stream: Stream,
+    usage: &Rc<Usage>,
+) -> hyper::Result<http2::SendRequest<Upload>> {
+    // The connection's window covers all of its streams', so one slow client stalls no other.
+    let (sender, mut connection) = http2::Builder::new(Local)
+        .initial_stream_window_size(BUFFER)
+        .initial_connection_window_size(MAX_STREAMS * BUFFER)
+        .max_header_list_size(BUFFER)
+        .max_send_buf_size(BUFFER as usize / 4)
+        .handshake(TokioIo::new(stream))
+        .await?;
+    let usage = Rc::downgrade(usage);
+    Local.execute(std::future::poll_fn(move |cx| {
+        if let Some(usage) = usage.upgrade() {
+            usage.max_streams.set(connection.current_max_send_streams().min(MAX_STREAMS as usize));
+        }
+        Pin::new(&mut connection).poll(cx)
+    }));
+    Ok(sender)
+}
+
+#[derive(Clone)]
+struct Local;
+
+impl<F: Future + 'static> Executor<F> for Local {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
+
+/// A backend may answer an upload early and hang up. The write that then fails must not end the
+/// exchange, so it waits, and reading finds the answer or the same failure.
+struct HearOut;
+
+impl Tap for HearOut {
+    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        match outcome {
+            Poll::Ready(Err(error)) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {
+                Poll::Pending
+            }
+            outcome => outcome,
+        }
+    }
+}

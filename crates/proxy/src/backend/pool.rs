@@ -1,0 +1,82 @@
+//! One worker's connections that are kept for reuse. They belong to addresses, not to routes, so
+//! no change of the table touches them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use foldhash::HashMap;
+use hawsepipe_routing::settings::Pooling;
+
+use super::link::{Destination, Link};
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    /// The one used last is at the back and is taken first, so that spare ones grow old and close.
+    links: RefCell<HashMap<Destination, VecDeque<Box<Link>>>>,
+    count: Cell<usize>,
+}
+
+impl Pool {
+    /// An idle HTTP/1 connection, or a share of an HTTP/2 one.
+    pub(super) fn take(
+        &self,
+        destination: &Destination,
+        pooling: &Pooling,
+        now: Instant,
+    ) -> Option<Box<Link>> {
+        let mut links = self.links.borrow_mut();
+        let links = links.get_mut(destination)?;
+        if destination.http2 {
+            return links
+                .iter()
+                .filter(|link| link.is_fit(pooling, now))
+                .find_map(|link| link.share());
+        }
+        std::iter::from_fn(|| links.pop_back())
+            .inspect(|_| self.count.update(|count| count - 1))
+            .find(|link| link.is_fit(pooling, now))
+    }
+
+    /// Lets other requests share a new connection, if it is one that can be shared.
+    pub(super) fn share(&self, link: &Link, pooling: &Pooling) {
+        if let Some(share) = link.share() {
+            self.keep(share, pooling);
+        }
+    }
+
+    /// Takes a connection back after a complete exchange.
+    pub(super) fn put(&self, mut link: Box<Link>, pooling: &Pooling) {
+        let now = Instant::now();
+        if link.rest(now) && link.is_fit(pooling, now) {
+            self.keep(link, pooling);
+        }
+    }
+
+    fn keep(&self, link: Box<Link>, pooling: &Pooling) {
+        let mut links = self.links.borrow_mut();
+        links.entry(link.destination).or_default().push_back(link);
+        self.count.update(|count| count + 1);
+        if self.count.get() > pooling.max_idle {
+            let queues = links.values_mut().filter(|queue| !queue.is_empty());
+            let oldest = queues.min_by_key(|queue| queue.front().map(|link| link.used_at()));
+            if oldest.and_then(VecDeque::pop_front).is_some() {
+                self.count.update(|count| count - 1);
+            }
+        }
+    }
+
+    /// Drops the connections that are too old, and those that their backends have closed.
+    pub(crate) fn sweep(&self, pooling: &Pooling) {
+        let (now, mut links) = (Instant::now(), self.links.borrow_mut());
+        links.retain(|_, queue| {
+            queue.retain_mut(|link| {
+                link.drive(&mut Context::from_waker(Waker::noop()));
+                link.is_fit(pooling, now)
+            });
+            !queue.is_empty()
+        });
+        self.count.set(links.values().map(VecDeque::len).sum());
+    }
+}

@@ -1,0 +1,165 @@
+//! Receiving a request's body.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hawsepipe_routing::policy::BodyPolicy;
+use http::{StatusCode, Version};
+use http_body::{Body, Frame};
+use hyper::body::Incoming;
+use tokio::time::timeout;
+
+use super::spool::Spool;
+use crate::request::{Answer, Exchange};
+
+/// What went wrong with a request's body.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(crate) enum BodyFault {
+    #[error("the request's body is too large")]
+    TooLarge,
+    #[error("the request's body is malformed or cut short")]
+    Broken,
+    #[error("the client stopped sending the request's body")]
+    Stalled,
+    #[error("a temporary file could not be read")]
+    Unreadable,
+}
+
+impl BodyFault {
+    pub(crate) fn status(self) -> StatusCode {
+        match self {
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Broken => StatusCode::BAD_REQUEST,
+            Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::Unreadable => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+impl From<BodyFault> for Answer {
+    fn from(fault: BodyFault) -> Self {
+        Self::from(fault.status()).closing()
+    }
+}
+
+/// Refuses a body by its announced length, before any of it is read or invited.
+pub(crate) fn check_length(body: &Incoming, policy: &BodyPolicy) -> Result<(), BodyFault> {
+    match policy.limit {
+        Some(limit) if body.size_hint().lower() > limit => Err(BodyFault::TooLarge),
+        _ => Ok(()),
+    }
+}
+
+/// A request's body, if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Payload(pub(super) Option<Rc<Received>>);
+
+/// The start of a body, which is held and can be sent again, and its rest, which cannot.
+pub(super) struct Received {
+    pub(super) held: Spool,
+    pub(super) rest: Option<RefCell<Rest>>,
+    pub(super) length: Option<u64>,
+    pub(super) gap_timeout: Duration,
+}
+
+/// The part of a body that is still with the client.
+pub(super) struct Rest {
+    body: Incoming,
+    limit: u64,
+    received: Rc<Cell<u64>>,
+    is_http2: bool,
+}
+
+impl Payload {
+    /// Reads the whole body if the policy says so and there is room to hold it.
+    pub(crate) async fn receive(
+        exchange: &mut Exchange,
+        body: Incoming,
+        policy: &BodyPolicy,
+    ) -> Result<Self, BodyFault> {
+        if body.is_end_stream() {
+            return Ok(Self(None));
+        }
+        let mut received = Received {
+            held: Spool::new(policy.in_memory),
+            length: body.size_hint().exact(),
+            gap_timeout: exchange.settings().clients.body_timeout,
+            rest: Some(RefCell::new(Rest {
+                body,
+                limit: policy.limit.unwrap_or(u64::MAX),
+                received: Rc::clone(exchange.received.insert(Rc::default())),
+                is_http2: exchange.head.version == Version::HTTP_2,
+            })),
+        };
+        if policy.buffered {
+            Box::pin(received.hold()).await?;
+        }
+        Ok(Self(Some(Rc::new(received))))
+    }
+
+    pub(crate) fn is_present(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The body's length, if it is known.
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.0.as_ref().map_or(Some(0), |received| received.length)
+    }
+
+    /// Whether another attempt could send all of the body.
+    pub(crate) fn can_be_sent_again(&self) -> bool {
+        self.0.as_ref().is_none_or(|received| {
+            let rest = received.rest.as_ref();
+            rest.is_none_or(|rest| rest.borrow().received.get() == received.held.len())
+        })
+    }
+}
+
+impl Received {
+    async fn hold(&mut self) -> Result<(), BodyFault> {
+        while let Some(rest) = &mut self.rest {
+            let frame =
+                timeout(self.gap_timeout, poll_fn(|cx| rest.get_mut().poll_frame(cx))).await;
+            let Some(frame) = frame.or(Err(BodyFault::Stalled))?.transpose()? else {
+                (self.rest, self.length) = (None, Some(self.held.len()));
+                break;
+            };
+            // A body that is sent with its length has no place for trailers.
+            if let Some(data) = frame.data_ref()
+                && !self.held.push(data).await
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Rest {
+    pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
+        let frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
+            Some(Ok(frame)) => frame,
+            // A stream that its client has reset can end without an error.
+            None if !self.is_http2 || self.body.is_end_stream() => return Poll::Ready(None),
+            None | Some(Err(_)) => return Poll::Ready(Some(Err(BodyFault::Broken))),
+        };
+        self.received.update(|total| total + frame.data_ref().map_or(0, |data| data.len() as u64));
+        Poll::Ready(Some(if self.received.get() > self.limit {
+            Err(BodyFault::TooLarge)
+        } else {
+            Ok(frame)
+        }))
+    }
+
+    pub(super) fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}

@@ -1,0 +1,130 @@
+//! What a client's connection is doing, and so which deadline applies to it.
+
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use super::{Connection, DRAIN_PATIENCE, SEND_TIMEOUT};
+use crate::deadline::Deadline;
+use crate::stream::Tap;
+
+pub(crate) struct Activity {
+    requests: Cell<u64>,
+    in_progress: Cell<u32>,
+    idle_since: Cell<Instant>,
+    /// When the first byte of the next HTTP/1 request came.
+    head_since: Cell<Option<Instant>>,
+    /// Since when the client has taken nothing of what there is to send.
+    blocked_since: Cell<Option<Instant>>,
+    /// The task of an HTTP/2 connection, whose requests end in tasks of their own.
+    http2_task: Cell<Option<Waker>>,
+    /// What came of the latest attempt to take a piece of some response.
+    pub(crate) pull: Cell<Option<Pull>>,
+}
+
+/// What came of asking a response for its next piece.
+#[derive(Clone, Copy)]
+pub(crate) enum Pull {
+    /// There was one, so the client is next.
+    Piece,
+    /// The backend is next.
+    Waiting,
+}
+
+impl Activity {
+    pub(super) fn new() -> Self {
+        Self {
+            requests: Cell::new(0),
+            in_progress: Cell::new(0),
+            idle_since: Cell::new(Instant::now()),
+            head_since: Cell::new(None),
+            blocked_since: Cell::new(None),
+            http2_task: Cell::new(None),
+            pull: Cell::new(None),
+        }
+    }
+
+    /// Requests so far.
+    pub(crate) fn requests(&self) -> u64 {
+        self.requests.get()
+    }
+
+    /// Counts a request, and gives the time of its first byte.
+    pub(crate) fn begin_request(&self) -> Instant {
+        self.requests.update(|count| count + 1);
+        self.in_progress.update(|count| count + 1);
+        self.head_since.take().unwrap_or_else(Instant::now)
+    }
+
+    pub(crate) fn end_request(&self, now: Instant) {
+        self.in_progress.update(|count| count - 1);
+        if self.in_progress.get() == 0 {
+            self.idle_since.set(now);
+            if let Some(task) = self.http2_task.take() {
+                task.wake();
+            }
+        }
+    }
+
+    pub(super) fn wake_when_idle(&self, task: &Waker) {
+        self.http2_task.set(Some(self.http2_task.take().unwrap_or_else(|| task.clone())));
+    }
+}
+
+/// Keeps a connection's [`Activity`] up to date with its socket.
+pub(super) struct Watcher {
+    pub(super) connection: Rc<Connection>,
+    /// In HTTP/2, bytes between requests may be pings.
+    pub(super) bytes_start_a_head: bool,
+}
+
+impl Tap for Watcher {
+    fn read(&self, _count: usize) {
+        let activity = &self.connection.activity;
+        if self.bytes_start_a_head && activity.in_progress.get() == 0 {
+            activity.head_since.update(|since| since.or_else(|| Some(Instant::now())));
+        }
+    }
+
+    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        let Activity { blocked_since, idle_since, .. } = &self.connection.activity;
+        // The end of an HTTP/2 response can wait for its window after the request has ended.
+        if self.connection.worker.draining.get() && matches!(outcome, Poll::Ready(Ok(1..))) {
+            idle_since.set(Instant::now());
+        }
+        blocked_since
+            .update(|since| outcome.is_pending().then(|| since.unwrap_or_else(Instant::now)));
+        outcome
+    }
+}
+
+/// Ready once the client has kept the connection waiting for too long. While a request is in
+/// progress and nothing is blocked, the request's own deadlines apply instead.
+pub(super) fn poll_expired(
+    connection: &Connection,
+    deadline: &mut Deadline,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
+    let (activity, limits) = (&connection.activity, &connection.limits);
+    let is_new = activity.requests.get() == 0;
+    let at = match (activity.blocked_since.get(), activity.head_since.get()) {
+        (Some(blocked_since), _) => blocked_since + SEND_TIMEOUT,
+        _ if activity.in_progress.get() > 0 => return Poll::Pending,
+        (_, Some(head_since)) if !is_new => head_since + limits.head_timeout,
+        (_, None) if connection.worker.draining.get() => activity.idle_since.get() + DRAIN_PATIENCE,
+        _ if is_new => activity.idle_since.get() + limits.head_timeout,
+        _ if limits.idle_timeout.is_zero() => activity.idle_since.get() + DRAIN_PATIENCE,
+        _ => activity.idle_since.get() + limits.idle_timeout,
+    };
+    deadline.poll(cx, at)
+}
+
+/// Wakes the calling task when draining begins, for as long as the result is kept.
+pub(super) async fn wake_at_drain(connection: &Connection) -> impl Sized {
+    let mut drain = Box::pin(connection.worker.drain.notified());
+    // One poll leaves the task's waker there. Polling with each request would take a lock.
+    _ = std::future::poll_fn(|cx| Poll::Ready(drain.as_mut().poll(cx))).await;
+    drain
+}

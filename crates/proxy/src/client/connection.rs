@@ -1,0 +1,120 @@
+//! What is known of a client's connection, shared by its requests.
+
+use std::cell::Cell;
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use hawsepipe_routing::settings::Clients;
+use http::HeaderValue;
+
+use super::activity::Activity;
+use super::proxy_protocol::Relayed;
+use super::tls::Session;
+use crate::request::Exchange;
+use crate::stream::Stream;
+use crate::worker::Worker;
+
+const HTTPS_PORT: u16 = 443;
+
+pub(crate) struct Connection {
+    pub(crate) worker: Rc<Worker>,
+    /// The limits as they stood when the client connected.
+    pub(crate) limits: Clients,
+    pub(crate) serial: u64,
+    /// The TCP peer.
+    pub(crate) peer: SocketAddr,
+    pub(crate) local: SocketAddr,
+    /// What the PROXY header said.
+    pub(crate) relayed: Option<Relayed>,
+    /// The client, unless a request's headers name another: the peer, or whom it may speak for.
+    pub(crate) source: SocketAddr,
+    pub(crate) source_text: HeaderValue,
+    /// The port that the client believes it reached.
+    pub(crate) port_text: HeaderValue,
+    pub(crate) security: Security,
+    pub(crate) activity: Activity,
+    /// Left by a request that was answered with 101.
+    pub(crate) upgraded: Cell<Option<Upgraded>>,
+}
+
+pub(crate) enum Security {
+    Plain,
+    Tls(Session),
+    /// Plain text on the HTTPS port.
+    Missing,
+}
+
+/// The other end of a tunnel, and the request that is logged when it closes.
+pub(crate) struct Upgraded {
+    pub(crate) backend: Stream,
+    pub(crate) idle_timeout: Duration,
+    pub(crate) exchange: Box<Exchange>,
+}
+
+impl Connection {
+    pub(super) fn new(worker: Rc<Worker>, peer: SocketAddr, local: SocketAddr) -> Self {
+        Self {
+            limits: worker.shared.table.load().settings.clients.clone(),
+            serial: worker.shared.connections.fetch_add(1, Relaxed) + 1,
+            worker,
+            peer,
+            local,
+            relayed: None,
+            source: peer,
+            source_text: Self::address_text(peer.ip()),
+            port_text: local.port().into(),
+            security: Security::Plain,
+            activity: Activity::new(),
+            upgraded: Cell::new(None),
+        }
+    }
+
+    pub(super) fn relay(&mut self, relayed: Option<Relayed>) {
+        self.relayed = relayed;
+        let Some(Relayed { source, destination }) = relayed else { return };
+        self.port_text = destination.port().into();
+        if self.worker.shared.table.load().settings.forwarding.trusts(self.peer.ip()) {
+            self.source = SocketAddr::new(source.ip().to_canonical(), source.port());
+            self.source_text = Self::address_text(self.source.ip());
+        }
+    }
+
+    pub(super) fn secure(&mut self, security: Security) {
+        self.security = security;
+        if self.relayed.is_none() {
+            self.port_text = HTTPS_PORT.into();
+        }
+    }
+
+    pub(crate) fn tls(&self) -> Option<&Session> {
+        match &self.security {
+            Security::Tls(session) => Some(session),
+            Security::Plain | Security::Missing => None,
+        }
+    }
+
+    /// The scheme of this very connection.
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.tls().is_some() { "https" } else { "http" }
+    }
+
+    /// Whether the client used TLS, here or at a balancer that says it was reached on port 443.
+    pub(crate) fn began_with_tls(&self) -> bool {
+        self.tls().is_some()
+            || self.relayed.is_some_and(|relayed| relayed.destination.port() == HTTPS_PORT)
+    }
+
+    /// Whether the connection is to take no further request.
+    pub(crate) fn is_spent(&self) -> bool {
+        let requests = self.activity.requests();
+        self.worker.draining.get()
+            || requests >= self.limits.max_requests.max(1)
+            || (requests > 0 && self.limits.idle_timeout.is_zero())
+    }
+
+    pub(crate) fn address_text(address: IpAddr) -> HeaderValue {
+        HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static(""))
+    }
+}

@@ -1,0 +1,101 @@
+//! A client's connection: the PROXY header, TLS, the choice of protocol, and then its requests.
+
+mod activity;
+mod connection;
+mod http1;
+mod http2;
+mod proxy_protocol;
+mod tls;
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::net::TcpStream;
+use tokio::time::{sleep_until, timeout, timeout_at};
+
+pub(crate) use self::activity::Pull;
+pub(crate) use self::connection::{Connection, Security, Upgraded};
+pub(crate) use self::tls::Terminator;
+use crate::listeners::Role;
+use crate::stream::{Peeked, Stream};
+use crate::worker::Worker;
+
+/// How long a client may leave what is sent to it unread: nginx's `send_timeout`.
+const SEND_TIMEOUT: Duration = Duration::from_mins(1);
+/// While draining, a connection stays open this long after it was last used. Closing a busy one
+/// would race with its next request, whereas the answer to that request announces the close.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
+
+/// Serves one connection to its end.
+pub(crate) async fn serve(
+    worker: Rc<Worker>,
+    stream: std::net::TcpStream,
+    peer: SocketAddr,
+    role: Role,
+) -> io::Result<()> {
+    let mut connection = Connection::new(worker, peer, stream.local_addr()?);
+    let socket = Peeked::new(TcpStream::from_std(stream)?, Bytes::new());
+    // Each stage is boxed, so that a connection holds the memory of its present stage only.
+    let (stream, is_http2) = Box::pin(open_in_time(&mut connection, socket, role)).await?;
+    let connection = Rc::new(connection);
+    if is_http2 {
+        Box::pin(http2::serve(connection, stream)).await;
+    } else {
+        Box::pin(http1::serve(connection, stream)).await;
+    }
+    Ok(())
+}
+
+async fn open_in_time(
+    connection: &mut Connection,
+    socket: Peeked<TcpStream>,
+    role: Role,
+) -> io::Result<(Stream, bool)> {
+    let (worker, accepted) = (Rc::clone(&connection.worker), Instant::now());
+    let deadline = accepted + connection.limits.head_timeout;
+    let drain = pin!(worker.drain.notified());
+    let drained = async {
+        if !worker.draining.get() {
+            drain.await;
+        }
+        sleep_until((accepted + DRAIN_PATIENCE).into()).await;
+    };
+    tokio::select! {
+        biased;
+        opened = timeout_at(deadline.into(), open(connection, socket, role)) => opened?,
+        () = drained => Err(io::ErrorKind::TimedOut.into()),
+    }
+}
+
+/// Reads up to the first request, and says whether that is in HTTP/2.
+async fn open(
+    connection: &mut Connection,
+    mut socket: Peeked<TcpStream>,
+    role: Role,
+) -> io::Result<(Stream, bool)> {
+    let proxy_protocol = connection.worker.shared.table.load().settings.forwarding.proxy_protocol;
+    if let Some(patience) = proxy_protocol {
+        connection.relay(timeout(patience, proxy_protocol::read(&mut socket)).await??);
+    }
+    if role == Role::Https {
+        let Some(hello) = tls::read_hello(&mut socket).await? else {
+            connection.secure(Security::Missing);
+            return Ok((Box::new(socket), false));
+        };
+        let terminator = &connection.worker.shared.terminator;
+        let (stream, session) = terminator.accept(hello, socket, connection.limits.http2).await?;
+        let is_http2 = session.is_http2;
+        connection.secure(Security::Tls(session));
+        return Ok((stream, is_http2));
+    }
+    while socket.ahead().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(socket.ahead()) {
+        socket.peek_more().await?;
+    }
+    let is_http2 = connection.limits.http2 && socket.ahead().starts_with(HTTP2_PREFACE);
+    Ok((Box::new(socket), is_http2))
+}

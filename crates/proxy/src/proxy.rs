@@ -1,0 +1,129 @@
+//! Starting, updating and stopping the proxy's threads.
+
+use std::io;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use arc_swap::ArcSwap;
+use hawsepipe_routing::Table;
+
+use crate::listeners::{Listeners, Role};
+use crate::{access_log, backend, client, worker};
+
+/// Without a CPU limit a pod sees all of its node's cores, and each worker keeps a pool.
+const MAX_DEFAULT_WORKERS: usize = 16;
+
+/// What is fixed for the life of the process.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The port for plain HTTP; zero picks a free one.
+    pub http_port: u16,
+    /// The port for HTTPS; zero picks a free one.
+    pub https_port: u16,
+    /// On unknown hosts, paths that start with this get an empty 200.
+    pub health_path: String,
+}
+
+/// Why the proxy could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// A port is taken or forbidden, or an address is not this machine's.
+    #[error("cannot listen on {address}")]
+    Listen {
+        /// What was asked for.
+        address: SocketAddr,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The system gave no thread or event queue.
+    #[error("cannot start a thread")]
+    Thread(#[from] io::Error),
+    /// The crypto provider lacks something.
+    #[error("cannot set up TLS")]
+    Tls(#[from] rustls::Error),
+}
+
+/// What all workers read.
+pub(crate) struct Shared {
+    pub(crate) options: Options,
+    pub(crate) table: Arc<ArcSwap<Table>>,
+    pub(crate) terminator: client::Terminator,
+    pub(crate) connector: backend::Connector,
+    /// Connections so far.
+    pub(crate) connections: AtomicU64,
+}
+
+/// A running proxy.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    /// `None` once draining has begun.
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    listeners: Listeners,
+    workers: Vec<JoinHandle<()>>,
+    log: access_log::Writer,
+}
+
+impl Proxy {
+    /// Opens the listeners and serves `table`.
+    pub fn start(options: Options, table: &Arc<Table>) -> Result<Self, StartError> {
+        let listening = &table.settings.listening;
+        let ports = [(Role::Http, options.http_port), (Role::Https, options.https_port)];
+        let current = Arc::new(ArcSwap::new(Arc::clone(table)));
+        let shared = Arc::new(Shared {
+            options,
+            terminator: client::Terminator::new(&current)?,
+            connector: backend::Connector::new()?,
+            table: current,
+            connections: AtomicU64::new(0),
+        });
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let count = listening.workers.unwrap_or(cores.min(MAX_DEFAULT_WORKERS)).max(1);
+        let (log, queue) = access_log::Writer::start()?;
+        let started = (0..count).map(|index| worker::start(index, &shared, queue.clone()));
+        let (inboxes, workers) = started.collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
+        let listeners = Listeners::open(ports, listening, inboxes)?;
+        Ok(Self { shared, running: Mutex::new(Some(Running { listeners, workers, log })) })
+    }
+
+    /// Serves `table` from the next request on. No connection is touched.
+    pub fn update(&self, table: &Arc<Table>) {
+        self.shared.table.store(Arc::clone(table));
+        if let Some(running) = &mut *self.running() {
+            running.listeners.follow(&table.settings.listening);
+        }
+    }
+
+    /// The first address that serves plain HTTP.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.running().as_ref()?.listeners.address(Role::Http)
+    }
+
+    /// The first address that serves HTTPS.
+    pub fn https_address(&self) -> Option<SocketAddr> {
+        self.running().as_ref()?.listeners.address(Role::Https)
+    }
+
+    /// Closes the listeners, and returns once open connections have ended or the drain timeout has
+    /// passed, and the access log is written.
+    pub fn drain(&self) {
+        let Some(Running { listeners, workers, log }) = self.running().take() else { return };
+        // A worker drains when nothing can send it connections any more.
+        drop(listeners);
+        for worker in workers {
+            if worker.join().is_err() {
+                tracing::error!("a worker panicked");
+            }
+        }
+        log.finish();
+    }
+
+    fn running(&self) -> MutexGuard<'_, Option<Running>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

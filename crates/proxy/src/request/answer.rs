@@ -1,0 +1,71 @@
+//! The responses that the proxy makes itself.
+
+use bytes::Bytes;
+use hawsepipe_routing::TooCostly;
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+
+use crate::body::Content;
+
+/// A response of the proxy's own, which ends a request before its last phase.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    status: StatusCode,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// `None` stands for a short page that names the status.
+    body: Option<Bytes>,
+}
+
+impl Answer {
+    pub(crate) fn empty(status: StatusCode) -> Self {
+        Self { body: Some(Bytes::new()), ..status.into() }
+    }
+
+    /// A location with a byte that no header may hold gives 400.
+    pub(crate) fn redirect(status: StatusCode, location: Vec<u8>) -> Self {
+        match HeaderValue::try_from(location) {
+            Ok(location) => Self::from(status).with(LOCATION, location),
+            Err(_) => StatusCode::BAD_REQUEST.into(),
+        }
+    }
+
+    pub(crate) fn with(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    /// An HTTP/1 connection ends after this answer.
+    pub(crate) fn closing(self) -> Self {
+        self.with(CONNECTION, HeaderValue::from_static("close"))
+    }
+
+    pub(super) fn into_response(self) -> Response<Content> {
+        let body = self.body.unwrap_or_else(|| page(self.status));
+        let length = body.len();
+        let mut response = Response::new(Content::Whole(body));
+        *response.status_mut() = self.status;
+        let headers = response.headers_mut();
+        headers.extend(self.headers);
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("text/html"));
+        headers.insert(CONTENT_LENGTH, length.into());
+        response
+    }
+}
+
+impl From<StatusCode> for Answer {
+    fn from(status: StatusCode) -> Self {
+        Self { status, headers: Vec::new(), body: None }
+    }
+}
+
+impl From<TooCostly> for Answer {
+    fn from(_: TooCostly) -> Self {
+        StatusCode::INTERNAL_SERVER_ERROR.into()
+    }
+}
+
+fn page(status: StatusCode) -> Bytes {
+    let title = format!("{} {}", status.as_str(), status.canonical_reason().unwrap_or_default());
+    format!("<html>\r\n<head><title>{title}</title></head>\r\n<body><h1>{title}</h1></body>\r\n</html>\r\n")
+        .into()
+}

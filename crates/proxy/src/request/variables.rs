@@ -1,0 +1,223 @@
+//! The values of variables, for annotations and log formats alike.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::Write;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hawsepipe_routing::fields;
+use hawsepipe_routing::variable::Variable;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, Version};
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use super::{Attempt, Exchange};
+
+/// What nginx logs for a client that left before there was a response.
+const CLIENT_LEFT: u16 = 499;
+
+#[rustfmt::skip]
+const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'!').remove(b'*')
+    .remove(b'\'').remove(b'(').remove(b')').remove(b',').remove(b'@').remove(b'$');
+
+static HOSTNAME: LazyLock<Box<[u8]>> =
+    LazyLock::new(|| rustix::system::uname().nodename().to_bytes().into());
+
+impl Exchange {
+    /// Appends a variable's value. If it has none, `out` stays as it is.
+    #[expect(clippy::too_many_lines, reason = "one arm for each variable")]
+    pub(crate) fn write_value(&self, variable: &Variable, out: &mut Vec<u8>) -> Option<()> {
+        let (head, connection) = (&self.head, &*self.connection);
+        let route = self.route.as_deref();
+        let origin = route.map(|route| &route.origin);
+        let query = head.uri.query().filter(|query| !query.is_empty());
+        let mut out = Out(out);
+        match variable {
+            Variable::Request => {
+                out.text(head.method.as_str()).text(" ");
+                self.write_target(out.0);
+                out.text(" ").text(protocol(head.version))
+            }
+            Variable::Method => out.text(head.method.as_str()),
+            Variable::RequestUri => {
+                self.write_target(out.0);
+                &mut out
+            }
+            Variable::EscapedRequestUri => {
+                let mut target = Vec::new();
+                self.write_target(&mut target);
+                out.display(percent_encode(&target, ESCAPED_IN_PARAMETER))
+            }
+            Variable::Protocol => out.text(protocol(head.version)),
+            Variable::Uri => out.text(self.path()),
+            Variable::Query => out.text(query?),
+            Variable::IsQuery => out.text(query.map_or("", |_| "?")),
+            Variable::Parameter(name) => out.text(fields::parameter(query?.as_bytes(), name)?),
+            Variable::Cookie(name) => out.text(fields::cookie(&head.headers, name)?),
+            Variable::Header(name) => out.text(self.header(name)?),
+            Variable::RemoteUser => out.text(self.basic_user()?),
+            Variable::RequestId => out.text(self.request_id()?),
+            Variable::GeneratedId => out.text(self.generated_id()),
+
+            Variable::Host => out.text(&*self.host_name()),
+            Variable::BestHost => out.text(&self.client.host),
+            Variable::ServerName => out.text(&*self.host.name),
+            Variable::Subdomain => {
+                out.text(self.host_name().strip_suffix(self.host.name.strip_prefix('*')?)?)
+            }
+            Variable::Scheme => out.text(connection.scheme()),
+            Variable::Https => out.text(connection.tls().map_or("", |_| "on")),
+            Variable::ClientScheme => out.text(&self.client.scheme),
+            Variable::ClientPort => out.text(&self.client.port),
+            Variable::ServerAddress => out.display(connection.local.ip()),
+            Variable::ServerPort => out.number(connection.local.port()),
+            Variable::RemoteAddress => out.text(&self.client.address_text),
+            Variable::BinaryRemoteAddress => match self.client.address {
+                IpAddr::V4(address) => out.text(address.octets()),
+                IpAddr::V6(address) => out.text(address.octets()),
+            },
+            Variable::RemotePort => out.number(self.client.source_port?),
+            Variable::PeerAddress => out.display(connection.peer.ip()),
+            Variable::ProxyProtocolAddress => out.display(connection.relayed?.source.ip()),
+            Variable::ProxyProtocolPort => out.number(connection.relayed?.source.port()),
+            Variable::ForwardedChain => {
+                if let Some(chain) = self.header(&HeaderName::from_static("x-forwarded-for")) {
+                    out.text(chain).text(", ");
+                }
+                out.text(&self.client.address_text)
+            }
+            Variable::Connection => out.number(connection.serial),
+            Variable::ConnectionRequests => out.number(connection.activity.requests()),
+            Variable::TlsVersion => out.text(connection.tls()?.version()?),
+            Variable::TlsCipher => out.text(connection.tls()?.cipher()?),
+            Variable::TlsServerName => out.text(connection.tls()?.server_name.as_deref()?),
+
+            Variable::Namespace => out.text(&*origin?.namespace),
+            Variable::IngressName => out.text(&*origin?.name),
+            Variable::ServiceName => out.text(&*origin?.service),
+            Variable::ServicePort => out.text(&*origin?.port),
+            Variable::LocationPath => out.text(&*origin?.path),
+            Variable::BackendName => out.text(route?.primary.backend.name()),
+            Variable::CanaryName => {
+                let canary =
+                    route.and_then(|route| route.canary.as_ref()).filter(|_| self.to_canary);
+                out.text(canary.map_or("", |canary| canary.upstream.backend.name()))
+            }
+
+            Variable::Hostname => out.text(&*HOSTNAME),
+            Variable::Pid => out.number(std::process::id()),
+            Variable::TimeLocal => out.local_time(),
+            Variable::TimeIso8601 => {
+                out.display(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S+00:00"))
+            }
+            Variable::TimeUnix => out.seconds(Timestamp::now().as_duration().unsigned_abs()),
+
+            Variable::Status => {
+                out.number(self.status.map_or(CLIENT_LEFT, |status| status.as_u16()))
+            }
+            Variable::RequestLength => {
+                out.number(self.head_length as u64 + self.received.as_ref().map_or(0, |n| n.get()))
+            }
+            Variable::RequestTime => out.seconds(self.started.elapsed()),
+            Variable::BytesSent => out.number(self.response_head_length as u64 + self.sent),
+            Variable::BodyBytesSent => out.number(self.sent),
+            Variable::UpstreamAddress
+            | Variable::UpstreamStatus
+            | Variable::UpstreamConnectTime
+            | Variable::UpstreamHeaderTime
+            | Variable::UpstreamResponseTime
+            | Variable::UpstreamResponseLength => {
+                self.attempts.last.as_ref()?;
+                for (index, attempt) in self.attempts.iter().enumerate() {
+                    out.text(if index == 0 { "" } else { ", " });
+                    if write_attempt(attempt, variable, &mut out).is_none() {
+                        out.text("-");
+                    }
+                }
+                &mut out
+            }
+            Variable::Capture(_) | Variable::Custom(_) => return None,
+        };
+        Some(())
+    }
+
+    fn header(&self, name: &HeaderName) -> Option<impl AsRef<[u8]>> {
+        fields::joined(&self.head.headers, name)
+    }
+
+    fn basic_user(&self) -> Option<Vec<u8>> {
+        let value = self.head.headers.get(AUTHORIZATION)?.as_bytes();
+        let encoded = fields::strip_prefix_ignoring_case(value, b"basic ")?.trim_ascii();
+        let mut credentials = BASE64_STANDARD.decode(encoded).ok()?;
+        credentials.truncate(memchr::memchr(b':', &credentials).filter(|&end| end > 0)?);
+        Some(credentials)
+    }
+}
+
+fn write_attempt(attempt: &Attempt, variable: &Variable, out: &mut Out<'_>) -> Option<()> {
+    match variable {
+        Variable::UpstreamAddress => out.display(attempt.address),
+        Variable::UpstreamStatus => out.text(attempt.status?.as_str()),
+        Variable::UpstreamConnectTime => out.seconds(attempt.connected?),
+        Variable::UpstreamHeaderTime => out.seconds(attempt.answered?),
+        Variable::UpstreamResponseTime => {
+            out.seconds(attempt.ended.unwrap_or_else(|| attempt.started.elapsed()))
+        }
+        _ => out.number(attempt.length),
+    };
+    Some(())
+}
+
+fn protocol(version: Version) -> &'static str {
+    match version {
+        Version::HTTP_10 => "HTTP/1.0",
+        Version::HTTP_2 => "HTTP/2.0",
+        _ => "HTTP/1.1",
+    }
+}
+
+/// Appends values in nginx's formats.
+struct Out<'a>(&'a mut Vec<u8>);
+
+impl Out<'_> {
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.0.extend_from_slice(text.as_ref());
+        self
+    }
+
+    fn display(&mut self, value: impl Display) -> &mut Self {
+        _ = write!(self.0, "{value}");
+        self
+    }
+
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.text(itoa::Buffer::new().format(number))
+    }
+
+    fn seconds(&mut self, time: Duration) -> &mut Self {
+        let millis = time.subsec_millis();
+        self.number(time.as_secs())
+            .text(".")
+            .number(millis / 100)
+            .number(millis / 10 % 10)
+            .number(millis % 10)
+    }
+
+    fn local_time(&mut self) -> &mut Self {
+        thread_local!(static LATEST: RefCell<(i64, String)> = RefCell::default());
+        let now = Timestamp::now();
+        LATEST.with_borrow_mut(|(second, text)| {
+            if *second != now.as_second() {
+                (*second, *text) =
+                    (now.as_second(), now.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string());
+            }
+            self.text(text)
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! Byte streams: a socket that can be read ahead, TLS over it, and a way to watch either.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+/// Enough for the usual PROXY header, ClientHello or request head.
+const READ_AHEAD: usize = 2048;
+
+/// A connection, plain or over TLS.
+pub(crate) type Stream = Box<dyn Transport>;
+
+pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin {
+    /// The socket beneath.
+    fn tcp(&self) -> &TcpStream;
+}
+
+impl Transport for TcpStream {
+    fn tcp(&self) -> &TcpStream {
+        self
+    }
+}
+
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn tcp(&self) -> &TcpStream {
+        (**self).tcp()
+    }
+}
+
+impl<T: Transport> Transport for Peeked<T> {
+    fn tcp(&self) -> &TcpStream {
+        self.inner.tcp()
+    }
+}
+
+impl<T: Transport> Transport for tokio_rustls::server::TlsStream<T> {
+    fn tcp(&self) -> &TcpStream {
+        self.get_ref().0.tcp()
+    }
+}
+
+impl<T: Transport> Transport for tokio_rustls::client::TlsStream<T> {
+    fn tcp(&self) -> &TcpStream {
+        self.get_ref().0.tcp()
+    }
+}
+
+/// A stream whose next bytes have been read already.
+pub(crate) struct Peeked<T> {
+    inner: T,
+    ahead: BytesMut,
+}
+
+impl<T: Transport> Peeked<T> {
+    pub(crate) fn new(inner: T, ahead: Bytes) -> Self {
+        Self { inner, ahead: ahead.into() }
+    }
+
+    /// The bytes that the next reads will give.
+    pub(crate) fn ahead(&self) -> &[u8] {
+        &self.ahead
+    }
+
+    /// Reads further ahead. The stream's end is an error.
+    pub(crate) async fn peek_more(&mut self) -> io::Result<()> {
+        self.ahead.reserve(READ_AHEAD);
+        match self.inner.read_buf(&mut self.ahead).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<T> Peeked<T> {
+    /// Takes `count` bytes from those that are ahead.
+    pub(crate) fn skip(&mut self, count: usize) {
+        if count < self.ahead.len() {
+            self.ahead.advance(count);
+        } else {
+            self.ahead = BytesMut::new();
+        }
+    }
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Peeked<T> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.ahead.is_empty() {
+            return Pin::new(&mut self.inner).poll_read(cx, buf);
+        }
+        let piece = self.ahead.get(..buf.remaining()).unwrap_or(&self.ahead);
+        buf.put_slice(piece);
+        let count = piece.len();
+        self.skip(count);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Peeked<T> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.inner).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.inner).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.inner.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.inner).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.inner).poll_shutdown(cx)
+    }
+}
+
+/// Sees what a [`Tapped`] stream does.
+pub(crate) trait Tap: Unpin {
+    /// `count` bytes came in; zero is the stream's end.
+    fn read(&self, _count: usize) {}
+
+    /// The outcome of a write, which may be replaced. A flush is a write of no bytes.
+    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>>;
+}
+
+/// A stream under a [`Tap`].
+pub(crate) struct Tapped<T> {
+    pub(crate) stream: Stream,
+    pub(crate) tap: T,
+}
+
+impl<T: Tap> AsyncRead for Tapped<T> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        match ready!(Pin::new(&mut self.stream).poll_read(cx, buf)) {
+            // Many peers close without TLS's close_notify. HTTP's framing shows what was cut short.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            outcome => outcome?,
+        }
+        self.tap.read(buf.filled().len() - before);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T: Tap> AsyncWrite for Tapped<T> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.tap.wrote(outcome)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        self.tap.wrote(outcome)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let outcome = Pin::new(&mut self.stream).poll_flush(cx);
+        self.tap.wrote(outcome.map_ok(|()| 0)).map_ok(drop)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,140 @@
+//! A worker: one thread, its runtime, and the state that its connections share without locks.
+
+use std::cell::Cell;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use crate::backend::Pool;
+use crate::listeners::Role;
+use crate::proxy::Shared;
+use crate::request::RequestIds;
+use crate::{access_log, client};
+
+/// Connections that wait for a worker. Further ones wait in the kernel's queue.
+const INBOX: usize = 256;
+/// Threads of one worker for temporary files.
+const BLOCKING_THREADS: usize = 4;
+const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+const DRAIN_CHECK_PERIOD: Duration = Duration::from_millis(10);
+
+pub(crate) struct Worker {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) pool: Rc<Pool>,
+    pub(crate) log: access_log::Buffer,
+    pub(crate) request_ids: RequestIds,
+    pub(crate) draining: Cell<bool>,
+    /// Wakes every connection when draining begins.
+    pub(crate) drain: Notify,
+}
+
+/// The way to a worker.
+pub(crate) struct Inbox {
+    sender: mpsc::Sender<Arrival>,
+    load: Arc<AtomicUsize>,
+}
+
+impl Inbox {
+    /// The worker's connections, queued ones included.
+    pub(crate) fn load(&self) -> usize {
+        self.load.load(Relaxed)
+    }
+
+    pub(crate) async fn send(&self, stream: TcpStream, peer: SocketAddr, role: Role) {
+        self.load.fetch_add(1, Relaxed);
+        let counted = Counted(Arc::clone(&self.load));
+        _ = self.sender.send(Arrival { stream, peer, role, counted }).await;
+    }
+}
+
+struct Arrival {
+    stream: TcpStream,
+    peer: SocketAddr,
+    role: Role,
+    counted: Counted,
+}
+
+/// One unit of a worker's load.
+struct Counted(Arc<AtomicUsize>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Starts a worker, which drains and ends once its inbox is dropped.
+pub(crate) fn start(
+    index: usize,
+    shared: &Arc<Shared>,
+    log: access_log::Queue,
+) -> io::Result<(Inbox, JoinHandle<()>)> {
+    let (sender, arrivals) = mpsc::channel(INBOX);
+    let (report, started) = std::sync::mpsc::sync_channel(1);
+    let inbox = Inbox { sender, load: Arc::default() };
+    let (shared, load) = (Arc::clone(shared), Arc::clone(&inbox.load));
+    let thread = thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+        let mut builder = Builder::new_current_thread();
+        builder.enable_all().max_blocking_threads(BLOCKING_THREADS);
+        let runtime = match builder.build_local(LocalOptions::default()) {
+            Ok(runtime) => runtime,
+            Err(error) => return drop(report.send(error)),
+        };
+        drop(report);
+        let worker = Rc::new(Worker {
+            shared,
+            pool: Rc::default(),
+            log: access_log::Buffer::new(log),
+            request_ids: RequestIds::default(),
+            draining: Cell::new(false),
+            drain: Notify::new(),
+        });
+        runtime.block_on(run(&worker, arrivals, &load));
+        // Requests that outlasted the drain are logged as their tasks are dropped.
+        drop(runtime);
+        worker.log.flush();
+    })?;
+    started.recv().map_or(Ok((inbox, thread)), Err)
+}
+
+async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &AtomicUsize) {
+    let logger = Rc::clone(worker);
+    spawn_local(async move { logger.log.keep_flushing().await });
+    spawn_local(keep_sweeping(Rc::clone(worker)));
+    while let Some(Arrival { stream, peer, role, counted }) = arrivals.recv().await {
+        let worker = Rc::clone(worker);
+        spawn_local(async move {
+            if let Err(error) = client::serve(worker, stream, peer, role).await {
+                tracing::debug!(%peer, %error, "a client's connection failed");
+            }
+            drop(counted);
+        });
+    }
+    worker.draining.set(true);
+    worker.drain.notify_waiters();
+    let patience = worker.shared.table.load().settings.listening.drain_timeout;
+    let drained = async {
+        while load.load(Relaxed) > 0 {
+            sleep(DRAIN_CHECK_PERIOD).await;
+        }
+    };
+    if timeout(patience, drained).await.is_err() {
+        tracing::warn!(connections = load.load(Relaxed), "worker-shutdown-timeout has passed");
+    }
+}
+
+async fn keep_sweeping(worker: Rc<Worker>) {
+    loop {
+        sleep(SWEEP_PERIOD).await;
+        worker.pool.sweep(&worker.shared.table.load().settings.pooling);
+    }
+}
