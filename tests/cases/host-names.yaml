@@ -58,7 +58,7 @@
   why: The longest leading-star alias wins, then a trailing-star alias, then a wildcard rule host.
   backends: {rule: {}, trailing: {}, short: {}, long: {}}
   ingresses:
-    rule: {rules: [{host: "*.eu.shop.test", backend: rule}, {host: "*.other.test", backend: rule}]}
+    rule: {rules: [{host: "*.us.shop.test", backend: rule}, {host: "*.other.test", backend: rule}]}
     trailing: {annotations: {server-alias: "www.*"}, rules: [{host: "a.{host}", backend: trailing}]}
     short: {annotations: {server-alias: "*.shop.test"}, rules: [{host: "b.{host}", backend: short}]}
     long: {annotations: {server-alias: "*.eu.shop.test"}, rules: [{host: "c.{host}", backend: long}]}
