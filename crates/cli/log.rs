@@ -28,6 +28,8 @@ pub(crate) fn start(verbosity: i64) -> anyhow::Result<Log> {
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(Arc::clone(&queue));
     let subscriber = tracing_subscriber::registry().with(filter(verbosity)).with(lines);
     tracing::subscriber::set_global_default(subscriber)?;
+    // The default hook writes to stderr itself, and so can stall a worker.
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     Ok(Log(queue))
 }
 

@@ -204,3 +204,17 @@ fn tunnel_lasts_while_either_side_talks_and_ends_when_neither_does() {
     assert_eq!(client.read_until_closed(), b"");
     assert_eq!(backend.read_until_closed(), b"");
 }
+
+#[test]
+fn slow_response_head_is_limited_by_its_gaps_and_not_in_total() {
+    let (proxy, app) = scripted_site(&[("proxy-read-timeout", "3")]);
+    let mut client = proxy.connect();
+    client.send(Request::post("/", "").to_bytes());
+    let mut backend = app.accept();
+    for _ in 0..GAPS {
+        thread::sleep(GAP);
+        backend.send("HTTP/1.1 102 Processing\r\n\r\n");
+    }
+    backend.answer("");
+    assert_eq!(client.read_response().status, 200);
+}

@@ -106,3 +106,22 @@ fn removed_pod_finishes_its_request_and_gets_no_other() {
     assert_eq!(client.read_response().text(), "from the old pod");
     assert!(new.request_behind(&client.exchange(&Request::get("/"))).is_some());
 }
+
+#[test]
+fn answer_that_leaves_a_body_unread_announces_the_close() {
+    let (proxy, _app) = echo_site(&[]);
+    let mut client = proxy.connect();
+    client.send(Request::post("http://unknown.test/", "hello").head());
+    let response = client.read_response();
+    assert_eq!((response.status, response.headers.all("Connection")), (404, vec!["close"]));
+}
+
+#[test]
+fn http_1_0_client_is_not_promised_a_connection_that_ends() {
+    let (proxy, _app) = echo_site(&[("keep-alive-requests", "2")]);
+    let mut client = proxy.connect();
+    for expected in ["keep-alive", "close"] {
+        client.send("GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
+        assert_eq!(client.read_response().headers.all("Connection"), [expected]);
+    }
+}

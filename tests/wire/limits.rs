@@ -109,3 +109,12 @@ fn response_headers_may_exceed_proxy_buffer_size() {
     backend.send(format!("HTTP/1.1 204 No Content\r\nSet-Cookie: {cookie}\r\n\r\n"));
     assert_eq!(client.read_response().headers.get("Set-Cookie"), Some(&*cookie));
 }
+
+#[test]
+fn head_with_too_many_fields_gets_431() {
+    let (proxy, _app) = echo_site(&[]);
+    let with = |count| Request::get(&https("/")).headers("A", &vec!["b"; count]);
+    assert_eq!([90, 101].map(|count| proxy.send(&with(count)).status), [200, 431]);
+    let http2 = proxy.client().connect_http2_for(&with(0)).unwrap();
+    assert_eq!([90, 1001].map(|count| http2.exchange(&with(count)).status), [200, 431]);
+}

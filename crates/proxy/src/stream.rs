@@ -1,5 +1,6 @@
 //! Byte streams: a socket that can be read ahead, TLS over it, and a way to watch either.
 
+use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -10,6 +11,8 @@ use tokio::net::TcpStream;
 
 /// Enough for the usual PROXY header, ClientHello or request head.
 const READ_AHEAD: usize = 2048;
+/// Up to this size, a copy and `send` cost less than `writev`, which goes through the file layer.
+const GATHER: usize = 4096;
 
 /// A connection, plain or over TLS.
 pub(crate) type Stream = Box<dyn Transport>;
@@ -156,7 +159,7 @@ impl<T: Tap> AsyncRead for Tapped<T> {
     ) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         match ready!(Pin::new(&mut self.stream).poll_read(cx, buf)) {
-            // Many peers close without TLS's close_notify. HTTP's framing shows what was cut short.
+            // Many peers close without TLS's close_notify. As in nginx, that is the end.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             outcome => outcome?,
         }
@@ -180,7 +183,20 @@ impl<T: Tap> AsyncWrite for Tapped<T> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        thread_local!(static GATHERED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        let stream = Pin::new(&mut self.stream);
+        let outcome = match bufs {
+            [only] => stream.poll_write(cx, only),
+            _ if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= GATHER => GATHERED
+                .with_borrow_mut(|all| {
+                    all.clear();
+                    for buf in bufs {
+                        all.extend_from_slice(buf);
+                    }
+                    stream.poll_write(cx, all)
+                }),
+            _ => stream.poll_write_vectored(cx, bufs),
+        };
         self.tap.wrote(outcome)
     }
 

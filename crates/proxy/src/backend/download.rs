@@ -59,10 +59,11 @@ impl Body for Download {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let this = self.get_mut();
         let Some(link) = &mut this.link else { return Poll::Ready(None) };
-        let mut polled = Pin::new(&mut this.body).poll_frame(cx);
+        let mut quiet = Context::from_waker(link.waker(cx));
+        let mut polled = Pin::new(&mut this.body).poll_frame(&mut quiet);
         if polled.is_pending() {
             link.drive(cx);
-            polled = Pin::new(&mut this.body).poll_frame(cx);
+            polled = Pin::new(&mut this.body).poll_frame(&mut quiet);
         }
         let Poll::Ready(frame) = polled else {
             return this
@@ -96,10 +97,12 @@ impl Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
+        let Some(link) = self.link.take() else { return };
+        if self.patience.is_upload_blocked() {
+            link.retire();
+        }
         self.patience.abandon();
-        if self.is_end_stream()
-            && let Some(link) = self.link.take()
-        {
+        if self.is_end_stream() {
             self.pool.put(link, &self.pooling);
         }
     }

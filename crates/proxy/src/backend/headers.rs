@@ -23,26 +23,25 @@ const X_ORIGINAL_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-original
 const X_ORIGINAL_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
 const X_ORIGINAL_URI: HeaderName = HeaderName::from_static("x-original-uri");
 
-/// About as many fields as are added, so that the map need not grow.
-const ADDED: usize = 11;
-
 pub(super) fn request(
-    exchange: &Exchange,
+    exchange: &mut Exchange,
     policy: &Policy,
     destination: Destination,
     payload: &Payload,
 ) -> Result<Request<Upload>, StatusCode> {
-    let head = &exchange.head;
-    let mut headers = HeaderMap::with_capacity(head.headers.len() + ADDED);
-    headers.insert(HOST, exchange.client.host.clone());
+    // The copy stays behind. The original is one that hyper recycles, so it has room to grow.
+    let copy = exchange.head.headers.clone();
+    let mut headers = std::mem::replace(&mut exchange.head.headers, copy);
+    let (head, settings) = (&exchange.head, exchange.settings());
     let mut has_forwarding = false;
-    for (name, value) in &head.headers {
-        if is_passed_on(name, exchange.settings().headers.names) {
-            headers.append(name, value.clone());
+    for name in head.headers.keys() {
+        if !is_passed_on(name, settings.headers.names) && name != HOST {
+            headers.remove(name);
         }
-        let forwarding = &exchange.settings().forwarding;
-        has_forwarding |= *name == forwarding.for_header || *name == forwarding.host_header;
+        has_forwarding |=
+            [&settings.forwarding.for_header, &settings.forwarding.host_header].contains(&name);
     }
+    headers.insert(HOST, exchange.client.host.clone());
     describe_client(exchange, has_forwarding, &mut headers);
 
     let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));

@@ -19,6 +19,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
+use tokio::sync::watch;
 
 use crate::body::Upload;
 use crate::deadline::Deadline;
@@ -43,6 +44,7 @@ pub(super) struct Link {
     pub(super) deadline: Deadline,
     wire: Wire,
     usage: Rc<Usage>,
+    ears: HearOut,
 }
 
 enum Wire {
@@ -62,14 +64,25 @@ struct Usage {
     used_at: Cell<Instant>,
     requests: Cell<u64>,
     max_streams: Cell<usize>,
+    /// It takes no more requests.
+    retired: Cell<bool>,
+    /// Ends the tasks of an HTTP/2 connection with its last share.
+    tasks: watch::Sender<()>,
 }
 
 impl Link {
     pub(super) async fn over(stream: Stream, destination: Destination) -> hyper::Result<Box<Self>> {
         let now = Instant::now();
         let max_streams = Cell::new(MAX_STREAMS as usize);
-        let usage =
-            Rc::new(Usage { opened_at: now, used_at: now.into(), requests: 0.into(), max_streams });
+        let usage = Rc::new(Usage {
+            opened_at: now,
+            used_at: now.into(),
+            requests: 0.into(),
+            max_streams,
+            retired: false.into(),
+            tasks: watch::Sender::new(()),
+        });
+        let ears = HearOut::default();
         let wire = if destination.http2 {
             Wire::Http2 { sender: open_http2(stream, &usage).await? }
         } else {
@@ -77,11 +90,11 @@ impl Link {
                 .preserve_header_case(true)
                 .title_case_headers(true)
                 .max_buf_size(BUFFER as usize)
-                .handshake(TokioIo::new(Tapped { stream, tap: HearOut }))
+                .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))
                 .await?;
             Wire::Http1 { sender, state: State::Open(Box::new(connection)) }
         };
-        Ok(Box::new(Self { destination, deadline: Deadline::default(), wire, usage }))
+        Ok(Box::new(Self { destination, deadline: Deadline::default(), wire, usage, ears }))
     }
 
     /// Queues a request. The response comes only if the link is driven.
@@ -113,6 +126,22 @@ impl Link {
         }
     }
 
+    /// The waker with which to ask for what [`Self::drive`] has brought. Nothing else brings
+    /// anything on HTTP/1, so a real one would only make the task run once more for nothing.
+    pub(super) fn waker<'a>(&self, cx: &Context<'a>) -> &'a Waker {
+        if self.destination.http2 { cx.waker() } else { Waker::noop() }
+    }
+
+    /// Whether an HTTP/1 backend has sent any bytes since the last call.
+    pub(super) fn has_heard(&self) -> bool {
+        self.ears.0.take()
+    }
+
+    /// Gives the connection no more requests, since it may be dead or have a stream that is stuck.
+    pub(super) fn retire(&self) {
+        self.usage.retired.set(true);
+    }
+
     /// The bare connection, after a 101.
     pub(super) fn into_stream(self) -> Option<Stream> {
         match self.wire {
@@ -136,6 +165,7 @@ impl Link {
                 deadline: Deadline::default(),
                 wire,
                 usage,
+                ears: self.ears.clone(),
             })
         })
     }
@@ -147,12 +177,9 @@ impl Link {
     /// Notes the end of a request, and says whether the connection could take another.
     pub(super) fn rest(&mut self, now: Instant) -> bool {
         self.usage.used_at.set(now);
-        let is_ready =
-            |link: &Self| matches!(&link.wire, Wire::Http1 { sender, .. } if sender.is_ready());
-        if !is_ready(self) {
-            self.drive(&mut Context::from_waker(Waker::noop()));
-        }
-        is_ready(self)
+        // This also takes back the request's waker, which the next user would otherwise wake.
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        matches!(&self.wire, Wire::Http1 { sender, .. } if sender.is_ready())
     }
 
     /// Whether the connection is open, as far as has been noticed, and within its limits.
@@ -162,6 +189,7 @@ impl Link {
             Wire::Http2 { sender } => !sender.is_closed(),
         };
         is_open
+            && !self.usage.retired.get()
             && self.usage.requests.get() < pooling.max_requests
             && now - self.usage.opened_at < pooling.max_age
             && (now - self.used_at() < pooling.idle_timeout || self.other_shares() > 0)
@@ -176,8 +204,9 @@ async fn open_http2(
     stream: Stream,
     usage: &Rc<Usage>,
 ) -> hyper::Result<http2::SendRequest<Upload>> {
+    let tasks = Tasks(usage.tasks.subscribe());
     // The connection's window covers all of its streams', so one slow client stalls no other.
-    let (sender, mut connection) = http2::Builder::new(Local)
+    let (sender, mut connection) = http2::Builder::new(tasks.clone())
         .initial_stream_window_size(BUFFER)
         .initial_connection_window_size(MAX_STREAMS * BUFFER)
         .max_header_list_size(BUFFER)
@@ -185,7 +214,7 @@ async fn open_http2(
         .handshake(TokioIo::new(stream))
         .await?;
     let usage = Rc::downgrade(usage);
-    Local.execute(std::future::poll_fn(move |cx| {
+    tasks.execute(std::future::poll_fn(move |cx| {
         if let Some(usage) = usage.upgrade() {
             usage.max_streams.set(connection.current_max_send_streams().min(MAX_STREAMS as usize));
         }
@@ -194,20 +223,33 @@ async fn open_http2(
     Ok(sender)
 }
 
+/// Runs the tasks of one HTTP/2 connection for as long as it has a share.
 #[derive(Clone)]
-struct Local;
+struct Tasks(watch::Receiver<()>);
 
-impl<F: Future + 'static> Executor<F> for Local {
+impl<F: Future + 'static> Executor<F> for Tasks {
     fn execute(&self, task: F) {
-        tokio::task::spawn_local(task);
+        let mut shares = self.0.clone();
+        tokio::task::spawn_local(async move {
+            tokio::select! {
+                biased;
+                _ = task => {}
+                _ = shares.changed() => {}
+            }
+        });
     }
 }
 
 /// A backend may answer an upload early and hang up. The write that then fails must not end the
 /// exchange, so it waits, and reading finds the answer or the same failure.
-struct HearOut;
+#[derive(Clone, Default)]
+struct HearOut(Rc<Cell<bool>>);
 
 impl Tap for HearOut {
+    fn read(&self, _count: usize) {
+        self.0.set(true);
+    }
+
     fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset};
         match outcome {

@@ -11,9 +11,8 @@ mod retry;
 mod tls;
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Instant;
 
 use hawsepipe_routing::policy::Protocol;
@@ -21,6 +20,7 @@ use hawsepipe_routing::{Policy, Upstream};
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
+use tokio::task::coop::unconstrained;
 
 pub(crate) use self::download::Download;
 pub(crate) use self::failure::Failure;
@@ -104,6 +104,9 @@ async fn attempt(
                 Err((_, Some(unsent))) if link.was_reused() => request = *unsent,
                 Err((failure, _)) => {
                     patience.abandon();
+                    if matches!(failure, Failure::SendTimeout | Failure::ReadTimeout) {
+                        link.retire();
+                    }
                     return Err(failure);
                 }
             }
@@ -116,29 +119,29 @@ async fn attempt(
 
 /// Sends a request and waits for the response's head. An error brings the request back if none of
 /// it was written.
-async fn exchange_heads(
+fn exchange_heads(
     link: &mut Link,
     request: Request<Upload>,
     patience: &mut Patience,
-) -> Result<Response<Incoming>, (Failure, Option<Box<Request<Upload>>>)> {
-    let mut response = pin!(link.send(request));
-    poll_fn(|cx| {
+) -> impl Future<Output = Result<Response<Incoming>, (Failure, Option<Box<Request<Upload>>>)>> {
+    link.has_heard();
+    // With an exhausted budget, tokio would defer to a waker that wakes nobody.
+    let mut response = Box::pin(unconstrained(link.send(request)));
+    poll_fn(move |cx| {
         link.drive(cx);
-        match response.as_mut().poll(cx) {
-            Poll::Ready(outcome) => Poll::Ready(outcome.map_err(|mut error| {
-                let unsent = error.take_message().map(Box::new);
-                let failure = patience.fault().map(Failure::Client);
-                (
-                    failure.unwrap_or_else(|| Failure::of(error.into_error(), link.was_reused())),
-                    unsent,
-                )
-            })),
-            Poll::Pending => {
-                patience.poll_head(&mut link.deadline, cx).map(|failure| Err((failure, None)))
+        let Poll::Ready(outcome) = response.as_mut().poll(&mut Context::from_waker(link.waker(cx)))
+        else {
+            if link.has_heard() {
+                patience.heard();
             }
-        }
+            return patience.poll_head(&mut link.deadline, cx).map(|failure| Err((failure, None)));
+        };
+        Poll::Ready(outcome.map_err(|mut error| {
+            let unsent = error.take_message().map(Box::new);
+            let failure = patience.fault().map(Failure::Client);
+            (failure.unwrap_or_else(|| Failure::of(error.into_error(), link.was_reused())), unsent)
+        }))
     })
-    .await
 }
 
 /// hyper lets through some responses that have more than one reading.

@@ -71,6 +71,13 @@ impl Patience {
         }
     }
 
+    /// Whether hyper still holds the request's body, and the backend is not taking it.
+    pub(super) fn is_upload_blocked(&self) -> bool {
+        self.upload.as_ref().is_some_and(|upload| {
+            Rc::strong_count(upload) > 1 && matches!(upload.stage(), Stage::Sending | Stage::Sent)
+        })
+    }
+
     /// An HTTP/2 upload has a task of its own, which must take no more of the body.
     pub(super) fn abandon(&self) {
         if let Some(upload) = &self.upload {

@@ -99,6 +99,7 @@ impl Payload {
         if policy.buffered {
             Box::pin(received.hold()).await?;
         }
+        exchange.has_unread_body = received.rest.is_some();
         Ok(Self(Some(Rc::new(received))))
     }
 

@@ -10,6 +10,9 @@ use super::{Connection, DRAIN_PATIENCE, SEND_TIMEOUT};
 use crate::deadline::Deadline;
 use crate::stream::Tap;
 
+/// A write of this many bytes is more than the answer to a ping or two.
+const MORE_THAN_ACKS: usize = 64;
+
 pub(crate) struct Activity {
     requests: Cell<u64>,
     in_progress: Cell<u32>,
@@ -49,6 +52,10 @@ impl Activity {
     /// Requests so far.
     pub(crate) fn requests(&self) -> u64 {
         self.requests.get()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.in_progress.get() > 0 || self.blocked_since.get().is_some()
     }
 
     /// Counts a request, and gives the time of its first byte.
@@ -91,7 +98,7 @@ impl Tap for Watcher {
     fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         let Activity { blocked_since, idle_since, .. } = &self.connection.activity;
         // The end of an HTTP/2 response can wait for its window after the request has ended.
-        if self.connection.worker.draining.get() && matches!(outcome, Poll::Ready(Ok(1..))) {
+        if !self.bytes_start_a_head && matches!(outcome, Poll::Ready(Ok(MORE_THAN_ACKS..))) {
             idle_since.set(Instant::now());
         }
         blocked_since
@@ -114,8 +121,9 @@ pub(super) fn poll_expired(
         _ if activity.in_progress.get() > 0 => return Poll::Pending,
         (_, Some(head_since)) if !is_new => head_since + limits.head_timeout,
         (_, None) if connection.worker.draining.get() => activity.idle_since.get() + DRAIN_PATIENCE,
-        _ if is_new => activity.idle_since.get() + limits.head_timeout,
-        _ if limits.idle_timeout.is_zero() => activity.idle_since.get() + DRAIN_PATIENCE,
+        _ if is_new || limits.idle_timeout.is_zero() => {
+            activity.idle_since.get() + limits.head_timeout
+        }
         _ => activity.idle_since.get() + limits.idle_timeout,
     };
     deadline.poll(cx, at)

@@ -57,6 +57,7 @@ pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
     })
     .await;
 
+    let is_cut_short = connection.activity.is_busy() || matches!(outcome, Some(Err(_)));
     let parts = server.into_parts();
     let (stream, unread) = (parts.io.into_inner().stream, parts.read_buf);
     match (outcome, connection.upgraded.take()) {
@@ -67,7 +68,7 @@ pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
         (Some(Ok(())), None) => close(stream, had_body.get() || !unread.is_empty()).await,
         (Some(Err(error)), _) if error.is_parse() => close(stream, true).await,
         // An HTTP/1.0 response ends with the connection, so only a reset shows that it is short.
-        (Some(Err(_)), _) if was_http10.get() => {
+        _ if is_cut_short && was_http10.get() => {
             _ = SockRef::from(stream.tcp()).set_linger(Some(Duration::ZERO));
         }
         (Some(Err(_)), _) => {}

@@ -20,6 +20,8 @@ use crate::client::{Connection, Security};
 const REQUEST_LINE_EXTRA: usize = 12;
 /// A colon, a blank and a line end.
 const FIELD_EXTRA: usize = 4;
+/// For HTTP/2, where each cookie is a field. hyper allows HTTP/1 a hundred.
+const MAX_FIELDS: usize = 1000;
 
 /// Begins an exchange. If it is refused, the connection ends with the refusal.
 pub(super) fn admit(
@@ -69,6 +71,9 @@ fn measure(head: &Parts, limits: &Clients) -> Result<usize, StatusCode> {
     let request_line = head.method.as_str().len() + target + REQUEST_LINE_EXTRA;
     if request_line > limits.max_line {
         return Err(StatusCode::URI_TOO_LONG);
+    }
+    if head.headers.len() > MAX_FIELDS {
+        return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
     }
     let mut length = request_line + "\r\n".len();
     for (name, value) in &head.headers {

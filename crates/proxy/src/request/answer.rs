@@ -14,6 +14,7 @@ pub(crate) struct Answer {
     headers: Vec<(HeaderName, HeaderValue)>,
     /// `None` stands for a short page that names the status.
     body: Option<Bytes>,
+    closes: bool,
 }
 
 impl Answer {
@@ -36,7 +37,7 @@ impl Answer {
 
     /// An HTTP/1 connection ends after this answer.
     pub(crate) fn closing(self) -> Self {
-        self.with(CONNECTION, HeaderValue::from_static("close"))
+        Self { closes: true, ..self }
     }
 
     pub(super) fn into_response(self) -> Response<Content> {
@@ -47,6 +48,9 @@ impl Answer {
         let headers = response.headers_mut();
         headers.extend(self.headers);
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("text/html"));
+        if self.closes {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         headers.insert(CONTENT_LENGTH, length.into());
         response
     }
@@ -54,7 +58,7 @@ impl Answer {
 
 impl From<StatusCode> for Answer {
     fn from(status: StatusCode) -> Self {
-        Self { status, headers: Vec::new(), body: None }
+        Self { status, headers: Vec::new(), body: None, closes: false }
     }
 }
 

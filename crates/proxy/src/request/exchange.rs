@@ -27,6 +27,7 @@ pub(crate) struct Exchange {
     pub(crate) client: Identity,
     /// The path that is routed, if it is not the one that was sent.
     pub(crate) changed_path: Option<Vec<u8>>,
+    pub(crate) has_unread_body: bool,
     pub(crate) to_canary: bool,
     pub(crate) logged: bool,
     generated_id: OnceCell<HeaderValue>,
@@ -97,6 +98,7 @@ impl Exchange {
             host,
             route: None,
             changed_path: None,
+            has_unread_body: false,
             to_canary: false,
             generated_id: OnceCell::new(),
             head_length: 0,

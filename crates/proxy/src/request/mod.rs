@@ -18,6 +18,7 @@ use std::sync::Arc;
 use hawsepipe_routing::paths::Found;
 use hawsepipe_routing::{Route, Upstream};
 use http::{Request, Response, StatusCode};
+use http_body::Body;
 use hyper::body::Incoming;
 
 pub(crate) use self::answer::Answer;
@@ -33,12 +34,17 @@ type Serving = Pin<Box<dyn Future<Output = Result<Response<Outgoing>, Infallible
 pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> Serving {
     let (head, body) = request.into_parts();
     let (mut exchange, admitted) = admission::admit(connection, head);
+    exchange.has_unread_body = !body.is_end_stream();
     Box::pin(async move {
         let outcome = match admitted {
             Ok(()) => phases(&mut exchange, body).await,
             Err(refusal) => Err(refusal),
         };
-        Ok(response::finish(exchange, outcome.unwrap_or_else(Answer::into_response)))
+        let response = outcome.unwrap_or_else(|answer| {
+            // hyper closes such a connection, and the client must know before it sends more.
+            if exchange.has_unread_body { answer.closing() } else { answer }.into_response()
+        });
+        Ok(response::finish(exchange, response))
     })
 }
 

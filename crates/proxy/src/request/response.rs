@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::header::{CONNECTION, SERVER, STRICT_TRANSPORT_SECURITY};
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Version};
+use http_body::Body;
 
 use super::Exchange;
 use crate::backend::Download;
@@ -61,6 +62,12 @@ pub(super) fn finish(
         head.headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
     } else if connection.is_spent() {
         head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    // Otherwise hyper promises an HTTP/1.0 client to keep a connection that is about to end.
+    if exchange.head.version == Version::HTTP_10
+        && (head.headers.contains_key(CONNECTION) || content.size_hint().exact().is_none())
+    {
+        head.version = Version::HTTP_10;
     }
     exchange.status = Some(head.status);
     if exchange.logged && exchange.settings().access_log.is_some() {
