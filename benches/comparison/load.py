@@ -68,7 +68,7 @@ class Generator:
             f"--connections={workload.connections}",
             f"--duration={self._seconds}",
             f"--script={PACKAGE / 'wrk.lua'}",
-            *HEADER_OPTIONS,
+            *(HEADER_OPTIONS if workload.browser else []),
             _url(workload, port),
             str(workload.document.size),
         )
@@ -85,7 +85,7 @@ class Generator:
             f"--tls13-ciphers={tls.CIPHER}",
             f"--groups={tls.GROUP}",
             f"--log-file={self._request_log}",
-            *HEADER_OPTIONS,
+            *(HEADER_OPTIONS if workload.browser else []),
             _url(workload, port),
         )
 

@@ -55,12 +55,21 @@ class Workload:
     streams: int = 1
     document: Document = SMALL
     tls: bool = True
+    browser: bool = True
 
 
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Workload("http", "HTTP/1.1, 1 KB, 64 connections", Traffic.HTTP1, 64, tls=False),
+        Workload(
+            "bare",
+            "HTTP/1.1, 1 KB, 64 connections, no header but Host",
+            Traffic.HTTP1,
+            64,
+            tls=False,
+            browser=False,
+        ),
+        Workload("http", "the same with a browser's headers", Traffic.HTTP1, 64, tls=False),
         Workload("tls", "the same over TLS", Traffic.HTTP1, 64),
         Workload("http2", "HTTP/2, 1 KB, 16 connections of 8 streams", Traffic.HTTP2, 16, 8),
         Workload("large", "1 MB over TLS, 8 connections", Traffic.HTTP1, 8, document=LARGE),

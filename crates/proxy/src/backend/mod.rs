@@ -32,6 +32,8 @@ pub(crate) use self::tls::Connector;
 use crate::body::{Payload, Upload};
 use crate::request::{Answer, Exchange};
 
+type Unsent = Box<Request<Upload>>;
+
 /// Gets the head of a response from one of the upstream's endpoints.
 pub(crate) async fn forward(
     exchange: &mut Exchange,
@@ -123,7 +125,7 @@ fn exchange_heads(
     link: &mut Link,
     request: Request<Upload>,
     patience: &mut Patience,
-) -> impl Future<Output = Result<Response<Incoming>, (Failure, Option<Box<Request<Upload>>>)>> {
+) -> impl Future<Output = Result<Response<Incoming>, (Failure, Option<Unsent>)>> {
     link.has_heard();
     // With an exhausted budget, tokio would defer to a waker that wakes nobody.
     let mut response = Box::pin(unconstrained(link.send(request)));
