@@ -56,7 +56,7 @@ declare! {
             /// Leaves ExternalName Services without endpoints.
             disable_svc_external_name: Bool = "false";
             /// Follows the zone hints of Services that ask for it.
-            enable_topology_aware_routing: Bool = "false", unsupported;
+            enable_topology_aware_routing: Bool = "false";
             /// Fetches the intermediates that a certificate lacks.
             enable_ssl_chain_completion: Bool = "false", unsupported;
         }
@@ -74,11 +74,11 @@ declare! {
             /// The status port, on 127.0.0.1. If the default is taken, there is none.
             status_port: Port = "10246";
             /// Honours the annotation `ssl-passthrough`.
-            enable_ssl_passthrough: Bool = "false", unsupported;
+            enable_ssl_passthrough: Bool = "false";
             /// A ConfigMap of TCP ports to forward.
-            tcp_services_configmap: Opt<Reference>, unsupported;
+            tcp_services_configmap: Opt<Reference>;
             /// A ConfigMap of UDP ports to forward.
-            udp_services_configmap: Opt<Reference>, unsupported;
+            udp_services_configmap: Opt<Reference>;
         }
         "The process" {
             /// How long new connections are still served after SIGTERM.
@@ -243,6 +243,13 @@ impl Flags {
             settings: self.configmap.clone(),
             default_backend: self.default_backend_service.clone(),
             default_certificate: self.default_ssl_certificate.clone(),
+            tcp_services: self.tcp_services_configmap.clone(),
+            udp_services: self.udp_services_configmap.clone(),
+            passthrough: self.enable_ssl_passthrough,
+            traffic_ports: vec![self.http_port, self.https_port],
+            admin_ports: vec![self.healthz_port, self.status_port],
+            follow_zone_hints: self.enable_topology_aware_routing,
+            zone: None,
             namespace: self.watch_namespace.clone(),
             namespace_selector: self.watch_namespace_selector.clone(),
             standalone: self.manifests.is_some(),

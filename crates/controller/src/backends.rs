@@ -17,6 +17,13 @@ use crate::objects::{Name, Objects, PortRef, Service, ServicePort, ServicePortRe
 pub(crate) enum Via {
     Pods,
     ClusterIp,
+    UdpPods,
+}
+
+impl Via {
+    fn protocol(self) -> &'static str {
+        if self == Self::UdpPods { "UDP" } else { "TCP" }
+    }
 }
 
 /// Every backend that is in use.
@@ -124,8 +131,8 @@ impl Backends {
         for entry in entries {
             let Some(backend) = entry.backend.upgrade() else { continue };
             let found = service.ok_or(Lack::Service).and_then(|service| match external_name {
-                Some(host) => external(host, service, &entry.port, &self.answers, &self.options),
-                None => internal(name, service, entry, objects),
+                Some(host) => external(host, service, entry, &self.answers, &self.options),
+                None => internal(name, service, entry, objects, self.options.zone.as_deref()),
             });
             let lack = found.as_ref().err().copied().filter(|_| !unanswered);
             if let Some(lack) = lack.filter(|&lack| entry.lack != Some(lack)) {
@@ -189,8 +196,9 @@ fn internal(
     service: &Service,
     entry: &Entry,
     objects: &Objects,
+    zone: Option<&str>,
 ) -> Result<Vec<SocketAddr>, Lack> {
-    let port = find_port(service, &entry.port, "TCP").ok_or(Lack::Port)?;
+    let port = find_port(service, &entry.port, entry.via.protocol()).ok_or(Lack::Port)?;
     if let (Via::ClusterIp, Some(address)) = (entry.via, service.cluster_ip) {
         return Ok(vec![SocketAddr::new(address, port.number)]);
     }
@@ -204,8 +212,8 @@ fn internal(
             (None, PortRef::Number(target)) => *target,
             (None, _) => continue,
         };
-        addresses
-            .extend(slice.ready.iter().map(|endpoint| SocketAddr::new(endpoint.address, number)));
+        let usable = slice.usable(service.topology, zone);
+        addresses.extend(usable.map(|endpoint| SocketAddr::new(endpoint.address, number)));
     }
     if addresses.is_empty() { Err(Lack::Endpoints) } else { Ok(addresses) }
 }
@@ -213,14 +221,14 @@ fn internal(
 fn external(
     host: &str,
     service: &Service,
-    wanted: &PortRef,
+    entry: &Entry,
     answers: &HashMap<Arc<str>, Vec<IpAddr>>,
     options: &Options,
 ) -> Result<Vec<SocketAddr>, Lack> {
     if options.disable_external_names {
         return Err(Lack::Disabled);
     }
-    let port = match (find_port(service, wanted, "TCP"), wanted) {
+    let port = match (find_port(service, &entry.port, entry.via.protocol()), &entry.port) {
         (
             Some(ServicePort { target: PortRef::Number(number), .. } | ServicePort { number, .. }),
             _,

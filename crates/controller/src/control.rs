@@ -75,15 +75,14 @@ struct Control {
 }
 
 impl Control {
-    async fn start(source: Source, options: Options) -> Result<Self, Error> {
-        let options = Arc::new(options);
+    async fn start(source: Source, mut options: Options) -> Result<Self, Error> {
         let (sender, answers) = mpsc::channel(64);
         Ok(Self {
-            batches: source.start(&options).await?,
+            batches: source.start(&mut options).await?,
             answers,
             lookups: Lookups::new(sender),
             objects: Objects::default(),
-            builder: Builder::new(options)?,
+            builder: Builder::new(Arc::new(options))?,
             table: None,
             logged: HashSet::default(),
         })

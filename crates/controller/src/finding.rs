@@ -126,6 +126,15 @@ impl Findings {
         }
     }
 
+    /// Takes in the findings about another object.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.list.extend(other.list);
+    }
+
+    pub(crate) fn object(&self) -> &Name {
+        &self.object
+    }
+
     pub(crate) fn has(&self, severity: Severity) -> bool {
         self.list.iter().any(|finding| finding.severity == severity)
     }

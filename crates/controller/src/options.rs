@@ -28,6 +28,20 @@ pub struct Options {
     pub default_backend: Option<Name>,
     /// The Secret for names without a certificate.
     pub default_certificate: Option<Name>,
+    /// The ConfigMap of TCP ports.
+    pub tcp_services: Option<Name>,
+    /// The ConfigMap of UDP ports.
+    pub udp_services: Option<Name>,
+    /// Ingresses may ask for their TLS connections to be passed on undecrypted.
+    pub passthrough: bool,
+    /// The HTTP and HTTPS ports.
+    pub traffic_ports: Vec<u16>,
+    /// The process's other ports.
+    pub admin_ports: Vec<u16>,
+    /// The zone of this pod's node is looked up at the start.
+    pub follow_zone_hints: bool,
+    /// The zone whose hints are followed.
+    pub zone: Option<String>,
     /// The only namespace that is read.
     pub namespace: Option<String>,
     /// A label selector for the namespaces whose Ingresses are served.
@@ -52,6 +66,13 @@ impl Default for Options {
             settings: None,
             default_backend: None,
             default_certificate: None,
+            tcp_services: None,
+            udp_services: None,
+            passthrough: false,
+            traffic_ports: Vec::new(),
+            admin_ports: Vec::new(),
+            follow_zone_hints: false,
+            zone: None,
             namespace: None,
             namespace_selector: None,
             standalone: true,

@@ -6,18 +6,24 @@
 //! - `client` takes a connection from its first byte to its close.
 //! - `request` lists the phases of one request.
 //! - `backend` makes the attempts, over pooled connections.
+//! - `response` changes what comes back.
 //! - `body` moves the bytes in both directions.
+//! - `streams` passes on what is not HTTP.
 
 mod access_log;
 mod backend;
 mod body;
 mod client;
 mod deadline;
+mod listener;
 mod listeners;
 mod proxy;
 mod request;
+mod response;
 mod stream;
+mod streams;
 mod tunnel;
+mod values;
 mod worker;
 
 pub use proxy::{Options, Proxy, StartError};

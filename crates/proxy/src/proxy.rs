@@ -87,7 +87,7 @@ impl Proxy {
         let (log, queue) = access_log::Writer::start()?;
         let started = (0..count).map(|index| worker::start(index, &shared, queue.clone()));
         let (inboxes, workers) = started.collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
-        let listeners = Listeners::open(ports, listening, inboxes)?;
+        let listeners = Listeners::open(ports, table, inboxes)?;
         Ok(Self { shared, running: Mutex::new(Some(Running { listeners, workers, log })) })
     }
 
@@ -95,7 +95,7 @@ impl Proxy {
     pub fn update(&self, table: &Arc<Table>) {
         self.shared.table.store(Arc::clone(table));
         if let Some(running) = &mut *self.running() {
-            running.listeners.follow(&table.settings.listening);
+            running.listeners.follow(table);
         }
     }
 

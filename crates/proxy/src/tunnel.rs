@@ -31,24 +31,25 @@ impl Tap for &Traffic {
 }
 
 /// Runs until both sides have ended, one fails, or nothing has moved for `idle_timeout`.
-pub(crate) async fn run(client: Stream, mut backend: Stream, idle_timeout: Duration) -> Traffic {
-    let traffic = Traffic::default();
-    {
-        let mut client = Tapped { stream: client, tap: &traffic };
-        let mut copy = pin!(tokio::io::copy_bidirectional(&mut client, &mut backend));
-        let mut deadline = Deadline::default();
-        let (mut seen, mut seen_at) = (0, Instant::now());
-        poll_fn(|cx| {
-            if copy.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(());
-            }
-            let moved = traffic.received.get() + traffic.sent.get();
-            if moved != seen {
-                (seen, seen_at) = (moved, Instant::now());
-            }
-            deadline.poll(cx, seen_at + idle_timeout)
-        })
-        .await;
-    }
-    traffic
+pub(crate) async fn run(
+    client: Stream,
+    mut backend: Stream,
+    idle_timeout: Duration,
+    traffic: &Traffic,
+) {
+    let mut client = Tapped { stream: client, tap: traffic };
+    let mut copy = pin!(tokio::io::copy_bidirectional(&mut client, &mut backend));
+    let mut deadline = Deadline::default();
+    let (mut seen, mut seen_at) = (0, Instant::now());
+    poll_fn(|cx| {
+        if copy.as_mut().poll(cx).is_ready() {
+            return Poll::Ready(());
+        }
+        let moved = traffic.received.get() + traffic.sent.get();
+        if moved != seen {
+            (seen, seen_at) = (moved, Instant::now());
+        }
+        deadline.poll(cx, seen_at + idle_timeout)
+    })
+    .await;
 }

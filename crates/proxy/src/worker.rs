@@ -2,28 +2,32 @@
 
 use std::cell::Cell;
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use hawsepipe_routing::streams::StreamPort;
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use crate::backend::Pool;
+use crate::backend::{Pool, Resolver};
+use crate::listener::Tenure;
 use crate::listeners::Role;
 use crate::proxy::Shared;
 use crate::request::RequestIds;
-use crate::{access_log, client};
+use crate::{access_log, client, streams};
 
 /// Connections that wait for a worker. Further ones wait in the kernel's queue.
 const INBOX: usize = 256;
 /// Threads of one worker for temporary files.
 const BLOCKING_THREADS: usize = 4;
+/// Copies of requests that one worker has under way. Further requests are not copied.
+const MIRROR_PLACES: usize = 256;
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
 const DRAIN_CHECK_PERIOD: Duration = Duration::from_millis(10);
 
@@ -32,6 +36,8 @@ pub(crate) struct Worker {
     pub(crate) pool: Rc<Pool>,
     pub(crate) log: access_log::Buffer,
     pub(crate) request_ids: RequestIds,
+    pub(crate) resolver: Resolver,
+    pub(crate) mirror_places: Arc<Semaphore>,
     pub(crate) draining: Cell<bool>,
     /// Wakes every connection when draining begins.
     pub(crate) drain: Notify,
@@ -49,19 +55,20 @@ impl Inbox {
         self.load.load(Relaxed)
     }
 
-    pub(crate) async fn send(&self, stream: TcpStream, peer: SocketAddr, role: Role) {
+    pub(crate) async fn send(&self, work: Work) {
         self.load.fetch_add(1, Relaxed);
         let counted = Counted(Arc::clone(&self.load));
-        _ = self.sender.send(Arrival { stream, peer, role, counted }).await;
+        _ = self.sender.send((work, counted)).await;
     }
 }
 
-struct Arrival {
-    stream: TcpStream,
-    peer: SocketAddr,
-    role: Role,
-    counted: Counted,
+pub(crate) enum Work {
+    Connection(TcpStream, SocketAddr, Role),
+    /// A UDP port, for as long as it is open.
+    Datagrams(UdpSocket, Tenure),
 }
+
+type Arrival = (Work, Counted);
 
 /// One unit of a worker's load.
 struct Counted(Arc<AtomicUsize>);
@@ -95,6 +102,8 @@ pub(crate) fn start(
             pool: Rc::default(),
             log: access_log::Buffer::new(log),
             request_ids: RequestIds::default(),
+            resolver: Resolver::default(),
+            mirror_places: Arc::new(Semaphore::new(MIRROR_PLACES)),
             draining: Cell::new(false),
             drain: Notify::new(),
         });
@@ -110,11 +119,11 @@ async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &
     let logger = Rc::clone(worker);
     spawn_local(async move { logger.log.keep_flushing().await });
     spawn_local(keep_sweeping(Rc::clone(worker)));
-    while let Some(Arrival { stream, peer, role, counted }) = arrivals.recv().await {
+    while let Some((work, counted)) = arrivals.recv().await {
         let worker = Rc::clone(worker);
         spawn_local(async move {
-            if let Err(error) = client::serve(worker, stream, peer, role).await {
-                tracing::debug!(%peer, %error, "a client's connection failed");
+            if let Err(error) = serve(worker, work).await {
+                tracing::debug!(%error, "a client's connection failed");
             }
             drop(counted);
         });
@@ -129,6 +138,24 @@ async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &
     };
     if timeout(patience, drained).await.is_err() {
         tracing::warn!(connections = load.load(Relaxed), "worker-shutdown-timeout has passed");
+    }
+}
+
+async fn serve(worker: Rc<Worker>, work: Work) -> io::Result<()> {
+    match work {
+        Work::Connection(stream, peer, role) => {
+            let stream = tokio::net::TcpStream::from_std(stream)?;
+            match role {
+                Role::Stream(StreamPort::Tcp(port)) => {
+                    Box::pin(streams::tcp::serve(worker, stream, peer, port)).await
+                }
+                _ => client::serve(worker, stream, peer, role).await,
+            }
+        }
+        Work::Datagrams(socket, mut tenure) => tokio::select! {
+            outcome = Box::pin(streams::udp::serve(worker, socket)) => outcome,
+            _ = &mut tenure.stopped => Ok(()),
+        },
     }
 }
 

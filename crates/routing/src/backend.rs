@@ -4,14 +4,17 @@
 //! has learnt about an endpoint stays with it for as long as it is listed.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
 
-/// How long the balancer passes over an endpoint that refused a connection.
-const SHUN: Duration = Duration::from_secs(1);
+use crate::affinity::persistent_key;
+use crate::balance::HashBy;
+use crate::endpoint::Endpoint;
+use crate::ring::Ring;
 
 /// A named set of endpoints.
 #[derive(Debug)]
@@ -49,14 +52,20 @@ impl Backend {
         if addresses == self.addresses() {
             return;
         }
-        let old = self.endpoints.load();
+        let (old, now) = (self.endpoints.load(), Instant::now());
+        let mean = old.mean_average(now);
         let kept_or_new = |address| {
             let kept = old.list.binary_search_by_key(&address, |endpoint| endpoint.address);
             let kept = kept.ok().and_then(|index| old.list.get(index));
-            kept.map_or_else(|| Arc::new(Endpoint::new(address)), Arc::clone)
+            kept.map_or_else(|| Arc::new(Endpoint::new(address, mean, now)), Arc::clone)
         };
         let list = addresses.into_iter().map(kept_or_new).collect();
-        self.endpoints.store(Arc::new(Endpoints { list }));
+        let new = Endpoints { list, ..Endpoints::default() };
+        if old.ring.get().is_some() {
+            // It is in use, and no request should wait for it.
+            new.ring();
+        }
+        self.endpoints.store(Arc::new(new));
     }
 
     /// The endpoint whose turn it is, preferring one that is neither `tried` nor shunned.
@@ -79,6 +88,48 @@ impl Backend {
         Some(Arc::clone(endpoint))
     }
 
+    /// A random endpoint, preferring one that is neither `tried` nor shunned.
+    pub fn random(&self, tried: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
+        self.endpoints.load().draw(tried, now).cloned()
+    }
+
+    /// Of two such endpoints, the one with the lower average response time.
+    pub fn faster_of_two(&self, tried: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
+        let endpoints = self.endpoints.load();
+        let first = endpoints.draw(tried, now)?;
+        let second = endpoints.draw(&[tried, &[first.address]].concat(), now)?;
+        let is_better = second.average(now) < first.average(now)
+            && !tried.contains(&second.address)
+            && !second.is_shunned(now);
+        Some(Arc::clone(if is_better { second } else { first }))
+    }
+
+    /// The endpoint that `key` leads to on the ring.
+    pub fn on_ring(&self, key: &[u8]) -> Option<Arc<Endpoint>> {
+        let endpoints = self.endpoints.load();
+        endpoints.list.get(endpoints.ring().find(key)?).cloned()
+    }
+
+    /// The endpoint of `key`, or a random one of its group. The last group is filled up from the
+    /// start of the list.
+    pub fn hashed(&self, hash: &HashBy, key: &[u8]) -> Option<Arc<Endpoint>> {
+        let Some(size) = hash.group_size else { return self.on_ring(key) };
+        let list = &self.endpoints.load().list;
+        let place = hash.group(key, list.len().div_ceil(size))? * size + fastrand::usize(..size);
+        list.get(place % list.len()).cloned()
+    }
+
+    /// The endpoint that a persistent cookie names.
+    pub fn named(&self, key: &[u8]) -> Option<Arc<Endpoint>> {
+        let endpoints = self.endpoints.load();
+        let key_of = |endpoint: &Arc<Endpoint>| {
+            persistent_key(&self.name, endpoint.address).into_bytes().into()
+        };
+        let named =
+            endpoints.named.get_or_init(|| endpoints.list.iter().map(key_of).zip(0..).collect());
+        endpoints.list.get(*named.get(key)?).cloned()
+    }
+
     /// Whether some endpoint is not among `tried`.
     pub fn has_untried(&self, tried: &[SocketAddr]) -> bool {
         self.endpoints.load().list.iter().any(|endpoint| !tried.contains(&endpoint.address))
@@ -93,41 +144,46 @@ impl Backend {
 #[derive(Debug, Default)]
 struct Endpoints {
     list: Box<[Arc<Endpoint>]>,
+    ring: OnceLock<Ring>,
+    /// Places in the list, by the keys of persistent cookies.
+    named: OnceLock<HashMap<Box<[u8]>, usize>>,
 }
 
-/// One address of a backend.
-#[derive(Debug)]
-pub struct Endpoint {
-    /// Where to connect.
-    pub address: SocketAddr,
-    /// In [`millis`]; zero if it never refused a connection.
-    shunned_until: AtomicU64,
-}
-
-impl Endpoint {
-    fn new(address: SocketAddr) -> Self {
-        Self { address, shunned_until: AtomicU64::new(0) }
+impl Endpoints {
+    fn ring(&self) -> &Ring {
+        self.ring
+            .get_or_init(|| Ring::of(self.list.iter().map(|endpoint| endpoint.address.to_string())))
     }
 
-    /// Makes the balancer pass over this endpoint for a moment.
-    pub fn shun(&self, now: Instant) {
-        self.shunned_until.store(millis(now + SHUN), Relaxed);
+    fn mean_average(&self, now: Instant) -> f64 {
+        let sum: f64 = self.list.iter().map(|endpoint| endpoint.average(now)).sum();
+        sum / u32::try_from(self.list.len().max(1)).map_or(f64::MAX, f64::from)
     }
 
-    fn is_shunned(&self, now: Instant) -> bool {
-        let until = self.shunned_until.load(Relaxed);
-        until != 0 && millis(now) < until
+    /// Those that are neither `tried` nor shunned; failing that, the untried;
+    /// failing that, all.
+    fn candidates(&self, tried: &[SocketAddr], now: Instant) -> Vec<&Arc<Endpoint>> {
+        let rank =
+            |endpoint: &Endpoint| (tried.contains(&endpoint.address), endpoint.is_shunned(now));
+        let best = self.list.iter().map(|endpoint| rank(endpoint)).min();
+        self.list.iter().filter(|endpoint| Some(rank(endpoint)) == best).collect()
     }
-}
 
-/// An instant as a number that fits an atomic.
-fn millis(instant: Instant) -> u64 {
-    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-    u64::try_from(instant.saturating_duration_since(*EPOCH).as_millis()).unwrap_or(u64::MAX)
+    /// One of the [`Self::candidates`], which usually takes a single draw.
+    fn draw(&self, tried: &[SocketAddr], now: Instant) -> Option<&Arc<Endpoint>> {
+        let is_fine = |endpoint: &&Arc<Endpoint>| {
+            !tried.contains(&endpoint.address) && !endpoint.is_shunned(now)
+        };
+        fastrand::choice(&self.list)
+            .filter(is_fine)
+            .or_else(|| fastrand::choice(self.candidates(tried, now)))
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn address(port: u16) -> SocketAddr {
@@ -155,7 +211,19 @@ mod tests {
         backend.round_robin(&[], now).unwrap().shun(now);
         backend.set_addresses([1, 2, 3].map(address).to_vec());
         assert_eq!(turns(&backend, 4, now), [2, 3, 2, 3]);
-        assert_eq!(turns(&backend, 3, now + 2 * SHUN), [1, 2, 3]);
+        assert_eq!(turns(&backend, 3, now + Duration::from_secs(2)), [1, 2, 3]);
+    }
+
+    #[test]
+    fn the_slower_of_two_is_avoided_and_a_new_endpoint_starts_at_the_mean() {
+        let (backend, later) = (backend(&[1, 2]), Instant::now() + Duration::from_secs(10));
+        for seconds in [9, 1] {
+            backend.round_robin(&[], later).unwrap().observe(Duration::from_secs(seconds), later);
+        }
+        let pick = |tried: &[_]| backend.faster_of_two(tried, later).unwrap().address.port();
+        assert_eq!([pick(&[]), pick(&[]), pick(&[address(2)])], [2, 2, 1]);
+        backend.set_addresses([1, 2, 3].map(address).to_vec());
+        assert_eq!([pick(&[address(1)]), pick(&[address(2)])], [2, 3]);
     }
 
     #[test]

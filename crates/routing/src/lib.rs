@@ -5,9 +5,12 @@
 //! place.
 
 pub mod addresses;
+pub mod affinity;
 pub mod backend;
+pub mod balance;
 pub mod canary;
 pub mod certificates;
+pub mod endpoint;
 pub mod fields;
 pub mod host_name;
 pub mod hosts;
@@ -15,7 +18,11 @@ pub mod normal_path;
 pub mod paths;
 pub mod pattern;
 pub mod policy;
+pub mod responses;
+pub mod rewrite;
+mod ring;
 pub mod settings;
+pub mod streams;
 mod table;
 pub mod template;
 pub mod variable;
@@ -24,5 +31,5 @@ pub use backend::Backend;
 pub use pattern::{Pattern, TooCostly};
 pub use policy::Policy;
 pub use settings::Settings;
-pub use table::{Host, Origin, Route, Table, Upstream};
+pub use table::{ErrorPages, Host, Origin, Route, Table, Upstream};
 pub use template::Template;

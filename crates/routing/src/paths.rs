@@ -79,6 +79,11 @@ impl<T: Clone> Paths<T> {
         Self { plain: matchit::Router::new(), patterns, fallback }
     }
 
+    /// The route of what nothing else matches.
+    pub fn fallback(&self) -> &T {
+        &self.fallback
+    }
+
     /// The route of a normalised path.
     pub fn find(&self, path: &[u8]) -> Result<Found<'_, T>, TooCostly> {
         for (pattern, route) in &self.patterns {

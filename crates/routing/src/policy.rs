@@ -1,10 +1,14 @@
 //! How the requests of a route are treated.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::{StatusCode, Version};
+use http::{HeaderValue, StatusCode, Version};
 
+use crate::Template;
 use crate::addresses::AddressRules;
+use crate::responses::ResponsePolicy;
+use crate::rewrite::Rewrite;
 
 /// The treatment of a route's requests. Routes that were declared together share one.
 #[derive(Debug, Clone)]
@@ -13,18 +17,30 @@ pub struct Policy {
     pub closed: bool,
     /// Redirects that the proxy makes itself.
     pub redirects: Redirects,
+    /// The change of the path.
+    pub rewrite: Option<Box<Rewrite>>,
     /// Who may use the route.
     pub addresses: AddressRules,
     /// The reading of request bodies.
     pub body: BodyPolicy,
+    /// Where copies of requests go.
+    pub mirror: Option<Box<Mirror>>,
     /// What is spoken to the backend.
     pub protocol: Protocol,
+    /// What a FastCGI backend is told.
+    pub fastcgi: Option<Arc<FastCgi>>,
     /// The HTTP/1 version that is spoken to the backend.
     pub http_version: Version,
+    /// The Host that the backend gets in place of the client's.
+    pub host: Option<Template>,
+    /// The Connection header that the backend always gets.
+    pub connection: Option<HeaderValue>,
     /// How long the backend may take.
     pub timeouts: Timeouts,
     /// When another attempt is made.
     pub retry: Retry,
+    /// What is done to responses.
+    pub response: ResponsePolicy,
     /// Whether requests are written to the access log.
     pub access_log: bool,
 }
@@ -40,6 +56,28 @@ pub struct Redirects {
     pub with_port: bool,
     /// A Location that is a bare path stays one.
     pub relative: bool,
+    /// Every request gets this status and Location.
+    pub fixed: Option<(StatusCode, Template)>,
+}
+
+/// Where copies of requests go.
+#[derive(Debug, Clone)]
+pub struct Mirror {
+    /// An `http` or `https` URL.
+    pub url: Template,
+    /// The copy's Host, if that is not the URL's.
+    pub host: Option<Template>,
+    /// The copy has the body.
+    pub with_body: bool,
+}
+
+/// What a FastCGI backend is told beside the standard parameters.
+#[derive(Debug)]
+pub struct FastCgi {
+    /// Appended to a script name that ends in `/`.
+    pub index: String,
+    /// Further parameters.
+    pub parameters: Vec<(String, Template)>,
 }
 
 /// When plain requests are sent to HTTPS.
@@ -79,6 +117,8 @@ pub enum Protocol {
     Grpc,
     /// HTTP/2 over TLS.
     Grpcs,
+    /// FastCGI, in the role of a responder.
+    FastCgi,
 }
 
 impl Protocol {

@@ -7,6 +7,8 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 use crate::Template;
+use crate::responses::Compression;
+use crate::streams::StreamSettings;
 
 /// What holds for all hosts.
 #[derive(Debug)]
@@ -25,7 +27,11 @@ pub struct Settings {
     pub pooling: Pooling,
     /// The access log, unless it is off.
     pub access_log: Option<AccessLog>,
-    /// The status of the redirects to HTTPS.
+    /// The ways of compressing responses, in order of preference.
+    pub compression: Vec<Compression>,
+    /// TCP and UDP services.
+    pub streams: StreamSettings,
+    /// The status of the redirects to HTTPS and between twin hosts.
     pub redirect_status: StatusCode,
 }
 
@@ -36,6 +42,8 @@ pub struct Listening {
     pub addresses: Vec<IpAddr>,
     /// Whether IPv6 is offered.
     pub ipv6: bool,
+    /// The process's ports that no tenant's URL may lead to.
+    pub admin_ports: Vec<u16>,
     /// The number of workers, read once at start; `None` follows the CPU limit.
     pub workers: Option<usize>,
     /// The longest wait for open connections at shutdown.
@@ -78,6 +86,8 @@ pub struct Forwarding {
     pub full_chain: bool,
     /// Connections start with a PROXY header, which may take this long.
     pub proxy_protocol: Option<Duration>,
+    /// A connection without that header is closed.
+    pub proxy_protocol_required: bool,
     /// One more header in which backends get the client's address.
     pub client_header: Option<HeaderName>,
 }
@@ -113,6 +123,8 @@ pub struct Headers {
     pub backend_server: bool,
     /// The `Server` header of responses that have none.
     pub server: Option<HeaderValue>,
+    /// The Content-Type of texts that the proxy sends itself.
+    pub default_type: HeaderValue,
     /// `Strict-Transport-Security` on TLS connections.
     pub hsts: Option<HeaderValue>,
     /// Headers that are taken from backends' responses.

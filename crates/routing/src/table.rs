@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
+
 use crate::backend::Backend;
+use crate::balance::Balance;
 use crate::canary::Canary;
 use crate::certificates::Certificates;
 use crate::hosts::Hosts;
 use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
+use crate::streams::StreamService;
+use crate::{Pattern, Template};
 
 /// Everything the proxy needs to serve.
 #[derive(Debug)]
@@ -17,6 +22,8 @@ pub struct Table {
     pub hosts: Hosts<Arc<Host>>,
     /// Finds the certificate of a handshake.
     pub certificates: Certificates,
+    /// The ports that are passed on as they are.
+    pub streams: Vec<StreamService>,
     /// What holds for all hosts.
     pub settings: Arc<Settings>,
 }
@@ -28,6 +35,12 @@ pub struct Host {
     pub name: Arc<str>,
     /// Finds the route of a request.
     pub paths: Paths<Arc<Route>>,
+    /// Every request is redirected to the host of this name.
+    pub moved_to: Option<Arc<str>>,
+    /// `/` is redirected to this path.
+    pub app_root: Option<Template>,
+    /// TLS connections for this very name go here undecrypted.
+    pub passthrough: Option<Arc<Backend>>,
     /// The settings that this host was built under.
     pub settings: Arc<Settings>,
 }
@@ -35,6 +48,19 @@ pub struct Host {
 impl Host {
     /// The name of the host that serves all unknown names.
     pub const CATCH_ALL: &str = "_";
+
+    /// A host called `name` that redirects every request to this one.
+    #[must_use]
+    pub fn twin(&self, name: Arc<str>) -> Self {
+        Self {
+            name,
+            paths: Paths::plain(&[], Arc::clone(self.paths.fallback())),
+            moved_to: Some(Arc::clone(&self.name)),
+            app_root: None,
+            passthrough: None,
+            settings: Arc::clone(&self.settings),
+        }
+    }
 
     /// Whether this host serves all unknown names.
     pub fn is_catch_all(&self) -> bool {
@@ -49,10 +75,18 @@ pub struct Route {
     pub origin: Origin,
     /// How its requests are treated.
     pub policy: Arc<Policy>,
+    /// Its path as a pattern, if groups of it may be asked for.
+    pub pattern: Option<Pattern>,
+    /// The policy's rewrite applies.
+    pub rewrites: bool,
     /// Where its requests go.
     pub primary: Upstream,
     /// Where some of them go instead.
     pub canary: Option<Arc<Canary>>,
+    /// Takes the primary's place while that has no endpoints.
+    pub stand_in: Option<Arc<Backend>>,
+    /// Answers in place of some statuses.
+    pub error_pages: Option<Arc<ErrorPages>>,
     /// The route stands for "nothing matched": without endpoints it answers 404, not 503.
     pub unmatched: bool,
     /// The route is never redirected to HTTPS, whatever its policy says.
@@ -79,4 +113,23 @@ pub struct Origin {
 pub struct Upstream {
     /// The endpoints.
     pub backend: Arc<Backend>,
+    /// The way of picking.
+    pub balance: Balance,
+}
+
+impl From<Arc<Backend>> for Upstream {
+    fn from(backend: Arc<Backend>) -> Self {
+        Self { backend, balance: Balance::RoundRobin }
+    }
+}
+
+/// The backends that answer in place of some statuses.
+#[derive(Debug)]
+pub struct ErrorPages {
+    /// The statuses that are replaced.
+    pub statuses: Vec<StatusCode>,
+    /// Only the proxy's own answers are.
+    pub spares_backend: bool,
+    /// The first that has endpoints is asked.
+    pub backends: Vec<Arc<Backend>>,
 }

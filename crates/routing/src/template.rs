@@ -46,6 +46,11 @@ impl Template {
         &self.0
     }
 
+    /// Whether there is no variable in it.
+    pub fn is_constant(&self) -> bool {
+        self.0.iter().all(|part| matches!(part, Part::Text(_)))
+    }
+
     /// The names of the variables that are not built in.
     pub fn custom_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hawsepipe_routing::policy::{Retry, RetryOn};
 use hawsepipe_routing::settings::{
     AccessLog, Believe, Clients, Escape, Forwarding, Headers, Listening, Names, Pooling, Tls,
 };
+use hawsepipe_routing::streams::StreamSettings;
 use hawsepipe_routing::{Policy, Settings, Template};
 use http::{HeaderName, HeaderValue};
 
-use super::policy;
 use super::reading::{Reading, Reads};
+use super::{policy, responses, streams};
 use crate::certificate::Certificate;
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, ConfigSettings, Declared, Spec, Support};
@@ -37,6 +39,7 @@ pub(super) struct Config {
     /// The policy of requests that no Ingress claims.
     pub(super) unclaimed: Arc<Policy>,
     pub(super) default_certificate: Arc<Certificate>,
+    pub(super) streams: Vec<streams::Entry>,
 }
 
 impl Config {
@@ -68,8 +71,9 @@ pub(super) fn read(
     });
     let config = Config {
         serial,
-        settings: Arc::new(settings(&values, &mut reading.findings)),
-        unclaimed: Arc::new(policy::unclaimed(&defaults, &values)),
+        settings: Arc::new(settings(&values, options, &mut reading.findings)),
+        unclaimed: Arc::new(policy::unclaimed(&defaults, &values, &mut reading)),
+        streams: streams::read(options, &mut reading),
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),
         values,
         defaults,
@@ -129,13 +133,14 @@ pub(super) fn reject(
     findings.add(Severity::Rejected, key, value, format!("{cause}; {consequence}"));
 }
 
-fn settings(values: &ConfigSettings, findings: &mut Findings) -> Settings {
+fn settings(values: &ConfigSettings, options: &Options, findings: &mut Findings) -> Settings {
     let clamped = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
     let (lines, line) = values.large_client_header_buffers;
     Settings {
         listening: Listening {
             addresses: values.bind_address.clone(),
             ipv6: !values.disable_ipv6,
+            admin_ports: options.admin_ports.clone(),
             workers: values.worker_processes,
             drain_timeout: values.worker_shutdown_timeout,
         },
@@ -159,7 +164,11 @@ fn settings(values: &ConfigSettings, findings: &mut Findings) -> Settings {
             max_age: values.upstream_keepalive_time,
             idle_timeout: values.upstream_keepalive_timeout,
         },
-        access_log: access_log(values, findings),
+        access_log: (!values.disable_access_log && !values.disable_http_access_log).then(|| {
+            access_log("log-format-upstream", &values.log_format_upstream, values, findings)
+        }),
+        compression: responses::compression(values, findings),
+        streams: stream_settings(values, findings),
         redirect_status: values.http_redirect_code,
     }
 }
@@ -182,6 +191,7 @@ fn forwarding(values: &ConfigSettings) -> Forwarding {
         host_header: or(&values.forwarded_host_header, "x-forwarded-host"),
         full_chain: values.use_forwarded_headers && values.compute_full_forwarded_for,
         proxy_protocol: values.use_proxy_protocol.then_some(values.proxy_protocol_header_timeout),
+        proxy_protocol_required: values.proxy_protocol_required,
         client_header: values.forwarded_for_proxy_protocol_header.clone().filter(|_| uses_both),
     }
 }
@@ -201,27 +211,42 @@ fn headers(values: &ConfigSettings) -> Headers {
         original_uri: values.proxy_add_original_uri_header,
         backend_server: values.allow_backend_server_header,
         server: values.server_tokens.then_some(HeaderValue::from_static("hawsepipe")),
+        default_type: values.default_type.parse().unwrap_or(HeaderValue::from_static("text/html")),
         hsts: hsts.ok().filter(|_| values.hsts),
         hidden: values.hide_headers.clone(),
     }
 }
 
-fn access_log(values: &ConfigSettings, findings: &mut Findings) -> Option<AccessLog> {
-    if values.disable_access_log || values.disable_http_access_log {
-        return None;
+fn stream_settings(values: &ConfigSettings, findings: &mut Findings) -> StreamSettings {
+    let retries = values.proxy_stream_next_upstream;
+    StreamSettings {
+        idle_timeout: values.proxy_stream_timeout,
+        retry: Retry {
+            on: RetryOn { error: retries, timeout: retries, ..RetryOn::default() },
+            tries: u32::try_from(values.proxy_stream_next_upstream_tries).unwrap_or(u32::MAX),
+            within: Some(values.proxy_stream_next_upstream_timeout)
+                .filter(|limit| !limit.is_zero()),
+        },
+        replies: values.proxy_stream_responses,
+        access_log: (!values.disable_access_log && !values.disable_stream_access_log)
+            .then(|| access_log("log-format-stream", &values.log_format_stream, values, findings)),
     }
-    let format = Template::parse(&values.log_format_upstream);
+}
+
+fn access_log(
+    key: &str,
+    format: &str,
+    values: &ConfigSettings,
+    findings: &mut Findings,
+) -> AccessLog {
+    let format = Template::parse(format);
     for name in format.custom_names() {
-        findings.warn(
-            "log-format-upstream",
-            &format!("${name}"),
-            "is not a known variable; it has no value",
-        );
+        findings.warn(key, &format!("${name}"), "is not a known variable; it has no value");
     }
     let escape = match (values.log_format_escape_none, values.log_format_escape_json) {
         (true, _) => Escape::LineEnds,
         (false, true) => Escape::Json,
         (false, false) => Escape::Hex,
     };
-    Some(AccessLog { format, escape })
+    AccessLog { format, escape }
 }

@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hawsepipe_routing::canary::Canary;
 use hawsepipe_routing::paths::{PathType, Paths};
-use hawsepipe_routing::{Host, Origin, Pattern, Policy, Route, Upstream};
+use hawsepipe_routing::{Backend, Host, Pattern, Policy, Route};
 
 use super::config::Config;
 use super::names::Alias;
-use super::policy;
 use super::prepare::{Prepared, PreparedPath, path_pattern};
 use super::uses::{Uses, fallback_owner};
+use super::{policy, route};
 use crate::Finding;
 use crate::backends::{Backends, Via};
 use crate::certificate::Certificate;
@@ -36,6 +35,8 @@ pub(super) struct BuiltHost {
     pub(super) certificate: Option<Arc<Certificate>>,
     /// Its further names, and the Ingress that gave them.
     pub(super) aliases: Option<(Name, Box<[Alias]>)>,
+    /// Its twin, with or without `www.`, is redirected to it.
+    pub(super) claims_twin: bool,
     pub(super) findings: Vec<Finding>,
     inputs: Box<[Input]>,
 }
@@ -78,6 +79,7 @@ fn visit_inputs(
             .chain(member.ingress.default_service());
         for used in backends.filter_map(|backend| context.uses.get(backend)) {
             visit(Input::Serial(used.owner.serial));
+            visit(Input::Serial(used.sticky.map_or(0, |sticky| sticky.serial)));
             if let Some((canary, backend)) = used.canary {
                 visit(Input::Serial(canary.serial));
                 visit(Input::CanaryBackend(backend.clone()));
@@ -90,7 +92,7 @@ fn visit_inputs(
 struct Claim<'a> {
     owner: &'a Prepared,
     path: &'a PreparedPath,
-    route: Arc<Route>,
+    route: Route,
 }
 
 pub(super) fn build(
@@ -101,7 +103,32 @@ pub(super) fn build(
     let mut inputs = Vec::new();
     visit_inputs(name, members, context, |input| inputs.push(input));
     let mut merge = Merge { name, members, context, findings: Vec::new() };
-    let paths = merge.paths();
+    let claims = merge.claims();
+    let root =
+        claims.iter().find(|claim| &*claim.path.text == "/" && claim.path.kind == PathType::Prefix);
+    let implicit_owner = fallback_owner(name, members).filter(|_| root.is_none());
+    let owners = || {
+        let explicit = claims.iter().map(|claim| (&*claim.path.text, claim.owner));
+        explicit.chain(implicit_owner.map(|owner| ("/", owner)))
+    };
+    let app_root = owners()
+        .filter_map(|(path, owner)| Some((path.len(), owner.host_wishes.app_root.as_ref()?)));
+    let app_root =
+        app_root.min_by_key(|(length, _)| Reverse(*length)).map(|(_, root)| root.clone());
+    let claims_twin = owners().any(|(_, owner)| owner.host_wishes.twin);
+    let is_regex = owners().any(|(path, owner)| owner.wants_regex(path));
+    let root_backend =
+        root.map(|root| &root.path.backend).or_else(|| implicit_owner?.ingress.default_service());
+    let passthrough = merge.passthrough(root_backend);
+    let fallback = Arc::new(root.map_or_else(|| merge.fallback(), |root| root.route.clone()));
+    let paths = if is_regex {
+        Paths::patterns(merge.patterns(claims), fallback)
+    } else {
+        let rules = claims
+            .into_iter()
+            .map(|claim| (&*claim.path.text, claim.path.kind, Arc::new(claim.route)));
+        Paths::plain(&rules.collect::<Vec<_>>(), fallback)
+    };
     let findings = merge.findings;
 
     let config = context.config;
@@ -112,10 +139,18 @@ pub(super) fn build(
     let aliased = members.iter().find(|member| !member.aliases.is_empty() && !name.is_empty());
     BuiltHost {
         name: Arc::clone(name),
-        host: Arc::new(Host { name: host_name, paths, settings: Arc::clone(&config.settings) }),
+        host: Arc::new(Host {
+            name: host_name,
+            paths,
+            moved_to: None,
+            app_root,
+            passthrough,
+            settings: Arc::clone(&config.settings),
+        }),
         certificate: choice
             .map(|(_, chosen)| Arc::clone(chosen.as_ref().unwrap_or(&config.default_certificate))),
         aliases: aliased.map(|member| (member.ingress.name.clone(), member.aliases.clone())),
+        claims_twin,
         findings,
         inputs: inputs.into(),
     }
@@ -129,22 +164,13 @@ struct Merge<'a, 'c> {
 }
 
 impl<'a> Merge<'a, '_> {
-    fn paths(&mut self) -> Paths<Arc<Route>> {
-        let claims = self.claims();
-        let root = claims
-            .iter()
-            .find(|claim| &*claim.path.text == "/" && claim.path.kind == PathType::Prefix);
-        let fallback = root.map_or_else(|| self.fallback(), |root| Arc::clone(&root.route));
-        let implicit_owner = fallback_owner(self.name, self.members).filter(|_| root.is_none());
-        if claims.iter().map(|claim| claim.owner).chain(implicit_owner).any(|owner| owner.use_regex)
-        {
-            return Paths::patterns(self.patterns(claims), fallback);
+    fn passthrough(&mut self, root: Option<&ServicePortRef>) -> Option<Arc<Backend>> {
+        let asker = self.members.iter().find(|member| member.host_wishes.passthrough)?;
+        if root.is_none() {
+            let cause = format!("needs a Service for the path / of host {:?}", self.name);
+            self.warn(asker, |findings| findings.ignore("ssl-passthrough", "true", cause));
         }
-        let rules: Vec<_> = claims
-            .iter()
-            .map(|claim| (&*claim.path.text, claim.path.kind, Arc::clone(&claim.route)))
-            .collect();
-        Paths::plain(&rules, fallback)
+        Some(self.context.backends.get(root?, Via::ClusterIp, self.context.objects))
     }
 
     /// Each path and type goes to the oldest Ingress that has it, and within that to the first.
@@ -158,8 +184,12 @@ impl<'a> Merge<'a, '_> {
                     self.warn(owner, |findings| findings.ignore("path", &path.text, cause));
                 } else {
                     owners.insert((&path.text, path.kind), &owner.ingress.name);
-                    let route = self.route(Some(owner), &path.text, Some(&path.backend));
-                    claims.push(Claim { owner, path, route: Arc::new(route) });
+                    let mut route = self.route(Some(owner), &path.text, Some(&path.backend), true);
+                    route.rewrites = owner.rewrites(&path.text, path.kind);
+                    if route.rewrites || owner.use_regex {
+                        route.pattern = path.pattern().clone().ok();
+                    }
+                    claims.push(Claim { owner, path, route });
                 }
             }
         }
@@ -167,14 +197,19 @@ impl<'a> Merge<'a, '_> {
     }
 
     /// The route of the paths that nothing matches.
-    fn fallback(&mut self) -> Arc<Route> {
+    fn fallback(&mut self) -> Route {
         let owner = fallback_owner(self.name, self.members);
-        let mut route =
-            self.route(owner, &"/".into(), owner.and_then(|owner| owner.ingress.default_service()));
+        let mut route = self.route(
+            owner,
+            &"/".into(),
+            owner.and_then(|owner| owner.ingress.default_service()),
+            false,
+        );
+        route.rewrites = owner.is_some_and(|owner| owner.rewrites("/", PathType::Prefix));
         if self.name.is_empty() {
             route.policy = Arc::new(policy::without_redirects(&route.policy));
         }
-        Arc::new(route)
+        route
     }
 
     /// The paths of a regex host, in the order in which ingress-nginx tries them.
@@ -187,7 +222,7 @@ impl<'a> Merge<'a, '_> {
                 // below it.
                 let yields = same_text.len() > 1
                     && path.kind == PathType::Prefix
-                    && !owner.use_regex
+                    && !owner.wants_regex(&path.text)
                     && !path.text.ends_with('/');
                 let slash = if yields { "/" } else { "" };
                 let pattern = if yields {
@@ -202,66 +237,24 @@ impl<'a> Merge<'a, '_> {
                     self.warn(owner, |findings| findings.warn("path", &path.text, message));
                     path_pattern(&format!("{}{slash}", Pattern::quote(&path.text)))
                 });
-                patterns.extend(pattern.map(|pattern| (pattern, Arc::clone(route))));
+                patterns.extend(pattern.map(|pattern| (pattern, Arc::new(route.clone()))));
             }
         }
         patterns
     }
 
-    /// A route to `backend`, or else to the default backend.
     fn route(
         &mut self,
         owner: Option<&Prepared>,
         path: &Arc<str>,
         backend: Option<&ServicePortRef>,
+        is_written: bool,
     ) -> Route {
-        let Context { config, uses, objects, .. } = *self.context;
-        let mut policy = Arc::clone(owner.map_or(&config.unclaimed, |owner| &owner.policy));
-        if !policy.closed && self.members.iter().any(|member| member.closes_hosts) {
-            policy = Arc::new(Policy { closed: true, ..Policy::clone(&policy) });
+        let mut route = route::build(self.context, owner, path, backend, is_written);
+        if !route.policy.closed && self.members.iter().any(|member| member.closes_hosts) {
+            route.policy = Arc::new(Policy { closed: true, ..Policy::clone(&route.policy) });
         }
-        let used = backend.and_then(|backend| uses.get(backend));
-        let primary = match (owner, backend) {
-            (Some(owner), Some(backend)) => {
-                self.upstream(backend, owner, used.map_or(owner, |used| used.owner))
-            }
-            _ => Upstream { backend: self.context.backends.default_backend(objects) },
-        };
-        let canary = used.and_then(|used| used.canary).and_then(|(canary, backend)| {
-            Some(Arc::new(Canary {
-                rules: canary.canary.clone()?,
-                upstream: self.upstream(backend, canary, canary),
-            }))
-        });
-        let starts_path = |prefix: &String| path.starts_with(prefix.as_str());
-        Route {
-            origin: Origin {
-                namespace: owner.map_or("", |owner| owner.ingress.name.namespace()).into(),
-                name: owner.map_or("", |owner| owner.ingress.name.name()).into(),
-                service: backend.map_or("", |backend| backend.service.name()).into(),
-                port: backend.map(|backend| backend.port.to_string()).unwrap_or_default().into(),
-                path: Arc::clone(path),
-            },
-            policy,
-            primary,
-            canary,
-            unmatched: backend.is_none(),
-            stays_plain: config.values.no_tls_redirect_locations.iter().any(starts_path),
-        }
-    }
-
-    /// Where `user` says nothing about a backend, its `oldest` user decides.
-    fn upstream(
-        &mut self,
-        backend: &ServicePortRef,
-        user: &Prepared,
-        oldest: &Prepared,
-    ) -> Upstream {
-        let settings = &self.context.config.values;
-        let to_cluster_ip =
-            user.service_upstream.or(oldest.service_upstream).unwrap_or(settings.service_upstream);
-        let via = if to_cluster_ip { Via::ClusterIp } else { Via::Pods };
-        Upstream { backend: self.context.backends.get(backend, via, self.context.objects) }
+        route
     }
 
     fn warn(&mut self, about: &Prepared, add: impl FnOnce(&mut Findings)) {

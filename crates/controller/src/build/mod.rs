@@ -7,16 +7,22 @@
 //! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
 
 mod addresses;
+mod balance;
 mod canary;
 mod certificates;
 mod class;
 mod config;
+mod fastcgi;
 mod host;
 mod modsecurity;
 mod names;
 mod policy;
 mod prepare;
 mod reading;
+mod redirects;
+mod responses;
+mod route;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod uses;
@@ -221,6 +227,7 @@ impl Builder {
             findings.extend_from_slice(&built.findings);
             self.hosts.insert(Arc::clone(&built.name), built);
         }
-        Table { hosts, certificates, settings: Arc::clone(&config.settings) }
+        let streams = streams::services(&config.streams, &mut self.backends, objects);
+        Table { hosts, certificates, streams, settings: Arc::clone(&config.settings) }
     }
 }

@@ -64,6 +64,20 @@ pub(super) fn index(
             certificates.insert(&built.name, Arc::clone(&certificate.key));
         }
     }
+    for built in named.iter().filter(|built| built.claims_twin && !built.name.starts_with("*.")) {
+        let twin: Arc<str> = built
+            .name
+            .strip_prefix("www.")
+            .map_or_else(|| format!("www.{}", built.name).into(), Arc::from);
+        if members.of_host(&twin).is_empty() {
+            if let Some(certificate) =
+                built.certificate.as_ref().filter(|certificate| certificate.covers(&twin))
+            {
+                certificates.insert(&twin, Arc::clone(&certificate.key));
+            }
+            hosts.insert(Name::Exact(Arc::clone(&twin)), Arc::new(built.host.twin(twin)));
+        }
+    }
     // Wildcards and aliases compete in the alphabetical order of their hosts.
     let mut competing: Vec<_> = named
         .iter()

@@ -1,59 +1,68 @@
 //! From annotations to the policy of a route.
 
-use hawsepipe_routing::Policy;
-use hawsepipe_routing::policy::{BodyPolicy, Redirects, Retry, RetryOn, Timeouts, ToHttps};
+use hawsepipe_routing::policy::{
+    BodyPolicy, Mirror, Protocol, Redirects, Retry, RetryOn, Timeouts,
+};
+use hawsepipe_routing::{Policy, Template};
 
-use super::addresses;
+use super::reading::Reading;
+use super::{addresses, fastcgi, redirects, responses};
 use crate::declared::{Annotations, ConfigSettings};
+use crate::finding::Findings;
 
 /// The policy of an Ingress's routes.
-pub(super) fn of_route(annotations: &Annotations, settings: &ConfigSettings) -> Policy {
+pub(super) fn of_route(
+    annotations: &Annotations,
+    settings: &ConfigSettings,
+    reading: &mut Reading<'_>,
+) -> Policy {
+    let mirror = mirror(annotations, &mut reading.findings);
+    let protocol = annotations.backend_protocol;
+    let needs_whole_body =
+        protocol == Protocol::FastCgi || mirror.as_ref().is_some_and(|mirror| mirror.with_body);
     Policy {
         closed: false,
-        redirects: redirects(annotations, settings),
+        redirects: redirects::of_route(annotations, settings, &mut reading.findings),
+        rewrite: redirects::rewrite(annotations).map(Box::new),
         addresses: addresses::rules(annotations),
         body: BodyPolicy {
             limit: Some(annotations.proxy_body_size).filter(|&limit| limit > 0),
-            buffered: annotations.proxy_request_buffering
-                && !annotations.backend_protocol.is_http2(),
+            buffered: (annotations.proxy_request_buffering || needs_whole_body)
+                && !protocol.is_http2(),
             in_memory: annotations.client_body_buffer_size,
         },
-        protocol: annotations.backend_protocol,
+        mirror: mirror.map(Box::new),
+        protocol,
+        fastcgi: fastcgi::of_route(annotations, settings, reading),
         http_version: annotations.proxy_http_version,
+        host: annotations.upstream_vhost.as_deref().map(Template::parse),
+        connection: annotations.connection_proxy_header.clone(),
         timeouts: Timeouts {
             connect: annotations.proxy_connect_timeout,
             send: annotations.proxy_send_timeout,
             read: annotations.proxy_read_timeout,
         },
         retry: retry(annotations, settings),
+        response: responses::of_route(annotations, &mut reading.findings),
         access_log: annotations.enable_access_log,
     }
 }
 
 /// The policy of requests that no Ingress claims.
-pub(super) fn unclaimed(defaults: &Annotations, settings: &ConfigSettings) -> Policy {
+pub(super) fn unclaimed(
+    defaults: &Annotations,
+    settings: &ConfigSettings,
+    reading: &mut Reading<'_>,
+) -> Policy {
     Policy {
         access_log: settings.enable_access_log_for_default_backend,
-        ..without_redirects(&of_route(defaults, settings))
+        ..without_redirects(&of_route(defaults, settings, reading))
     }
 }
 
 /// The catch-all's fallback neither redirects nor rewrites.
 pub(super) fn without_redirects(policy: &Policy) -> Policy {
-    Policy { redirects: Redirects::default(), ..policy.clone() }
-}
-
-fn redirects(annotations: &Annotations, settings: &ConfigSettings) -> Redirects {
-    Redirects {
-        to_https: match (annotations.force_ssl_redirect, annotations.ssl_redirect) {
-            (true, _) => ToHttps::Always,
-            (false, true) => ToHttps::WithCertificate,
-            (false, false) => ToHttps::Never,
-        },
-        keep_trailing_slash: annotations.preserve_trailing_slash,
-        with_port: annotations.use_port_in_redirects,
-        relative: annotations.relative_redirects || settings.relative_redirects,
-    }
+    Policy { redirects: Redirects::default(), rewrite: None, ..policy.clone() }
 }
 
 fn retry(annotations: &Annotations, settings: &ConfigSettings) -> Retry {
@@ -63,4 +72,17 @@ fn retry(annotations: &Annotations, settings: &ConfigSettings) -> Retry {
         tries: u32::try_from(annotations.proxy_next_upstream_tries).unwrap_or(u32::MAX),
         within: Some(annotations.proxy_next_upstream_timeout).filter(|limit| !limit.is_zero()),
     }
+}
+
+fn mirror(annotations: &Annotations, findings: &mut Findings) -> Option<Mirror> {
+    let url = annotations.mirror_target.as_ref()?;
+    if !url.starts_with("http://") && !url.starts_with("https://") {
+        findings.ignore("mirror-target", url, "is not an http or https URL");
+        return None;
+    }
+    Some(Mirror {
+        url: Template::parse(url),
+        host: annotations.mirror_host.as_deref().map(Template::parse),
+        with_body: annotations.mirror_request_body,
+    })
 }

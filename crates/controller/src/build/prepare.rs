@@ -5,17 +5,18 @@ use std::sync::{Arc, OnceLock};
 use hawsepipe_routing::canary::Rules;
 use hawsepipe_routing::paths::PathType;
 use hawsepipe_routing::pattern::{BadPattern, Case};
-use hawsepipe_routing::{Pattern, Policy, host_name};
+use hawsepipe_routing::{Pattern, Policy, Template, host_name};
+use http::StatusCode;
 
 use super::certificates::{self, TlsChoice};
 use super::config::Config;
 use super::names::{self, Alias};
 use super::reading::{Reading, Reads};
-use super::{canary, modsecurity, policy};
+use super::{balance, canary, modsecurity, policy, redirects};
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, Declared, OnInvalid, Support};
 use crate::finding::Findings;
-use crate::objects::{Ingress, Objects, ServicePortRef};
+use crate::objects::{Ingress, Objects, PortRef, ServicePortRef};
 use crate::{Finding, Options, Severity};
 
 /// The longest path of a rule. No request could match a longer one under the default limits.
@@ -33,10 +34,29 @@ pub(super) struct Prepared {
     pub(super) paths: Box<[PreparedPath]>,
     pub(super) aliases: Box<[Alias]>,
     pub(super) tls: Box<[TlsChoice]>,
-    pub(super) service_upstream: Option<bool>,
+    pub(super) wishes: balance::Wishes,
+    pub(super) errors: ErrorWishes,
+    pub(super) host_wishes: HostWishes,
     pub(super) use_regex: bool,
+    pub(super) rewrite_target: Option<String>,
     /// It has a guard for its whole hosts that cannot be applied.
     pub(super) closes_hosts: bool,
+}
+
+/// What an Ingress says about error backends.
+#[derive(Debug)]
+pub(super) struct ErrorWishes {
+    pub(super) service: Option<ServicePortRef>,
+    pub(super) statuses: Vec<StatusCode>,
+    pub(super) spares_backend: bool,
+}
+
+/// What an Ingress asks for its whole hosts.
+#[derive(Debug)]
+pub(super) struct HostWishes {
+    pub(super) app_root: Option<Template>,
+    pub(super) twin: bool,
+    pub(super) passthrough: bool,
 }
 
 #[derive(Debug)]
@@ -61,6 +81,17 @@ pub(super) fn path_pattern(text: &str) -> Result<Pattern, BadPattern> {
 }
 
 impl Prepared {
+    /// Whether its route for `path` makes the host a regex host.
+    pub(super) fn wants_regex(&self, path: &str) -> bool {
+        self.use_regex || self.rewrite_target.as_ref().is_some_and(|target| target != path)
+    }
+
+    /// Whether its route for `path` is rewritten.
+    pub(super) fn rewrites(&self, path: &str, kind: PathType) -> bool {
+        let is_idle = |target: &String| target == path && (path == "/" || kind == PathType::Exact);
+        self.rewrite_target.as_ref().is_some_and(|target| !is_idle(target))
+    }
+
     /// Its paths on one host, in order.
     pub(super) fn paths_of(&self, host: &str) -> &[PreparedPath] {
         let start = self.paths.partition_point(|path| *path.host < *host);
@@ -86,7 +117,8 @@ pub(super) fn prepare(
     let canary =
         annotations.canary.then(|| Arc::new(canary::rules(&annotations, &mut reading.findings)));
     let use_regex = annotations.use_regex && canary.is_none();
-    for path in paths.iter().filter(|_| use_regex) {
+    let rewrite_target = annotations.rewrite_target.clone().filter(|_| canary.is_none());
+    for path in paths.iter().filter(|_| use_regex || rewrite_target.is_some()) {
         if let Err(fault) = path.pattern() {
             reading.findings.reject(
                 "path",
@@ -104,21 +136,48 @@ pub(super) fn prepare(
     if canary.is_none() {
         modsecurity::judge(&annotations, &config.values, &mut reading.findings);
     }
+    let policy = policy::of_route(&annotations, &config.values, &mut reading);
+    let host_wishes = host_wishes(&annotations, options, &mut reading.findings);
     let closed = reading.findings.has(Severity::Closed);
     let prepared = Prepared {
         serial,
         ingress: Arc::clone(ingress),
-        policy: Arc::new(Policy { closed, ..policy::of_route(&annotations, &config.values) }),
+        policy: Arc::new(Policy { closed, ..policy }),
         canary,
         paths,
         aliases,
         tls,
-        service_upstream: annotations.service_upstream,
+        wishes: balance::wishes(&annotations),
+        errors: ErrorWishes {
+            service: annotations.default_backend.as_ref().map(|name| ServicePortRef {
+                service: ingress.name.sibling(name),
+                port: PortRef::First,
+            }),
+            statuses: annotations.custom_http_errors.clone(),
+            spares_backend: annotations.disable_proxy_intercept_errors,
+        },
+        host_wishes,
         use_regex,
+        rewrite_target,
         closes_hosts: annotations.auth_tls_secret.is_some() || annotations.server_snippet.is_some(),
     };
     let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
     (prepared, reading.reads, reading.findings.into_list())
+}
+
+fn host_wishes(
+    annotations: &Annotations,
+    options: &Options,
+    findings: &mut Findings,
+) -> HostWishes {
+    if annotations.ssl_passthrough && !options.passthrough {
+        findings.ignore("ssl-passthrough", "true", "needs --enable-ssl-passthrough");
+    }
+    HostWishes {
+        app_root: redirects::app_root(annotations, findings),
+        twin: annotations.from_to_www_redirect,
+        passthrough: annotations.ssl_passthrough && options.passthrough,
+    }
 }
 
 fn annotations(

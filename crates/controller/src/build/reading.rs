@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use crate::certificate::{BadCertificate, Certificate};
+use crate::declared::ConfigSettings;
+use crate::declared::syntax::{Checks, Invalid, Reference, Syntax};
 use crate::finding::Findings;
 use crate::objects::{ConfigMap, Kind, Name, Object, Objects, Secret};
 
@@ -35,6 +37,23 @@ pub(super) struct Reading<'a> {
 impl<'a> Reading<'a> {
     pub(super) fn of(object: &Name, objects: &'a Objects) -> Self {
         Self { objects, reads: Reads::default(), findings: Findings::about(object) }
+    }
+
+    /// The object that `NAME` or `NAMESPACE/NAME` stands for, if this object may refer to it.
+    pub(super) fn own(&self, text: &str, settings: &ConfigSettings) -> Result<Name, Invalid> {
+        let referrer = self.findings.object();
+        let name = if text.contains('/') {
+            Reference::parse(text, Checks::On)?
+        } else {
+            referrer.sibling(text)
+        };
+        if name.namespace() != referrer.namespace() && !settings.allow_cross_namespace_resources {
+            return Err(Invalid(
+                "is in another namespace, which needs the setting allow-cross-namespace-resources"
+                    .into(),
+            ));
+        }
+        Ok(name)
     }
 
     pub(super) fn secret(&mut self, name: &Name) -> Option<&'a Arc<Secret>> {

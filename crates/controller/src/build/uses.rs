@@ -80,6 +80,8 @@ pub(super) fn fallback_owner<'a>(host: &str, members: &[&'a Prepared]) -> Option
 pub(super) struct Use<'a> {
     /// The oldest Ingress that names it.
     pub(super) owner: &'a Prepared,
+    /// The youngest Ingress that asks for cookie affinity to it.
+    pub(super) sticky: Option<&'a Prepared>,
     /// The oldest canary that attaches to it, and that canary's own backend.
     pub(super) canary: Option<(&'a Prepared, &'a ServicePortRef)>,
 }
@@ -98,7 +100,10 @@ impl<'a> Uses<'a> {
             for backend in
                 owner.paths.iter().map(|path| &path.backend).chain(owner.ingress.default_service())
             {
-                uses.0.entry(backend).or_insert(Use { owner, canary: None });
+                uses.0.entry(backend).or_insert(Use { owner, sticky: None, canary: None });
+            }
+            for path in owner.paths.iter().filter(|_| owner.wishes.cookie.is_some()) {
+                uses.0.entry(&path.backend).and_modify(|used| used.sticky = Some(owner));
             }
         }
         for canary in served.iter().filter(|prepared| prepared.canary.is_some()) {

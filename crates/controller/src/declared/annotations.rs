@@ -15,11 +15,11 @@ crate::declare! {
             /// Makes every path of the host a regular expression.
             use_regex: Bool = "false";
             /// Replaces the whole path; `$1` to `$9` are the groups of the route's path.
-            rewrite_target: Opt<Target>, medium, unsupported;
+            rewrite_target: Opt<Target>, medium;
             /// `X-Forwarded-Prefix`, on routes that rewrite.
-            x_forwarded_prefix: Opt<Target>, medium, rejects, unsupported;
+            x_forwarded_prefix: Opt<Target>, medium, rejects;
             /// Redirects `/` of the whole host to this path.
-            app_root: Opt<Target>, medium, unsupported;
+            app_root: Opt<Target>, medium;
         }
         "Redirects" {
             /// Redirects to HTTPS if the host has a certificate entry.
@@ -33,15 +33,15 @@ crate::declare! {
             /// A Location that is a bare path stays one. Also on if the setting is.
             relative_redirects: Bool = "false", rejects;
             /// Answers with this Location.
-            permanent_redirect: Opt<Url>, medium, rejects, unsupported;
+            permanent_redirect: Opt<Url>, medium, rejects;
             /// Its status, from 300 to 308.
-            permanent_redirect_code: Int = "301", rejects, unsupported;
+            permanent_redirect_code: Int = "301", rejects;
             /// The same for an `http` or `https` URL; wins over `permanent-redirect`.
-            temporal_redirect: Opt<Url>, medium, rejects, unsupported;
+            temporal_redirect: Opt<Url>, medium, rejects;
             /// Its status, from 300 to 307.
-            temporal_redirect_code: Int = "302", rejects, unsupported;
+            temporal_redirect_code: Int = "302", rejects;
             /// Redirects the host's twin, with or without `www.`, to the host.
-            from_to_www_redirect: Bool = "false", rejects, unsupported;
+            from_to_www_redirect: Bool = "false", rejects;
         }
         "Canaries" {
             /// Attaches this Ingress's backends to the routes of the same host, path and type.
@@ -67,15 +67,15 @@ crate::declare! {
             /// Sends to the Service's cluster IP, not to its pods. Defaults to the setting.
             service_upstream: Opt<Bool>;
             /// Replaces the Host header; variables expand.
-            upstream_vhost: Opt<PatternText>, rejects, unsupported;
+            upstream_vhost: Opt<PatternText>, rejects;
             /// A fixed Connection header, which defeats upgrades.
-            connection_proxy_header: Opt<Word>, rejects, unsupported;
+            connection_proxy_header: Opt<ConnectionHeader>, rejects;
             /// Appended to a FastCGI script name that ends in `/`.
-            fastcgi_index: Opt<FileName>, medium, rejects, unsupported;
+            fastcgi_index: Opt<FileName>, medium, rejects;
             /// A ConfigMap of further FastCGI parameters.
-            fastcgi_params_configmap: Opt<Word>, medium, rejects, unsupported;
+            fastcgi_params_configmap: Opt<Word>, medium, rejects;
             /// With `--enable-ssl-passthrough`, sends the host's TLS connections on undecrypted.
-            ssl_passthrough: Bool = "false", unsupported;
+            ssl_passthrough: Bool = "false";
         }
         "Timeouts and retries" {
             /// For connecting, with the TLS handshake, in each attempt.
@@ -99,7 +99,7 @@ crate::declare! {
             /// How much of that body stays in memory; at least 64k does.
             client_body_buffer_size: Size, inherits, rejects;
             /// Reads the response ahead of a slow client.
-            proxy_buffering: Switch, inherits, unsupported;
+            proxy_buffering: Switch, inherits;
             /// Response heads of up to 256k pass whatever this says.
             proxy_buffer_size: Size, inert;
             /// nginx's number of response buffers.
@@ -107,71 +107,71 @@ crate::declare! {
             /// nginx's limit on buffers in use.
             proxy_busy_buffers_size: Size, inert;
             /// The most of one buffered response that waits on disk.
-            proxy_max_temp_file_size: Size, inherits, inert;
+            proxy_max_temp_file_size: Size, inherits;
         }
         "Balancing" {
             /// How an endpoint is picked. Defaults to the setting.
-            load_balance: Opt<Word>, rejects, unsupported;
+            load_balance: Opt<Balancer>, rejects;
             /// Picks by a consistent hash of this text.
-            upstream_hash_by: Opt<Key>, high, rejects, unsupported;
+            upstream_hash_by: Opt<Key>, high, rejects;
             /// The hash picks a group of endpoints, and the request a random member.
-            upstream_hash_by_subset: Bool = "false", rejects, unsupported;
+            upstream_hash_by_subset: Bool = "false", rejects;
             /// The size of such a group.
-            upstream_hash_by_subset_size: Int = "3", rejects, unsupported;
+            upstream_hash_by_subset_size: Int = "3", rejects;
         }
         "Cookie affinity" {
             /// Keeps a client on one endpoint by a cookie.
-            affinity: Opt<Word>, unsupported;
+            affinity: Affinity;
             /// With `persistent`, new endpoints move no session.
-            affinity_mode: Word = "balanced", medium, unsupported;
+            affinity_mode: AffinityMode = "balanced", medium;
             /// On a canary: with `legacy`, clients do not stick to it.
-            affinity_canary_behavior: Word = "sticky", unsupported;
+            affinity_canary_behavior: CanaryAffinity = "sticky";
             /// The cookie's name.
-            session_cookie_name: Word = "INGRESSCOOKIE", medium, unsupported;
+            session_cookie_name: Word = "INGRESSCOOKIE", medium;
             /// Its Path; by default the route's path as written.
-            session_cookie_path: Opt<Url>, medium, unsupported;
+            session_cookie_path: Opt<Url>, medium;
             /// Its Domain.
-            session_cookie_domain: Opt<Word>, medium, unsupported;
+            session_cookie_domain: Opt<Word>, medium;
             /// Its Max-Age.
-            session_cookie_max_age: Opt<Seconds>, medium, unsupported;
+            session_cookie_max_age: Opt<Seconds>, medium;
             /// Its Expires, counted from now.
-            session_cookie_expires: Opt<Seconds>, medium, unsupported;
+            session_cookie_expires: Opt<Seconds>, medium;
             /// Marks it Secure on plain connections too.
-            session_cookie_secure: Bool = "false", unsupported;
+            session_cookie_secure: Bool = "false";
             /// Its SameSite.
-            session_cookie_samesite: Opt<Word>, unsupported;
+            session_cookie_samesite: Opt<SameSite>;
             /// Leaves out `SameSite=None` for browsers that mistake it.
-            session_cookie_conditional_samesite_none: Bool = "false", unsupported;
+            session_cookie_conditional_samesite_none: Bool = "false";
             /// A retry picks another endpoint and sets a new cookie.
-            session_cookie_change_on_failure: Bool = "false", unsupported;
+            session_cookie_change_on_failure: Bool = "false";
         }
         "Responses" {
             /// A Location or Refresh URL that starts with this is changed.
-            proxy_redirect_from: Url, inherits, medium, unsupported;
+            proxy_redirect_from: Url, inherits, medium;
             /// What that beginning becomes.
-            proxy_redirect_to: Url, inherits, medium, unsupported;
+            proxy_redirect_to: Url, inherits, medium;
             /// `FROM TO`: changes the Domain of cookies.
-            proxy_cookie_domain: Phrase, inherits, medium, unsupported;
+            proxy_cookie_domain: Phrase, inherits, medium;
             /// `FROM TO`: changes the beginning of their Path.
-            proxy_cookie_path: Line, inherits, medium, unsupported;
+            proxy_cookie_path: Urls, inherits, medium;
             /// A ConfigMap of headers to set; each must be in the setting `global-allowed-response-headers`.
             custom_headers: Opt<Reference>, medium, closes, unsupported;
             /// Statuses that the error backend answers in place of the backend or the proxy. Replaces the setting's.
-            custom_http_errors: ErrorStatuses, rejects, unsupported;
+            custom_http_errors: ErrorStatuses, rejects;
             /// A Service that stands in when the backend has no endpoints, and is the error backend.
-            default_backend: Opt<FileName>, rejects, unsupported;
+            default_backend: Opt<FileName>, rejects;
             /// Lets the backend's own errors through.
-            disable_proxy_intercept_errors: Bool = "false", unsupported;
+            disable_proxy_intercept_errors: Bool = "false";
             /// HTTP/2 push, which ingress-nginx has dropped too.
             http2_push_preload: Bool, inert;
         }
         "Mirroring" {
             /// Copies each request to this URL; variables expand.
-            mirror_target: Opt<PatternText>, high, unsupported;
+            mirror_target: Opt<PatternText>, high;
             /// The copy's Host; by default the target's.
-            mirror_host: Opt<PatternText>, high, unsupported;
+            mirror_host: Opt<PatternText>, high;
             /// Whether the copy has the body.
-            mirror_request_body: Switch = "on", unsupported;
+            mirror_request_body: Switch = "on";
         }
         "Address lists" {
             /// Other clients get 403.
@@ -289,9 +289,9 @@ crate::declare! {
             /// The older name of `limit-allowlist`.
             limit_whitelist: Opt<Ranges>, rejects, unsupported;
             /// KiB a second for each response, with `proxy-buffering: "on"`.
-            limit_rate: Count, inherits, unsupported;
+            limit_rate: Count, inherits;
             /// KiB that are sent before that limit starts.
-            limit_rate_after: Count, inherits, unsupported;
+            limit_rate_after: Count, inherits;
         }
         "Snippets" {
             /// nginx directives for this Ingress's routes.

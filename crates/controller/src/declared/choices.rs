@@ -1,7 +1,8 @@
 //! Values that are one, or several, of a few words.
 
+use hawsepipe_routing::balance::Balance;
 use hawsepipe_routing::policy::{Protocol, RetryOn};
-use http::{StatusCode, Version};
+use http::{HeaderValue, StatusCode, Version};
 
 use super::Risk;
 use super::syntax::{Checks, Invalid, Syntax, syntax};
@@ -32,7 +33,16 @@ choice! {
         "AUTO_HTTP" => Protocol::LikeClient,
         "GRPC" => Protocol::Grpc,
         "GRPCS" => Protocol::Grpcs,
+        "FCGI" => Protocol::FastCgi,
     }
+    ConnectionHeader -> HeaderValue, str::trim {
+        "close" => HeaderValue::from_static("close"),
+        "keep-alive" => HeaderValue::from_static("keep-alive"),
+    }
+    Affinity -> bool, str::trim { "cookie" => true }
+    AffinityMode -> bool, str::trim { "balanced" => false, "persistent" => true }
+    CanaryAffinity -> bool, str::trim { "sticky" => true, "legacy" => false }
+    SameSite -> &'static str, str::trim { "None" => "None", "Lax" => "Lax", "Strict" => "Strict" }
     HttpVersion -> Version, str::trim { "1.0" => Version::HTTP_10, "1.1" => Version::HTTP_11 }
     RedirectStatus -> StatusCode, str::trim {
         "301" => StatusCode::MOVED_PERMANENTLY,
@@ -45,6 +55,17 @@ choice! {
         "medium" => Risk::Medium,
         "high" => Risk::High,
         "critical" => Risk::Critical,
+    }
+}
+
+syntax! {
+    /// A way of balancing. ingress-nginx accepts the names of its other balancers, to no use.
+    Balancer, "`round_robin`, `ewma`", |text, _| -> Balance {
+        match text.trim() {
+            "ewma" => Ok(Balance::Ewma),
+            "round_robin" | "chash" | "chashsubset" | "sticky_balanced" | "sticky_persistent" => Ok(Balance::RoundRobin),
+            _ => Err(Invalid::not_a("round_robin or ewma")),
+        }
     }
 }
 

@@ -56,6 +56,8 @@ crate::declare! {
             forwarded_host_header: Opt<Header> = "X-Forwarded-Host";
             /// Connections start with a PROXY header, version 1 or 2.
             use_proxy_protocol: Bool = "false";
+            /// With `use-proxy-protocol`: if false, a connection without the header is served, with its peer as the client.
+            proxy_protocol_required: Bool = "true";
             /// How long that header may take.
             proxy_protocol_header_timeout: GoDuration = "5s";
             /// With PROXY and forwarded headers both on, backends get the client's address in this header too.
@@ -83,7 +85,7 @@ crate::declare! {
             /// The headers that `custom-headers` may set.
             global_allowed_response_headers: List, unsupported;
             /// The type of a snippet's `return` text.
-            default_type: Line = "text/html", unsupported;
+            default_type: Line = "text/html";
         }
         "TLS" {
             /// Sets `Strict-Transport-Security` on TLS connections.
@@ -137,9 +139,9 @@ crate::declare! {
             /// How long it may be idle.
             upstream_keepalive_timeout: Seconds = "60";
             /// Statuses that the default backend answers in place of backends or the proxy.
-            custom_http_errors: Statuses, unsupported;
+            custom_http_errors: Statuses;
             /// Lets backends' own errors through.
-            disable_proxy_intercept_errors: Bool = "false", unsupported;
+            disable_proxy_intercept_errors: Bool = "false";
         }
         "Defaults of annotations" {
             /// See the annotation.
@@ -153,7 +155,7 @@ crate::declare! {
             /// See the annotation.
             service_upstream: Bool = "false";
             /// See the annotation.
-            load_balance: Word = "round_robin", unsupported;
+            load_balance: Balancer = "round_robin";
             /// See the annotation.
             proxy_http_version: HttpVersion = "1.1";
             /// See the annotation.
@@ -175,53 +177,53 @@ crate::declare! {
             /// See the annotation.
             client_body_buffer_size: Size = "8k";
             /// See the annotation.
-            proxy_buffering: Switch = "off", unsupported;
+            proxy_buffering: Switch = "off";
             /// See the annotation.
-            proxy_max_temp_file_size: Size = "1024m", inert;
+            proxy_max_temp_file_size: Size = "1024m";
             /// See the annotation.
-            proxy_redirect_from: Line = "off", unsupported;
+            proxy_redirect_from: Line = "off";
             /// See the annotation.
-            proxy_redirect_to: Line = "off", unsupported;
+            proxy_redirect_to: Line = "off";
             /// See the annotation.
-            proxy_cookie_domain: Line = "off", unsupported;
+            proxy_cookie_domain: Line = "off";
             /// See the annotation.
-            proxy_cookie_path: Line = "off", unsupported;
+            proxy_cookie_path: Line = "off";
             /// See the annotation.
-            limit_rate: Count = "0", unsupported;
+            limit_rate: Count = "0";
             /// See the annotation.
-            limit_rate_after: Count = "0", unsupported;
+            limit_rate_after: Count = "0";
         }
         "Compression" {
             /// Compresses 200, 403 and 404 responses with gzip.
-            use_gzip: Bool = "false", unsupported;
+            use_gzip: Bool = "false";
             /// From 1 to 9.
-            gzip_level: Count = "1", unsupported;
+            gzip_level: Count = "1";
             /// Responses that declare fewer bytes are left alone.
-            gzip_min_length: Size = "256", unsupported;
+            gzip_min_length: Size = "256";
             /// The media types besides `text/html`; `*` is all.
-            gzip_types: Words = "application/atom+xml application/javascript application/x-javascript application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component", unsupported;
+            gzip_types: Words = "application/atom+xml application/javascript application/x-javascript application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component";
             /// A regular expression for the User-Agents that get no gzip.
-            gzip_disable: Opt<Line>, unsupported;
+            gzip_disable: Opt<Line>;
             /// Compresses with brotli, which wins over gzip.
-            enable_brotli: Bool = "false", unsupported;
+            enable_brotli: Bool = "false";
             /// From 0 to 11.
-            brotli_level: Count = "4", unsupported;
+            brotli_level: Count = "4";
             /// As `gzip-min-length`.
-            brotli_min_length: Size = "20", unsupported;
+            brotli_min_length: Size = "20";
             /// As `gzip-types`; by default that setting's default, and `application/xml+rss`.
-            brotli_types: Opt<Words>, unsupported;
+            brotli_types: Opt<Words>;
         }
         "TCP and UDP services" {
             /// How long a connection or a UDP session may be idle.
-            proxy_stream_timeout: Time = "600s", unsupported;
+            proxy_stream_timeout: Time = "600s";
             /// Tries another endpoint if connecting fails.
-            proxy_stream_next_upstream: Bool = "true", unsupported;
+            proxy_stream_next_upstream: Bool = "true";
             /// Attempts in all.
-            proxy_stream_next_upstream_tries: Count = "3", unsupported;
+            proxy_stream_next_upstream_tries: Count = "3";
             /// The time for all attempts.
-            proxy_stream_next_upstream_timeout: Time = "600s", unsupported;
+            proxy_stream_next_upstream_timeout: Time = "600s";
             /// UDP replies expected for each datagram.
-            proxy_stream_responses: Count = "1", unsupported;
+            proxy_stream_responses: Count = "1";
         }
         "Access control" {
             /// The allow list of routes without their own.
@@ -269,7 +271,7 @@ crate::declare! {
             /// So is one with any of these in an annotation's value.
             annotation_value_word_blocklist: List, unsupported;
             /// Annotations may name Secrets and ConfigMaps of other namespaces.
-            allow_cross_namespace_resources: Bool = "false", unsupported;
+            allow_cross_namespace_resources: Bool = "false";
             /// Permits the `*-snippet` annotations.
             allow_snippet_annotations: Bool = "false", unsupported;
             /// The admission webhook refuses special characters in Exact and Prefix paths.
@@ -317,9 +319,9 @@ crate::declare! {
             /// Logs requests for unknown hosts too.
             enable_access_log_for_default_backend: Bool = "false";
             /// The line for TCP and UDP.
-            log_format_stream: Text = "[$remote_addr] [$time_local] $protocol $status $bytes_sent $bytes_received $session_time", unsupported;
+            log_format_stream: Text = "[$remote_addr] [$time_local] $protocol $status $bytes_sent $bytes_received $session_time";
             /// Writes none for TCP and UDP.
-            disable_stream_access_log: Bool = "false", unsupported;
+            disable_stream_access_log: Bool = "false";
             /// Targets that are not logged: a whole value or `~regex`.
             skip_access_log_urls: List, unsupported;
             /// Logs requests to auth services.

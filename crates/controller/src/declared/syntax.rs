@@ -173,6 +173,8 @@ character_sets! {
     Word, "word", "-._~/:";
     Phrase, "word, with blanks", "-._~/: ";
     Url, "url", "-._~/:,?&=";
+    Urls, "urls, with blanks", "-._~/:,?&= ";
+    ParameterValue, "variables, letters, digits, `-_/.`", "-_/.${}";
     UrlWithVariables, "url, with variables", "-._~/:,?&=$ ";
     Target, "target", "-._~/:$";
     PatternText, "pattern", r"-._~/:^$[](){}*+?|&=\";

@@ -47,6 +47,19 @@ pub struct Service {
     pub cluster_ip: Option<IpAddr>,
     /// Its ports, in order.
     pub ports: Box<[ServicePort]>,
+    /// What it says about zones.
+    pub topology: Topology,
+}
+
+/// Whether a Service wants its endpoints' zone hints followed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topology {
+    /// It does not.
+    Anywhere,
+    /// It does.
+    Hinted,
+    /// It does, unless that leaves nothing of a slice.
+    PreferClose,
 }
 
 /// A port of a Service or of an EndpointSlice.
@@ -92,6 +105,28 @@ pub struct EndpointSlice {
     pub ports: Box<[ServicePort]>,
     /// The endpoints that are ready.
     pub ready: Box<[SliceEndpoint]>,
+    /// Every endpoint, ready or not, has a zone hint.
+    pub is_hinted: bool,
+}
+
+impl EndpointSlice {
+    /// The endpoints for a proxy in `zone`.
+    pub(crate) fn usable(
+        &self,
+        topology: Topology,
+        zone: Option<&str>,
+    ) -> impl Iterator<Item = &SliceEndpoint> {
+        let is_near =
+            move |endpoint: &SliceEndpoint| endpoint.zones.iter().any(|hint| Some(&**hint) == zone);
+        let follows_hints = zone.is_some()
+            && self.is_hinted
+            && match topology {
+                Topology::Anywhere => false,
+                Topology::Hinted => true,
+                Topology::PreferClose => self.ready.iter().any(is_near),
+            };
+        self.ready.iter().filter(move |endpoint| !follows_hints || is_near(endpoint))
+    }
 }
 
 /// An endpoint that is ready.
@@ -99,6 +134,8 @@ pub struct EndpointSlice {
 pub struct SliceEndpoint {
     /// Its first address; the API gives the others no meaning.
     pub address: IpAddr,
+    /// The zones that it is hinted for.
+    pub zones: Box<[Box<str>]>,
 }
 
 impl Reduce for core::Service {
@@ -110,7 +147,18 @@ impl Reduce for core::Service {
         let port = |port: core::ServicePort| {
             ServicePort::new(port.name, port.port, port.target_port, port.protocol)
         };
+        let mode = self
+            .metadata
+            .annotations
+            .unwrap_or_default()
+            .remove("service.kubernetes.io/topology-mode");
+        let topology = match spec.traffic_distribution.as_deref() {
+            _ if mode.is_some_and(|mode| mode.eq_ignore_ascii_case("auto")) => Topology::Hinted,
+            Some("PreferClose" | "PreferSameZone") => Topology::PreferClose,
+            _ => Topology::Anywhere,
+        };
         Object::Service(Arc::new(Service {
+            topology,
             external_name: is_external.then(|| spec.external_name.unwrap_or_default().into()),
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
             ports: spec.ports.into_iter().flatten().filter_map(port).collect(),
@@ -126,15 +174,21 @@ impl Reduce for discovery::EndpointSlice {
         let port = |port: discovery::EndpointPort| {
             ServicePort::new(port.name, port.port?, None, port.protocol)
         };
+        let zones = |endpoint: &discovery::Endpoint| -> Box<[_]> {
+            let hints = endpoint.hints.iter().flat_map(|hints| hints.for_zones.iter().flatten());
+            hints.map(|zone| zone.name.as_str().into()).collect()
+        };
         let ready = |endpoint: discovery::Endpoint| {
+            let zones = zones(&endpoint);
             let is_ready =
                 endpoint.conditions.and_then(|conditions| conditions.ready).unwrap_or(true);
             let address = endpoint.addresses.first()?.parse().ok()?;
-            is_ready.then_some(SliceEndpoint { address })
+            is_ready.then_some(SliceEndpoint { address, zones })
         };
         Object::EndpointSlice(Arc::new(EndpointSlice {
             service: labels.get("kubernetes.io/service-name").map(|service| name.sibling(service)),
             ports: self.ports.into_iter().flatten().filter_map(port).collect(),
+            is_hinted: self.endpoints.iter().all(|endpoint| !zones(endpoint).is_empty()),
             ready: self.endpoints.into_iter().filter_map(ready).collect(),
         }))
     }

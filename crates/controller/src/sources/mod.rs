@@ -3,9 +3,9 @@
 mod cluster;
 mod files;
 pub mod manifest;
+mod zone;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 pub use cluster::{ClusterAccess, ConnectError};
 use tokio::sync::mpsc;
@@ -45,11 +45,17 @@ impl Source {
     /// Starts watching, until the receiver is dropped.
     pub(crate) async fn start(
         self,
-        options: &Arc<Options>,
+        options: &mut Options,
     ) -> Result<mpsc::Receiver<Batch>, SourceError> {
         let (batches, receiver) = mpsc::channel(256);
         match self {
-            Self::Cluster(access) => cluster::watch(access.connect().await?, options, batches),
+            Self::Cluster(access) => {
+                let client = access.connect().await?;
+                if options.follow_zone_hints {
+                    options.zone = zone::find(&client).await;
+                }
+                cluster::watch(client, options, batches);
+            }
             Self::Files(path) => {
                 let started = files::watch(path.clone(), options.namespace.clone(), batches);
                 started.map_err(|source| SourceError::Read { path, source })?;

@@ -1,26 +1,68 @@
 //! Opening a connection to an endpoint.
 
 use std::io;
-use std::time::Duration;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use hawsepipe_routing::Backend;
+use hawsepipe_routing::policy::Retry;
+use http::Method;
 use tokio::net::TcpStream;
 
 use super::link::{Destination, Link};
+use super::retry::Tries;
 use super::{Connector, Failure};
 use crate::stream::Stream;
 
-pub(super) async fn open(
+/// For TCP services and passthrough, which have no setting for it.
+const STREAM_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) async fn link(
     connector: &Connector,
-    destination: Destination,
+    destination: &Destination,
     timeout: Duration,
 ) -> Result<Box<Link>, Failure> {
     let opening = async {
-        let tcp = TcpStream::connect(destination.address).await?;
-        tcp.set_nodelay(true)?;
-        let stream: Stream =
-            if destination.tls { connector.secure(tcp, destination).await? } else { Box::new(tcp) };
-        Link::over(stream, destination).await.map_err(io::Error::other)
+        let tcp = open(destination.address).await?;
+        let stream: Stream = match &destination.tls {
+            Some(tls) => connector.secure(tcp, tls, destination).await?,
+            None => Box::new(tcp),
+        };
+        Link::over(stream, destination.clone()).await.map_err(io::Error::other)
     };
+    within(timeout, opening).await
+}
+
+pub(super) async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Failure> {
+    within(timeout, open(address)).await
+}
+
+/// Connects to the first endpoint in turn that accepts.
+pub(crate) async fn tcp_to_any(backend: &Arc<Backend>, retry: &Retry) -> Option<TcpStream> {
+    let (upstream, mut now) = (Arc::clone(backend).into(), Instant::now());
+    let mut tries = Tries::new(retry, &upstream, &Method::GET, now);
+    loop {
+        let endpoint = backend.round_robin(tries.failed(), now)?;
+        let failure = match tcp(endpoint.address, STREAM_TIMEOUT).await {
+            Ok(stream) => return Some(stream),
+            Err(failure) => failure,
+        };
+        tracing::warn!(backend = backend.name(), endpoint = %endpoint.address, "backend failed: {failure}");
+        now = tries.next(&endpoint, Err(&failure))?;
+    }
+}
+
+async fn open(address: SocketAddr) -> io::Result<TcpStream> {
+    let tcp = TcpStream::connect(address).await?;
+    tcp.set_nodelay(true)?;
+    Ok(tcp)
+}
+
+async fn within<T>(
+    timeout: Duration,
+    opening: impl Future<Output = io::Result<T>>,
+) -> Result<T, Failure> {
     tokio::time::timeout(timeout, opening)
         .await
         .or(Err(Failure::ConnectTimeout))?

@@ -22,7 +22,6 @@ pub(crate) struct Download {
     patience: Patience,
     pool: Rc<Pool>,
     pooling: Pooling,
-    length: u64,
     ended: bool,
 }
 
@@ -35,12 +34,7 @@ impl Download {
         pooling: Pooling,
     ) -> Self {
         patience.heard();
-        Self { body, link: Some(link), patience, pool, pooling, length: 0, ended: false }
-    }
-
-    /// The bytes so far.
-    pub(crate) fn length(&self) -> u64 {
-        self.length
+        Self { body, link: Some(link), patience, pool, pooling, ended: false }
     }
 
     /// After a 101: the connection, and how long it may be idle.
@@ -73,10 +67,7 @@ impl Body for Download {
         };
         this.patience.heard();
         match &frame {
-            Some(Ok(frame)) => {
-                this.length += frame.data_ref().map_or(0, |data| data.len() as u64);
-                this.ended = frame.is_trailers();
-            }
+            Some(Ok(frame)) => this.ended = frame.is_trailers(),
             Some(Err(_)) => {}
             None => this.ended = true,
         }

@@ -2,14 +2,14 @@
 //! for variables and the log.
 
 use hawsepipe_routing::settings::Names;
-use hawsepipe_routing::{Policy, fields};
+use hawsepipe_routing::{Policy, fields, normal_path};
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::uri::{PathAndQuery, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version};
 
 use super::link::Destination;
 use crate::body::{Payload, Upload};
-use crate::request::Exchange;
+use crate::request::{Answer, Exchange};
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
@@ -23,12 +23,22 @@ const X_ORIGINAL_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-original
 const X_ORIGINAL_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
 const X_ORIGINAL_URI: HeaderName = HeaderName::from_static("x-original-uri");
 
+/// Why a backend is asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It serves the route.
+    Route,
+    /// It replaces an error response.
+    ErrorPage,
+}
+
 pub(super) fn request(
     exchange: &mut Exchange,
     policy: &Policy,
-    destination: Destination,
+    destination: &Destination,
     payload: &Payload,
-) -> Result<Request<Upload>, StatusCode> {
+    purpose: Purpose,
+) -> Result<Request<Upload>, Answer> {
     // The copy stays behind. The original is one that hyper recycles, so it has room to grow.
     let copy = exchange.head.headers.clone();
     let mut headers = std::mem::replace(&mut exchange.head.headers, copy);
@@ -41,10 +51,20 @@ pub(super) fn request(
         has_forwarding |=
             [&settings.forwarding.for_header, &settings.forwarding.host_header].contains(&name);
     }
-    headers.insert(HOST, exchange.client.host.clone());
-    describe_client(exchange, has_forwarding, &mut headers);
+    let host = policy
+        .host
+        .as_ref()
+        .filter(|_| purpose == Purpose::Route)
+        .map(|host| exchange.expand_header(host));
+    headers.insert(HOST, host.transpose()?.unwrap_or_else(|| exchange.client.host.clone()));
+    if purpose == Purpose::Route {
+        describe_client(exchange, has_forwarding, &mut headers);
+    } else {
+        headers.extend(exchange.request_id().map(|id| (X_REQUEST_ID, id.clone())));
+        headers.insert(X_FORWARDED_FOR, exchange.client.address_text.clone());
+    }
 
-    let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
+    let target = target(exchange, purpose).ok_or(StatusCode::BAD_REQUEST)?;
     let mut request = Request::new(Upload::of(payload));
     if destination.http2 {
         *request.uri_mut() =
@@ -61,20 +81,44 @@ pub(super) fn request(
             if payload.length().is_some() { policy.http_version } else { Version::HTTP_11 };
         // It holds the spelling of the client's header names.
         *request.extensions_mut() = head.extensions.clone();
-        if let Some(protocols) = upgrade(exchange) {
+        if let Some(fixed) = &policy.connection {
+            headers.insert(CONNECTION, fixed.clone());
+        } else if request.version() == Version::HTTP_10 {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        } else if let Some(protocols) = upgrade(exchange).filter(|_| purpose == Purpose::Route) {
             headers.insert(UPGRADE, protocols);
             headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
         }
     }
     match payload.length() {
-        Some(0) if !payload.is_present() && !head.headers.contains_key(CONTENT_LENGTH) => {}
+        Some(0)
+            if !payload.is_present()
+                && (exchange.is_handed_over || !head.headers.contains_key(CONTENT_LENGTH)) => {}
         Some(length) => _ = headers.insert(CONTENT_LENGTH, length.into()),
         None if destination.http2 => {}
         None => _ = headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
     }
-    *request.method_mut() = head.method.clone();
+    exchange.edit_for_backend(&mut headers);
+    *request.method_mut() = exchange.method().clone();
     *request.headers_mut() = headers;
     Ok(request)
+}
+
+/// The target as it was sent, byte for byte, unless it has been changed.
+fn target(exchange: &Exchange, purpose: Purpose) -> Option<PathAndQuery> {
+    let mut target = Vec::new();
+    match purpose {
+        Purpose::Route if exchange.changed_query.is_none() => {
+            return exchange.head.uri.path_and_query().cloned();
+        }
+        Purpose::Route => normal_path::escape(exchange.path(), &mut target),
+        Purpose::ErrorPage => target.push(b'/'),
+    }
+    if let Some(query) = exchange.query() {
+        target.push(b'?');
+        target.extend_from_slice(query);
+    }
+    target.try_into().ok()
 }
 
 fn is_passed_on(name: &HeaderName, names: Names) -> bool {
@@ -85,15 +129,24 @@ fn is_passed_on(name: &HeaderName, names: Names) -> bool {
     !is_ours(name.as_str())
 }
 
+/// Whether a header of this name concerns the client's connection alone, or is a trap for CGI.
+#[rustfmt::skip]
+pub(super) fn is_hop_by_hop(name: &str) -> bool {
+    matches!(
+        name,
+        "connection" | "upgrade" | "keep-alive" | "te" | "expect" | "proxy" | "content-length"
+            | "transfer-encoding"
+    )
+}
+
 /// Whether a header of this name is the proxy's to set or to leave out.
 #[rustfmt::skip]
 fn is_ours(name: &str) -> bool {
-    matches!(
+    is_hop_by_hop(name) || matches!(
         name,
-        "host" | "connection" | "upgrade" | "keep-alive" | "te" | "expect" | "proxy"
-            | "content-length" | "transfer-encoding" | "x-request-id" | "x-real-ip" | "x-scheme"
-            | "x-forwarded-for" | "x-forwarded-host" | "x-forwarded-port" | "x-forwarded-proto"
-            | "x-forwarded-scheme" | "x-original-forwarded-for" | "x-original-forwarded-host"
+        "host" | "x-request-id" | "x-real-ip" | "x-scheme" | "x-forwarded-for" | "x-forwarded-host"
+            | "x-forwarded-port" | "x-forwarded-proto" | "x-forwarded-scheme"
+            | "x-original-forwarded-for" | "x-original-forwarded-host"
     )
 }
 
@@ -153,10 +206,10 @@ fn upgrade(exchange: &Exchange) -> Option<HeaderValue> {
 }
 
 fn http2_uri(
-    destination: Destination,
+    destination: &Destination,
     host: Option<HeaderValue>,
     target: PathAndQuery,
 ) -> Option<Uri> {
-    let scheme = if destination.tls { Scheme::HTTPS } else { Scheme::HTTP };
+    let scheme = if destination.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
     Uri::builder().scheme(scheme).authority(host?.as_bytes()).path_and_query(target).build().ok()
 }

@@ -21,6 +21,7 @@ use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 use tokio::sync::watch;
 
+use super::tls::Tls;
 use crate::body::Upload;
 use crate::deadline::Deadline;
 use crate::stream::{Peeked, Stream, Tap, Tapped};
@@ -31,10 +32,10 @@ const BUFFER: u32 = 256 * 1024;
 const MAX_STREAMS: u32 = 100;
 
 /// What connections must have in common to stand in for each other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Destination {
     pub(super) address: SocketAddr,
-    pub(super) tls: bool,
+    pub(super) tls: Option<Tls>,
     pub(super) http2: bool,
 }
 
@@ -161,7 +162,7 @@ impl Link {
         (self.other_shares() < self.usage.max_streams.get()).then(|| {
             let (wire, usage) = (Wire::Http2 { sender: sender.clone() }, Rc::clone(&self.usage));
             Box::new(Self {
-                destination: self.destination,
+                destination: self.destination.clone(),
                 deadline: Deadline::default(),
                 wire,
                 usage,

@@ -56,7 +56,7 @@ impl Pool {
 
     fn keep(&self, link: Box<Link>, pooling: &Pooling) {
         let mut links = self.links.borrow_mut();
-        links.entry(link.destination).or_default().push_back(link);
+        links.entry(link.destination.clone()).or_default().push_back(link);
         self.count.update(|count| count + 1);
         if self.count.get() > pooling.max_idle {
             let queues = links.values_mut().filter(|queue| !queue.is_empty());

@@ -4,9 +4,10 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use hawsepipe_routing::Backend;
-use hawsepipe_routing::backend::Endpoint;
+use hawsepipe_routing::balance::Balance;
+use hawsepipe_routing::endpoint::Endpoint;
 use hawsepipe_routing::policy::Retry;
+use hawsepipe_routing::{Backend, Upstream};
 use http::{Method, StatusCode};
 
 use super::Failure;
@@ -22,6 +23,8 @@ const MAX_TRIES: u32 = 100;
 pub(super) struct Tries<'a> {
     policy: &'a Retry,
     backend: &'a Backend,
+    /// Each attempt goes to another endpoint, as it does not with a hash or a cookie.
+    moves_on: bool,
     may_repeat: bool,
     first_at: Instant,
     failed: Vec<SocketAddr>,
@@ -33,7 +36,7 @@ pub(super) struct Tries<'a> {
 impl<'a> Tries<'a> {
     pub(super) fn new(
         policy: &'a Retry,
-        backend: &'a Backend,
+        upstream: &'a Upstream,
         method: &Method,
         now: Instant,
     ) -> Self {
@@ -42,7 +45,8 @@ impl<'a> Tries<'a> {
         let failed = Vec::new();
         Self {
             policy,
-            backend,
+            backend: &upstream.backend,
+            moves_on: matches!(upstream.balance, Balance::RoundRobin | Balance::Ewma),
             may_repeat,
             first_at: now,
             failed,
@@ -88,7 +92,7 @@ impl<'a> Tries<'a> {
             // A pod that has exited stays listed for a moment, and so may the next one in turn.
             Err(Failure::Connect(error)) if is_gone(error.kind()) && self.policy.tries != 1 => {
                 endpoint.shun(now);
-                self.backend.has_untried(&self.failed)
+                self.moves_on && self.backend.has_untried(&self.failed)
             }
             _ => false,
         };
@@ -122,11 +126,12 @@ mod tests {
 
     /// The attempts that a GET makes if each of `pods` fails in the same way.
     fn attempts(pods: u16, tries: u32, failure: &Failure) -> usize {
-        let backend = Backend::new("test");
+        let upstream = Upstream::from(std::sync::Arc::new(Backend::new("test")));
+        let backend = &upstream.backend;
         backend.set_addresses((0..pods).map(|port| ([10, 0, 0, 1], port).into()).collect());
         let policy =
             Retry { on: RetryOn { error: true, ..RetryOn::default() }, tries, within: None };
-        let mut tries = Tries::new(&policy, &backend, &Method::GET, Instant::now());
+        let mut tries = Tries::new(&policy, &upstream, &Method::GET, Instant::now());
         let mut goes_on = || {
             let endpoint = backend.round_robin(tries.failed(), Instant::now()).unwrap();
             tries.next(&endpoint, Err(failure)).is_some()

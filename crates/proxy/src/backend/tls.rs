@@ -13,6 +13,19 @@ use tokio_rustls::TlsConnector;
 use super::link::Destination;
 use crate::stream::Stream;
 
+/// What a connection's handshake is made with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Tls {
+    /// Sent by SNI.
+    name: Option<Arc<str>>,
+}
+
+impl Tls {
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: Some(name.into()) }
+    }
+}
+
 /// Starts TLS.
 pub(crate) struct Connector {
     http1: TlsConnector,
@@ -37,11 +50,13 @@ impl Connector {
     pub(super) async fn secure(
         &self,
         tcp: TcpStream,
-        destination: Destination,
+        tls: &Tls,
+        destination: &Destination,
     ) -> io::Result<Stream> {
         let connector = if destination.http2 { &self.http2 } else { &self.http1 };
+        let name = tls.name.as_ref().and_then(|name| ServerName::try_from(name.to_string()).ok());
         // rustls sends no SNI for an address.
-        Ok(Box::new(connector.connect(destination.address.ip().into(), tcp).await?))
+        Ok(Box::new(connector.connect(name.unwrap_or(destination.address.ip().into()), tcp).await?))
     }
 }
 

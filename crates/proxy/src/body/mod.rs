@@ -7,5 +7,6 @@ mod spool;
 mod upload;
 
 pub(crate) use self::outgoing::{Content, Outgoing};
-pub(crate) use self::payload::{BodyFault, Payload, check_length};
+pub(crate) use self::payload::{BodyFault, Inbound, Payload};
+pub(crate) use self::spool::{Reader, Spool};
 pub(crate) use self::upload::{Progress, Stage, Upload};

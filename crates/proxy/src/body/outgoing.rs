@@ -2,10 +2,12 @@
 
 use std::mem;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 
 use crate::backend::{Download, Failure};
 use crate::client::Pull;
@@ -15,6 +17,25 @@ use crate::request::Exchange;
 pub(crate) enum Content {
     Whole(Bytes),
     Backend(Download),
+    Stream(Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>),
+}
+
+impl Content {
+    pub(crate) fn stream(body: impl Body<Data = Bytes, Error = Failure> + 'static) -> Self {
+        Self::Stream(Box::pin(body))
+    }
+
+    /// To be called before a backend's content is changed, so that the log has its own length.
+    pub(crate) fn counted(self, exchange: &mut Exchange) -> Self {
+        if exchange.unchanged_length.is_some() {
+            return self;
+        }
+        let count = Rc::clone(exchange.unchanged_length.insert(Rc::default()));
+        Self::stream(self.map_frame(move |frame| {
+            count.update(|total| total + frame.data_ref().map_or(0, |data| data.len() as u64));
+            frame
+        }))
+    }
 }
 
 impl Body for Content {
@@ -29,6 +50,7 @@ impl Body for Content {
             Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(mem::take(bytes))))),
             Self::Backend(download) => Pin::new(download).poll_frame(cx),
+            Self::Stream(body) => body.as_mut().poll_frame(cx),
         }
     }
 
@@ -36,6 +58,7 @@ impl Body for Content {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
             Self::Backend(download) => download.is_end_stream(),
+            Self::Stream(body) => body.is_end_stream(),
         }
     }
 
@@ -43,6 +66,7 @@ impl Body for Content {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Self::Backend(download) => download.size_hint(),
+            Self::Stream(body) => body.size_hint(),
         }
     }
 }
@@ -85,11 +109,6 @@ impl Body for Outgoing {
         match polled {
             Poll::Ready(Some(Ok(frame))) => {
                 exchange.sent += frame.data_ref().map_or(0, |data| data.len() as u64);
-                if let (Content::Backend(download), Some(attempt)) =
-                    (content, &mut exchange.attempts.last)
-                {
-                    attempt.length = download.length();
-                }
                 Poll::Ready(Some(Ok(frame)))
             }
             // hyper discards what it has queued when a body fails. One more turn lets it write that.

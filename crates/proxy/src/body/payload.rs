@@ -47,11 +47,53 @@ impl From<BodyFault> for Answer {
     }
 }
 
-/// Refuses a body by its announced length, before any of it is read or invited.
-pub(crate) fn check_length(body: &Incoming, policy: &BodyPolicy) -> Result<(), BodyFault> {
-    match policy.limit {
-        Some(limit) if body.size_hint().lower() > limit => Err(BodyFault::TooLarge),
-        _ => Ok(()),
+/// A request's body, before and after it is received.
+pub(crate) struct Inbound {
+    unread: Option<Incoming>,
+    payload: Payload,
+    /// Some of it will never be read.
+    is_abandoned: bool,
+}
+
+impl Inbound {
+    pub(crate) fn new(body: Incoming) -> Self {
+        Self {
+            unread: Some(body).filter(|body| !body.is_end_stream()),
+            payload: Payload::default(),
+            is_abandoned: false,
+        }
+    }
+
+    /// Refuses a body by its announced length, before any of it is read or invited.
+    pub(crate) fn check_length(&self, policy: &BodyPolicy) -> Result<(), BodyFault> {
+        match self.unread.as_ref().zip(policy.limit) {
+            Some((body, limit)) if body.size_hint().lower() > limit => Err(BodyFault::TooLarge),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the whole body if the policy says so and there is room to hold it.
+    pub(crate) async fn receive(
+        &mut self,
+        exchange: &mut Exchange,
+        policy: &BodyPolicy,
+    ) -> Result<&Payload, BodyFault> {
+        if let Some(body) = self.unread.take() {
+            let received = Box::pin(Payload::receive(exchange, body, policy)).await;
+            self.is_abandoned = received.is_err();
+            self.payload = received?;
+        }
+        Ok(&self.payload)
+    }
+
+    /// The request goes on without a body.
+    pub(crate) fn discard(&mut self) {
+        *self = Self { unread: None, payload: Payload::default(), is_abandoned: self.is_unread() };
+    }
+
+    /// Whether the client may still be sending.
+    pub(crate) fn is_unread(&self) -> bool {
+        self.unread.is_some() || self.is_abandoned || !self.payload.is_held()
     }
 }
 
@@ -76,15 +118,11 @@ pub(super) struct Rest {
 }
 
 impl Payload {
-    /// Reads the whole body if the policy says so and there is room to hold it.
-    pub(crate) async fn receive(
+    async fn receive(
         exchange: &mut Exchange,
         body: Incoming,
         policy: &BodyPolicy,
     ) -> Result<Self, BodyFault> {
-        if body.is_end_stream() {
-            return Ok(Self(None));
-        }
         let mut received = Received {
             held: Spool::new(policy.in_memory),
             length: body.size_hint().exact(),
@@ -97,14 +135,18 @@ impl Payload {
             })),
         };
         if policy.buffered {
-            Box::pin(received.hold()).await?;
+            received.hold().await?;
         }
-        exchange.has_unread_body = received.rest.is_some();
         Ok(Self(Some(Rc::new(received))))
     }
 
     pub(crate) fn is_present(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Whether all of the body is here.
+    pub(crate) fn is_held(&self) -> bool {
+        self.0.as_ref().is_none_or(|received| received.rest.is_none())
     }
 
     /// The body's length, if it is known.

@@ -46,7 +46,7 @@ impl Drop for Lease {
 }
 
 /// Bytes in order: those in the file, the full pieces in memory, and the piece being filled.
-pub(super) struct Spool {
+pub(crate) struct Spool {
     file: Option<Arc<File>>,
     in_file: u64,
     pieces: Vec<Bytes>,
@@ -57,7 +57,7 @@ pub(super) struct Spool {
 }
 
 impl Spool {
-    pub(super) fn new(in_memory: u64) -> Self {
+    pub(crate) fn new(in_memory: u64) -> Self {
         Self::within(in_memory.max(MIN_IN_MEMORY), &MEMORY, &DISK)
     }
 
@@ -73,12 +73,12 @@ impl Spool {
         }
     }
 
-    pub(super) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.in_file + (self.pieces.len() * PIECE + self.tail.len()) as u64
     }
 
     /// Keeps `data`, and says whether there is room for more.
-    pub(super) async fn push(&mut self, mut data: &[u8]) -> bool {
+    pub(crate) async fn push(&mut self, mut data: &[u8]) -> bool {
         while let Some((filling, rest)) = data.split_at_checked(PIECE - self.tail.len()) {
             self.tail.extend_from_slice(filling);
             self.pieces.push(std::mem::take(&mut self.tail).freeze());
@@ -118,14 +118,14 @@ fn warn_once(error: &io::Error) {
 
 /// A position in a [`Spool`].
 #[derive(Default)]
-pub(super) struct Reader {
-    pub(super) offset: u64,
+pub(crate) struct Reader {
+    pub(crate) offset: u64,
     reading: Option<JoinHandle<io::Result<Bytes>>>,
 }
 
 impl Reader {
     /// The next piece, which is empty at the end.
-    pub(super) fn poll_piece(
+    pub(crate) fn poll_piece(
         &mut self,
         spool: &Spool,
         cx: &mut Context<'_>,

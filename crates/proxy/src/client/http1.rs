@@ -63,7 +63,9 @@ pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
     match (outcome, connection.upgraded.take()) {
         (Some(Ok(())), Some(Upgraded { backend, idle_timeout, mut exchange })) => {
             let client = Box::new(Peeked::new(stream, unread));
-            exchange.count_tunnel(&Box::pin(tunnel::run(client, backend, idle_timeout)).await);
+            let traffic = tunnel::Traffic::default();
+            Box::pin(tunnel::run(client, backend, idle_timeout, &traffic)).await;
+            exchange.sent = traffic.sent.get();
         }
         (Some(Ok(())), None) => close(stream, had_body.get() || !unread.is_empty()).await,
         (Some(Err(error)), _) if error.is_parse() => close(stream, true).await,

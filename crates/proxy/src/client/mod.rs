@@ -4,16 +4,18 @@ mod activity;
 mod connection;
 mod http1;
 mod http2;
-mod proxy_protocol;
+pub(crate) mod proxy_protocol;
 mod tls;
 
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use hawsepipe_routing::{Backend, Settings};
 use tokio::net::TcpStream;
 use tokio::time::{sleep_until, timeout, timeout_at};
 
@@ -22,6 +24,7 @@ pub(crate) use self::connection::{Connection, Security, Upgraded};
 pub(crate) use self::tls::Terminator;
 use crate::listeners::Role;
 use crate::stream::{Peeked, Stream};
+use crate::streams;
 use crate::worker::Worker;
 
 /// How long a client may leave what is sent to it unread: nginx's `send_timeout`.
@@ -31,22 +34,31 @@ const SEND_TIMEOUT: Duration = Duration::from_mins(1);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
+/// What a connection carries.
+enum Speech {
+    Http1,
+    Http2,
+    /// TLS that is for a backend to end.
+    Opaque(Arc<Backend>, Arc<Settings>),
+}
+
 /// Serves one connection to its end.
 pub(crate) async fn serve(
     worker: Rc<Worker>,
-    stream: std::net::TcpStream,
+    stream: TcpStream,
     peer: SocketAddr,
     role: Role,
 ) -> io::Result<()> {
     let mut connection = Connection::new(worker, peer, stream.local_addr()?);
-    let socket = Peeked::new(TcpStream::from_std(stream)?, Bytes::new());
+    let socket = Peeked::new(stream, Bytes::new());
     // Each stage is boxed, so that a connection holds the memory of its present stage only.
-    let (stream, is_http2) = Box::pin(open_in_time(&mut connection, socket, role)).await?;
-    let connection = Rc::new(connection);
-    if is_http2 {
-        Box::pin(http2::serve(connection, stream)).await;
-    } else {
-        Box::pin(http1::serve(connection, stream)).await;
+    let (stream, speech) = Box::pin(open_in_time(&mut connection, socket, role)).await?;
+    match speech {
+        Speech::Http1 => Box::pin(http1::serve(Rc::new(connection), stream)).await,
+        Speech::Http2 => Box::pin(http2::serve(Rc::new(connection), stream)).await,
+        Speech::Opaque(backend, settings) => {
+            Box::pin(streams::tcp::pass_through(stream, &backend, &settings)).await
+        }
     }
     Ok(())
 }
@@ -55,7 +67,7 @@ async fn open_in_time(
     connection: &mut Connection,
     socket: Peeked<TcpStream>,
     role: Role,
-) -> io::Result<(Stream, bool)> {
+) -> io::Result<(Stream, Speech)> {
     let (worker, accepted) = (Rc::clone(&connection.worker), Instant::now());
     let deadline = accepted + connection.limits.head_timeout;
     let drain = pin!(worker.drain.notified());
@@ -72,30 +84,39 @@ async fn open_in_time(
     }
 }
 
-/// Reads up to the first request, and says whether that is in HTTP/2.
+/// Reads up to the first request.
 async fn open(
     connection: &mut Connection,
     mut socket: Peeked<TcpStream>,
     role: Role,
-) -> io::Result<(Stream, bool)> {
-    let proxy_protocol = connection.worker.shared.table.load().settings.forwarding.proxy_protocol;
-    if let Some(patience) = proxy_protocol {
-        connection.relay(timeout(patience, proxy_protocol::read(&mut socket)).await??);
+) -> io::Result<(Stream, Speech)> {
+    let settings = Arc::clone(&connection.worker.shared.table.load().settings);
+    if let Some(patience) = settings.forwarding.proxy_protocol {
+        let is_required = settings.forwarding.proxy_protocol_required;
+        let reading = proxy_protocol::read(&mut socket, is_required);
+        connection.relay(if is_required {
+            timeout(patience, reading).await??
+        } else {
+            reading.await?
+        });
     }
     if role == Role::Https {
         let Some(hello) = tls::read_hello(&mut socket).await? else {
             connection.secure(Security::Missing);
-            return Ok((Box::new(socket), false));
+            return Ok((Box::new(socket), Speech::Http1));
         };
+        if let Some(backend) = hello.passthrough(&connection.worker.shared.table.load()) {
+            return Ok((Box::new(socket), Speech::Opaque(backend, settings)));
+        }
         let terminator = &connection.worker.shared.terminator;
         let (stream, session) = terminator.accept(hello, socket, connection.limits.http2).await?;
-        let is_http2 = session.is_http2;
+        let speech = if session.is_http2 { Speech::Http2 } else { Speech::Http1 };
         connection.secure(Security::Tls(session));
-        return Ok((stream, is_http2));
+        return Ok((stream, speech));
     }
     while socket.ahead().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(socket.ahead()) {
         socket.peek_more().await?;
     }
     let is_http2 = connection.limits.http2 && socket.ahead().starts_with(HTTP2_PREFACE);
-    Ok((Box::new(socket), is_http2))
+    Ok((Box::new(socket), if is_http2 { Speech::Http2 } else { Speech::Http1 }))
 }

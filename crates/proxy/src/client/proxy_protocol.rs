@@ -19,16 +19,28 @@ pub(crate) struct Relayed {
     pub(crate) destination: SocketAddr,
 }
 
+impl Relayed {
+    /// The version 1 header that names these ends.
+    pub(crate) fn version_1(self) -> String {
+        v1::Addresses::from((self.source, self.destination)).to_string()
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 enum Parsed {
     /// A header of this length. One that names nobody is the balancer's own, as for a health check.
     Header(usize, Option<Relayed>),
     Incomplete,
+    /// Something else comes first.
+    Absent,
     Invalid,
 }
 
 /// Takes the header from the start of `socket`. A version 2 header is at most 64 KiB long.
-pub(super) async fn read(socket: &mut Peeked<TcpStream>) -> io::Result<Option<Relayed>> {
+pub(crate) async fn read(
+    socket: &mut Peeked<TcpStream>,
+    is_required: bool,
+) -> io::Result<Option<Relayed>> {
     loop {
         match parse(socket.ahead()) {
             Parsed::Header(length, relayed) => {
@@ -36,7 +48,10 @@ pub(super) async fn read(socket: &mut Peeked<TcpStream>) -> io::Result<Option<Re
                 return Ok(relayed);
             }
             Parsed::Incomplete => socket.peek_more().await?,
-            Parsed::Invalid => return Err(io::Error::other("no valid PROXY header")),
+            Parsed::Absent if !is_required => return Ok(None),
+            Parsed::Absent | Parsed::Invalid => {
+                return Err(io::Error::other("no valid PROXY header"));
+            }
         }
     }
 }
@@ -48,7 +63,7 @@ fn parse(bytes: &[u8]) -> Parsed {
     } else if may_start_with(v2::PROTOCOL_PREFIX) {
         parse_v2(bytes)
     } else {
-        Parsed::Invalid
+        Parsed::Absent
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use arc_swap::ArcSwap;
-use hawsepipe_routing::Table;
+use hawsepipe_routing::{Backend, Table};
 use rustls::crypto::aws_lc_rs;
 use rustls::server::{
     Accepted, Acceptor, ClientHello, ResolvesServerCert, ServerSessionMemoryCache,
@@ -41,6 +41,15 @@ pub(crate) struct Session {
 pub(super) struct Hello {
     accepted: Accepted,
     length: usize,
+}
+
+impl Hello {
+    /// The backend that ends this connection's TLS itself, if there is one.
+    pub(super) fn passthrough(&self, table: &Table) -> Option<Arc<Backend>> {
+        let hello = self.accepted.client_hello();
+        let name = hello.server_name()?.trim_end_matches('.');
+        table.hosts.find(name).ok().filter(|host| *host.name == *name)?.passthrough.clone()
+    }
 }
 
 /// Reads a ClientHello, which may span many reads; `None` if the client does not speak TLS.

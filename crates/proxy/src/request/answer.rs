@@ -5,6 +5,7 @@ use hawsepipe_routing::TooCostly;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
+use super::Exchange;
 use crate::body::Content;
 
 /// A response of the proxy's own, which ends a request before its last phase.
@@ -18,8 +19,8 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    pub(crate) fn empty(status: StatusCode) -> Self {
-        Self { body: Some(Bytes::new()), ..status.into() }
+    pub(crate) fn text(status: StatusCode, text: impl Into<Bytes>) -> Self {
+        Self { body: Some(text.into()), ..status.into() }
     }
 
     /// A location with a byte that no header may hold gives 400.
@@ -40,14 +41,24 @@ impl Answer {
         Self { closes: true, ..self }
     }
 
-    pub(super) fn into_response(self) -> Response<Content> {
+    /// The status, unless the answer has a text of its own.
+    pub(super) fn error(&self) -> Option<StatusCode> {
+        self.body.is_none().then_some(self.status)
+    }
+
+    pub(super) fn into_response(self, exchange: &Exchange) -> Response<Content> {
+        let kind = if self.body.is_some() {
+            exchange.settings().headers.default_type.clone()
+        } else {
+            HeaderValue::from_static("text/html")
+        };
         let body = self.body.unwrap_or_else(|| page(self.status));
         let length = body.len();
         let mut response = Response::new(Content::Whole(body));
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
         headers.extend(self.headers);
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("text/html"));
+        headers.entry(CONTENT_TYPE).or_insert(kind);
         if self.closes {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }

@@ -3,19 +3,20 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use hawsepipe_routing::endpoint::Endpoint;
+use hawsepipe_routing::pattern::Captures;
 use hawsepipe_routing::{Host, Route, Settings, host_name};
 use http::header::HOST;
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::identity::Identity;
+use crate::backend::{Attempt, Failure};
 use crate::client::Connection;
-use crate::tunnel::Traffic;
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -27,7 +28,18 @@ pub(crate) struct Exchange {
     pub(crate) client: Identity,
     /// The path that is routed, if it is not the one that was sent.
     pub(crate) changed_path: Option<Vec<u8>>,
-    pub(crate) has_unread_body: bool,
+    /// The query, if the target has been replaced; the backend then gets both from here.
+    pub(crate) changed_query: Option<Vec<u8>>,
+    /// The groups of the latest pattern that was asked for them.
+    pub(crate) captures: Option<Captures>,
+    /// A backend has handed the request over to another route, as a GET.
+    pub(crate) is_handed_over: bool,
+    /// The response is an error page, in place of the route's own.
+    pub(crate) is_replaced: bool,
+    /// Headers that replace the client's for the backend. An empty value removes one.
+    pub(crate) for_backend: Vec<(HeaderName, HeaderValue)>,
+    /// Headers that are added to the response.
+    pub(crate) for_client: Vec<(HeaderName, HeaderValue)>,
     pub(crate) to_canary: bool,
     pub(crate) logged: bool,
     generated_id: OnceCell<HeaderValue>,
@@ -42,19 +54,8 @@ pub(crate) struct Exchange {
     pub(crate) response_head_length: usize,
     /// Bytes of the response's body so far.
     pub(crate) sent: u64,
-}
-
-/// One try at one endpoint.
-pub(crate) struct Attempt {
-    pub(crate) address: SocketAddr,
-    pub(crate) started: Instant,
-    pub(crate) connected: Option<Duration>,
-    pub(crate) answered: Option<Duration>,
-    /// Absent for the last attempt, which ends with the exchange.
-    pub(crate) ended: Option<Duration>,
-    pub(crate) status: Option<StatusCode>,
-    /// Bytes of the response's body.
-    pub(crate) length: u64,
+    /// The same as the backend sent them, if they are changed on the way.
+    pub(crate) unchanged_length: Option<Rc<Cell<u64>>>,
 }
 
 /// The attempts of a request. The usual single one takes no allocation.
@@ -62,24 +63,37 @@ pub(crate) struct Attempt {
 pub(crate) struct Attempts {
     earlier: Vec<Attempt>,
     pub(crate) last: Option<Attempt>,
+    /// The last attempt's endpoint, if it is to be told how long that took.
+    timed: Option<Arc<Endpoint>>,
 }
 
 impl Attempts {
-    pub(crate) fn begin(&mut self, address: SocketAddr, started: Instant) -> &mut Attempt {
+    pub(crate) fn begin(&mut self, next: Attempt) -> &mut Attempt {
+        self.tell_time(next.started);
         if let Some(mut last) = self.last.take() {
-            last.ended = Some(started - last.started);
+            last.ended = Some(next.started - last.started);
             self.earlier.push(last);
         }
-        let (connected, answered, ended, status) = (None, None, None, None);
-        self.last.insert(Attempt {
-            address,
-            started,
-            connected,
-            answered,
-            ended,
-            status,
-            length: 0,
-        })
+        self.last.insert(next)
+    }
+
+    /// Notes what came of the last attempt.
+    pub(crate) fn note(
+        &mut self,
+        outcome: Result<StatusCode, &Failure>,
+        timed: Option<Arc<Endpoint>>,
+    ) {
+        let Some(last) = &mut self.last else { return };
+        last.status = Some(outcome.unwrap_or_else(Failure::status));
+        last.answered = outcome.is_ok().then(|| last.started.elapsed());
+        // A tunnel's length says nothing of its endpoint's speed.
+        self.timed = timed.filter(|_| last.status != Some(StatusCode::SWITCHING_PROTOCOLS));
+    }
+
+    fn tell_time(&mut self, now: Instant) {
+        if let Some((endpoint, last)) = self.timed.take().zip(self.last.as_ref()) {
+            endpoint.observe(now - last.started, now);
+        }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Attempt> {
@@ -98,7 +112,13 @@ impl Exchange {
             host,
             route: None,
             changed_path: None,
-            has_unread_body: false,
+            changed_query: None,
+            captures: None,
+            is_handed_over: false,
+            is_replaced: false,
+            for_backend: Vec::new(),
+            for_client: Vec::new(),
+            unchanged_length: None,
             to_canary: false,
             generated_id: OnceCell::new(),
             head_length: 0,
@@ -117,6 +137,43 @@ impl Exchange {
     /// The normalised path.
     pub(crate) fn path(&self) -> &[u8] {
         self.changed_path.as_deref().unwrap_or(self.head.uri.path().as_bytes())
+    }
+
+    /// The query, unless it is empty.
+    pub(crate) fn query(&self) -> Option<&[u8]> {
+        self.changed_query
+            .as_deref()
+            .or(self.head.uri.query().map(str::as_bytes))
+            .filter(|query| !query.is_empty())
+    }
+
+    pub(crate) fn method(&self) -> &Method {
+        if self.is_handed_over && self.head.method != Method::HEAD {
+            &Method::GET
+        } else {
+            &self.head.method
+        }
+    }
+
+    pub(super) fn retarget(&mut self, path: Vec<u8>, query: Vec<u8>) {
+        (self.changed_path, self.changed_query) = (Some(path), Some(query));
+    }
+
+    /// Goes on under `route`, without what an earlier one had decided.
+    pub(super) fn enter(&mut self, route: Arc<Route>) {
+        (self.logged, self.to_canary, self.captures) = (route.policy.access_log, false, None);
+        self.for_backend.clear();
+        self.route = Some(route);
+    }
+
+    pub(crate) fn edit_for_backend(&self, headers: &mut HeaderMap) {
+        for (name, value) in &self.for_backend {
+            if value.is_empty() {
+                headers.remove(name);
+            } else {
+                headers.insert(name, value.clone());
+            }
+        }
     }
 
     /// Appends the path and query as they were received.
@@ -144,17 +201,20 @@ impl Exchange {
         self.generated_id.get_or_init(|| self.connection.worker.request_ids.next())
     }
 
-    pub(crate) fn count_tunnel(&mut self, traffic: &Traffic) {
-        self.sent = traffic.sent.get();
-        if let Some(attempt) = &mut self.attempts.last {
-            attempt.length = self.sent;
-        }
+    /// Bytes of the body of the last backend's response.
+    pub(crate) fn backend_bytes(&self) -> u64 {
+        let was_answered = self.attempts.last.as_ref().is_some_and(|last| last.answered.is_some());
+        self.unchanged_length
+            .as_ref()
+            .map_or(self.sent * u64::from(was_answered), |count| count.get())
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.connection.activity.end_request(Instant::now());
+        let now = Instant::now();
+        self.connection.activity.end_request(now);
+        self.attempts.tell_time(now);
         if let Some(log) = self.settings().access_log.as_ref().filter(|_| self.logged) {
             self.connection.worker.log.write(log, |variable, out| self.write_value(variable, out));
         }

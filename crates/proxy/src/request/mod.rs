@@ -2,12 +2,15 @@
 
 mod admission;
 mod answer;
+mod error_pages;
 mod exchange;
+mod expansion;
 mod guards;
 mod identity;
 mod ids;
+mod mirror;
 mod redirects;
-mod response;
+mod rewrite;
 mod variables;
 
 use std::convert::Infallible;
@@ -15,54 +18,87 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hawsepipe_routing::balance::Balance;
 use hawsepipe_routing::paths::Found;
 use hawsepipe_routing::{Route, Upstream};
 use http::{Request, Response, StatusCode};
-use http_body::Body;
 use hyper::body::Incoming;
 
 pub(crate) use self::answer::Answer;
-pub(crate) use self::exchange::{Attempt, Exchange};
+pub(crate) use self::exchange::Exchange;
 pub(crate) use self::ids::RequestIds;
-use crate::backend;
-use crate::body::{self, Content, Outgoing, Payload};
+pub(crate) use self::redirects::absolute;
+use crate::backend::{self, Purpose};
+use crate::body::{Content, Inbound, Outgoing};
 use crate::client::Connection;
+use crate::response;
+
+/// How often one request may be routed anew.
+const MAX_ROUNDS: usize = 10;
 
 type Serving = Pin<Box<dyn Future<Output = Result<Response<Outgoing>, Infallible>>>>;
+/// A backend's response, or the proxy's own.
+type Outcome = Result<Response<Content>, Answer>;
 
 /// Serves a request. It counts as in progress from this call until its response is dropped.
 pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> Serving {
     let (head, body) = request.into_parts();
     let (mut exchange, admitted) = admission::admit(connection, head);
-    exchange.has_unread_body = !body.is_end_stream();
+    let mut body = Inbound::new(body);
     Box::pin(async move {
-        let outcome = match admitted {
-            Ok(()) => phases(&mut exchange, body).await,
+        let mut outcome = match admitted {
+            Ok(()) => on_host(&mut exchange, &mut body).await,
             Err(refusal) => Err(refusal),
         };
-        let response = outcome.unwrap_or_else(|answer| {
+        if let Some(status) = error_pages::due(&exchange, &outcome) {
+            outcome = Box::pin(error_pages::fetch(&mut exchange, &mut body, status)).await;
+        }
+        let response = match outcome {
+            Ok(response) => response::from_backend(&mut exchange, response),
             // hyper closes such a connection, and the client must know before it sends more.
-            if exchange.has_unread_body { answer.closing() } else { answer }.into_response()
-        });
+            Err(answer) if body.is_unread() => answer.closing().into_response(&exchange),
+            Err(answer) => answer.into_response(&exchange),
+        };
         Ok(response::finish(exchange, response))
     })
 }
 
-/// The order is ingress-nginx's. Any phase can end the request with an [`Answer`].
-async fn phases(exchange: &mut Exchange, body: Incoming) -> Result<Response<Content>, Answer> {
+/// The order here and in [`on_route`] is ingress-nginx's. Any phase can end the request with an
+/// [`Answer`].
+async fn on_host(exchange: &mut Exchange, body: &mut Inbound) -> Outcome {
     answer_probe(exchange)?;
-    let route = choose_route(exchange)?;
+    redirects::of_host(exchange)?;
+    for _ in 0..=MAX_ROUNDS {
+        let route = choose_route(exchange)?;
+        let response = on_route(exchange, &route, body).await?;
+        if !rewrite::follow_backend(exchange, &response)? {
+            return Ok(response);
+        }
+        body.discard();
+    }
+    Err(StatusCode::INTERNAL_SERVER_ERROR.into())
+}
+
+async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) -> Outcome {
     let policy = &route.policy;
-    body::check_length(&body, &policy.body)?;
+    body.check_length(&policy.body)?;
     if policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
-    redirects::to_https(exchange, &route)?;
-    let upstream = choose_upstream(exchange, &route)?;
+    redirects::fixed(exchange, route)?;
+    rewrite::of_route(exchange, route)?;
+    redirects::to_https(exchange, route)?;
+    let stand_in;
+    let upstream = if let Some(upstream) = choose_upstream(exchange, route) {
+        upstream
+    } else {
+        stand_in = error_pages::stand_in(exchange, route)?;
+        &stand_in
+    };
     guards::check(exchange, policy)?;
-    let payload = Payload::receive(exchange, body, &policy.body).await?;
-    let response = backend::forward(exchange, policy, upstream, &payload).await?;
-    Ok(response::from_backend(exchange, response))
+    let payload = body.receive(exchange, &policy.body).await?;
+    mirror::copy(exchange, policy, payload);
+    backend::forward(exchange, policy, upstream, payload, Purpose::Route).await
 }
 
 /// Cloud load balancers probe the traffic ports without naming a host.
@@ -70,7 +106,7 @@ fn answer_probe(exchange: &mut Exchange) -> Result<(), Answer> {
     let health_path = exchange.connection.worker.shared.options.health_path.as_bytes();
     if exchange.host.is_catch_all() && exchange.path().starts_with(health_path) {
         exchange.logged = false;
-        return Err(Answer::empty(StatusCode::OK));
+        return Err(Answer::text(StatusCode::OK, ""));
     }
     Ok(())
 }
@@ -80,22 +116,22 @@ fn choose_route(exchange: &mut Exchange) -> Result<Arc<Route>, Answer> {
         Found::Route(route) => (Arc::clone(route), false),
         Found::LacksSlash(route) => (Arc::clone(route), true),
     };
-    exchange.logged = route.policy.access_log;
-    exchange.route = Some(Arc::clone(&route));
-    if lacks_slash { Err(redirects::add_slash(exchange, &route)) } else { Ok(route) }
+    exchange.enter(Arc::clone(&route));
+    if lacks_slash { Err(redirects::add_slash(exchange)) } else { Ok(route) }
 }
 
-fn choose_upstream<'a>(exchange: &mut Exchange, route: &'a Route) -> Result<&'a Upstream, Answer> {
+/// The canary or the primary, if the one that is due has endpoints.
+fn choose_upstream<'a>(exchange: &mut Exchange, route: &'a Route) -> Option<&'a Upstream> {
+    let headers = &exchange.head.headers;
+    let has_cookie_of = |upstream: &Upstream| matches!(&upstream.balance, Balance::Sticky(sticky) if sticky.claims(headers));
     if let Some(canary) = &route.canary
+        && !has_cookie_of(&route.primary)
         && canary.upstream.backend.has_endpoints()
-        && canary.rules.choose_canary(&exchange.head.headers, |total| fastrand::u64(..total))
+        && (has_cookie_of(&canary.upstream)
+            || canary.rules.choose_canary(headers, |total| fastrand::u64(..total)))
     {
         exchange.to_canary = true;
-        return Ok(&canary.upstream);
+        return Some(&canary.upstream);
     }
-    match (route.primary.backend.has_endpoints(), route.unmatched) {
-        (true, _) => Ok(&route.primary),
-        (false, true) => Err(StatusCode::NOT_FOUND.into()),
-        (false, false) => Err(StatusCode::SERVICE_UNAVAILABLE.into()),
-    }
+    Some(&route.primary).filter(|primary| primary.backend.has_endpoints())
 }

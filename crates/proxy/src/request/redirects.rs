@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use hawsepipe_routing::policy::{Redirects, ToHttps};
-use hawsepipe_routing::{Route, host_name, normal_path};
+use hawsepipe_routing::policy::ToHttps;
+use hawsepipe_routing::{Route, Template, TooCostly, host_name, normal_path};
 use http::StatusCode;
 use http::header::HOST;
 
@@ -35,27 +35,88 @@ pub(super) fn to_https(exchange: &Exchange, route: &Route) -> Result<(), Answer>
     Err(Answer::redirect(exchange.settings().redirect_status, location))
 }
 
-/// Tells the client that its route's path ends in a slash.
-pub(super) fn add_slash(exchange: &Exchange, route: &Route) -> Answer {
-    let mut location = origin(exchange, &route.policy.redirects);
-    normal_path::escape(exchange.path(), &mut location);
-    location.push(b'/');
-    if let Some(query) = exchange.head.uri.query().filter(|query| !query.is_empty()) {
-        _ = write!(location, "?{query}");
+/// The redirects that hold for a whole host.
+pub(super) fn of_host(exchange: &Exchange) -> Result<(), Answer> {
+    if let Some(name) = &exchange.host.moved_to {
+        return Err(to_twin(exchange, name));
     }
-    Answer::redirect(StatusCode::MOVED_PERMANENTLY, location)
+    let Some(root) = exchange.host.app_root.as_ref().filter(|_| exchange.path() == b"/") else {
+        return Ok(());
+    };
+    let mut location = Vec::new();
+    if let Some(host) = exchange.head.headers.get(HOST) {
+        location = [exchange.connection.scheme().as_bytes(), b"://", host.as_bytes()].concat();
+    }
+    location.extend(exchange.expand_url(root)?);
+    Err(Answer::redirect(StatusCode::FOUND, location))
 }
 
-/// What stands before a bare path in a Location.
-fn origin(exchange: &Exchange, redirects: &Redirects) -> Vec<u8> {
+fn to_twin(exchange: &Exchange, name: &str) -> Answer {
+    let (scheme, port) = (exchange.client.scheme.as_bytes(), exchange.client.port.as_bytes());
+    let mut location = [scheme, b"://", name.as_bytes()].concat();
+    // Both may be a client's word, and must not make this a redirect to some other host.
+    if !matches!(scheme, b"http" | b"https") || !port.iter().all(u8::is_ascii_digit) {
+        return StatusCode::BAD_REQUEST.into();
+    }
+    if !matches!((scheme, port), (b"http", b"80") | (b"https", b"443")) {
+        location.extend([b":", port].concat());
+    }
+    exchange.write_target(&mut location);
+    location.pop_if(|last| *last == b'/');
+    Answer::redirect(exchange.settings().redirect_status, location)
+}
+
+/// The redirect that a route gives to every request.
+pub(super) fn fixed(exchange: &Exchange, route: &Route) -> Result<(), Answer> {
+    match &route.policy.redirects.fixed {
+        Some((status, text)) => Err(answer_with(exchange, *status, text)?),
+        None => Ok(()),
+    }
+}
+
+/// As nginx's `return`: the text is the Location of a status that has one, and else the body.
+pub(super) fn answer_with(
+    exchange: &Exchange,
+    status: StatusCode,
+    text: &Template,
+) -> Result<Answer, TooCostly> {
+    Ok(match status.as_u16() {
+        301..=303 | 307 | 308 => {
+            Answer::redirect(status, absolute(exchange, exchange.expand_url(text)?))
+        }
+        _ => Answer::text(status, exchange.expand(text)?),
+    })
+}
+
+/// Tells the client that its route's path ends in a slash.
+pub(super) fn add_slash(exchange: &Exchange) -> Answer {
+    let mut location = Vec::new();
+    normal_path::escape(exchange.path(), &mut location);
+    location.push(b'/');
+    if let Some(query) = exchange.query() {
+        location.extend([b"?", query].concat());
+    }
+    Answer::redirect(StatusCode::MOVED_PERMANENTLY, absolute(exchange, location))
+}
+
+/// Puts the scheme and host before a Location that is a bare path, unless it is to stay one.
+pub(crate) fn absolute(exchange: &Exchange, location: Vec<u8>) -> Vec<u8> {
     let connection = &exchange.connection;
-    if redirects.relative || !exchange.head.headers.contains_key(HOST) {
-        return Vec::new();
+    let redirects =
+        &exchange.route.as_ref().unwrap_or(exchange.host.paths.fallback()).policy.redirects;
+    if !location.starts_with(b"/")
+        || redirects.relative
+        || !exchange.head.headers.contains_key(HOST)
+    {
+        return location;
     }
-    let mut origin = format!("{}://{}", connection.scheme(), exchange.host_name()).into_bytes();
-    let default_port = if connection.tls().is_some() { 443 } else { 80 };
+    // Behind a balancer that ends TLS, the connection's own scheme would be a detour.
+    let (scheme, default_port) =
+        if connection.began_with_tls() { ("https", 443) } else { ("http", 80) };
+    let mut url = format!("{scheme}://{}", exchange.host_name()).into_bytes();
     if redirects.with_port && connection.local.port() != default_port {
-        _ = write!(origin, ":{}", connection.local.port());
+        _ = write!(url, ":{}", connection.local.port());
     }
-    origin
+    url.extend(location);
+    url
 }

@@ -1,11 +1,6 @@
 //! The values of variables, for annotations and log formats alike.
 
-use std::cell::RefCell;
-use std::fmt::Display;
-use std::io::Write;
 use std::net::IpAddr;
-use std::sync::LazyLock;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,21 +8,19 @@ use hawsepipe_routing::fields;
 use hawsepipe_routing::variable::Variable;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, Version};
-use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
-use super::{Attempt, Exchange};
+use super::Exchange;
+use crate::backend::Attempt;
+use crate::values::Out;
 
 /// What nginx logs for a client that left before there was a response.
 const CLIENT_LEFT: u16 = 499;
 
 #[rustfmt::skip]
-const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC
+pub(super) const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'!').remove(b'*')
     .remove(b'\'').remove(b'(').remove(b')').remove(b',').remove(b'@').remove(b'$');
-
-static HOSTNAME: LazyLock<Box<[u8]>> =
-    LazyLock::new(|| rustix::system::uname().nodename().to_bytes().into());
 
 impl Exchange {
     /// Appends a variable's value. If it has none, `out` stays as it is.
@@ -36,7 +29,7 @@ impl Exchange {
         let (head, connection) = (&self.head, &*self.connection);
         let route = self.route.as_deref();
         let origin = route.map(|route| &route.origin);
-        let query = head.uri.query().filter(|query| !query.is_empty());
+        let query = self.query();
         let mut out = Out(out);
         match variable {
             Variable::Request => {
@@ -44,7 +37,7 @@ impl Exchange {
                 self.write_target(out.0);
                 out.text(" ").text(protocol(head.version))
             }
-            Variable::Method => out.text(head.method.as_str()),
+            Variable::Method => out.text(self.method().as_str()),
             Variable::RequestUri => {
                 self.write_target(out.0);
                 &mut out
@@ -58,7 +51,7 @@ impl Exchange {
             Variable::Uri => out.text(self.path()),
             Variable::Query => out.text(query?),
             Variable::IsQuery => out.text(query.map_or("", |_| "?")),
-            Variable::Parameter(name) => out.text(fields::parameter(query?.as_bytes(), name)?),
+            Variable::Parameter(name) => out.text(fields::parameter(query?, name)?),
             Variable::Cookie(name) => out.text(fields::cookie(&head.headers, name)?),
             Variable::Header(name) => out.text(self.header(name)?),
             Variable::RemoteUser => out.text(self.basic_user()?),
@@ -110,14 +103,6 @@ impl Exchange {
                 out.text(canary.map_or("", |canary| canary.upstream.backend.name()))
             }
 
-            Variable::Hostname => out.text(&*HOSTNAME),
-            Variable::Pid => out.number(std::process::id()),
-            Variable::TimeLocal => out.local_time(),
-            Variable::TimeIso8601 => {
-                out.display(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S+00:00"))
-            }
-            Variable::TimeUnix => out.seconds(Timestamp::now().as_duration().unsigned_abs()),
-
             Variable::Status => {
                 out.number(self.status.map_or(CLIENT_LEFT, |status| status.as_u16()))
             }
@@ -136,13 +121,26 @@ impl Exchange {
                 self.attempts.last.as_ref()?;
                 for (index, attempt) in self.attempts.iter().enumerate() {
                     out.text(if index == 0 { "" } else { ", " });
-                    if write_attempt(attempt, variable, &mut out).is_none() {
+                    if write_attempt(attempt, self.backend_bytes(), variable, &mut out).is_none() {
                         out.text("-");
                     }
                 }
                 &mut out
             }
-            Variable::Capture(_) | Variable::Custom(_) => return None,
+            Variable::Capture(group) => match &self.captures {
+                Some(captures) => out.text(captures.get(usize::from(*group))),
+                None => out.text(
+                    route?.pattern.as_ref()?.captures(self.path()).ok()??.get(usize::from(*group)),
+                ),
+            },
+            Variable::ScriptName => {
+                let fastcgi = route.and_then(|route| route.policy.fastcgi.as_ref());
+                let index = fastcgi
+                    .filter(|_| self.path().ends_with(b"/"))
+                    .map_or("", |fastcgi| &fastcgi.index);
+                out.text(self.path()).text(index)
+            }
+            _ => out.of_process(variable)?,
         };
         Some(())
     }
@@ -160,7 +158,12 @@ impl Exchange {
     }
 }
 
-fn write_attempt(attempt: &Attempt, variable: &Variable, out: &mut Out<'_>) -> Option<()> {
+fn write_attempt(
+    attempt: &Attempt,
+    last_length: u64,
+    variable: &Variable,
+    out: &mut Out<'_>,
+) -> Option<()> {
     match variable {
         Variable::UpstreamAddress => out.display(attempt.address),
         Variable::UpstreamStatus => out.text(attempt.status?.as_str()),
@@ -169,7 +172,7 @@ fn write_attempt(attempt: &Attempt, variable: &Variable, out: &mut Out<'_>) -> O
         Variable::UpstreamResponseTime => {
             out.seconds(attempt.ended.unwrap_or_else(|| attempt.started.elapsed()))
         }
-        _ => out.number(attempt.length),
+        _ => out.number(attempt.ended.map_or(last_length, |_| 0)),
     };
     Some(())
 }
@@ -179,45 +182,5 @@ fn protocol(version: Version) -> &'static str {
         Version::HTTP_10 => "HTTP/1.0",
         Version::HTTP_2 => "HTTP/2.0",
         _ => "HTTP/1.1",
-    }
-}
-
-/// Appends values in nginx's formats.
-struct Out<'a>(&'a mut Vec<u8>);
-
-impl Out<'_> {
-    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
-        self.0.extend_from_slice(text.as_ref());
-        self
-    }
-
-    fn display(&mut self, value: impl Display) -> &mut Self {
-        _ = write!(self.0, "{value}");
-        self
-    }
-
-    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
-        self.text(itoa::Buffer::new().format(number))
-    }
-
-    fn seconds(&mut self, time: Duration) -> &mut Self {
-        let millis = time.subsec_millis();
-        self.number(time.as_secs())
-            .text(".")
-            .number(millis / 100)
-            .number(millis / 10 % 10)
-            .number(millis % 10)
-    }
-
-    fn local_time(&mut self) -> &mut Self {
-        thread_local!(static LATEST: RefCell<(i64, String)> = RefCell::default());
-        let now = Timestamp::now();
-        LATEST.with_borrow_mut(|(second, text)| {
-            if *second != now.as_second() {
-                (*second, *text) =
-                    (now.as_second(), now.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string());
-            }
-            self.text(text)
-        })
     }
 }

@@ -1,33 +1,59 @@
-//! The head of a response, on its way to the client.
+//! A response on its way to the client.
+
+mod compression;
+mod pacing;
+mod substitutions;
 
 use bytes::Bytes;
-use http::header::{CONNECTION, SERVER, STRICT_TRANSPORT_SECURITY};
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Version};
+use http::header::{CONNECTION, CONTENT_LENGTH, SERVER, SET_COOKIE, STRICT_TRANSPORT_SECURITY};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version};
 use http_body::Body;
 
-use super::Exchange;
-use crate::backend::Download;
+use self::pacing::Pace;
 use crate::body::{Content, Outgoing};
 use crate::client::{Pull, Upgraded};
+use crate::request::Exchange;
 
 /// `HTTP/1.1 200 `, a line end, the `Date` line that hyper adds, and the empty line.
 const HEAD_EXTRA: usize = 13 + 2 + 37 + 2;
 
-/// Takes from a backend's response what is not for the client.
-pub(super) fn from_backend(
-    exchange: &Exchange,
-    mut response: Response<Download>,
+/// Changes a backend's response as its route and the settings say.
+pub(crate) fn from_backend(
+    exchange: &mut Exchange,
+    response: Response<Content>,
 ) -> Response<Content> {
+    let (mut head, mut content) = response.into_parts();
+    head.version = Version::HTTP_11;
+    let mut pace = None;
+    if let Some(route) = exchange.route.clone().filter(|_| !exchange.is_replaced) {
+        let policy = &route.policy.response;
+        pace = Pace::of(policy, &head.headers)
+            .filter(|_| head.status != StatusCode::SWITCHING_PROTOCOLS);
+        if !route.policy.protocol.is_http2() {
+            substitutions::apply(exchange, policy, &mut head.headers);
+        }
+    }
+    drop_headers(exchange, &mut head.headers);
+    if let Some(pace) = pace {
+        content = pace.read_ahead(exchange, content);
+    }
+    content = compression::apply(exchange, &mut head, content);
+    if let Some(pace) = pace {
+        content = pace.limit_rate(exchange, content);
+    }
+    Response::from_parts(head, content)
+}
+
+/// Takes from a backend's response what is not for the client.
+fn drop_headers(exchange: &Exchange, headers: &mut HeaderMap) {
     let settings = &exchange.settings().headers;
     let is_dropped = |name: &&HeaderName| match name.as_str() {
         "connection" | "keep-alive" | "transfer-encoding" | "date" | "x-pad"
-        | "x-accel-buffering" | "x-accel-limit-rate" | "x-accel-expires" | "x-accel-charset" => {
-            true
-        }
+        | "x-accel-buffering" | "x-accel-limit-rate" | "x-accel-expires" | "x-accel-charset"
+        | "x-accel-redirect" => true,
         "server" if !settings.backend_server => true,
         _ => settings.hidden.contains(name),
     };
-    let headers = response.headers_mut();
     // Removing a field moves the last one into its place, so the search goes on from there.
     let mut kept = 0;
     while let Some((index, name)) =
@@ -36,16 +62,21 @@ pub(super) fn from_backend(
         kept = index;
         headers.remove(name.clone());
     }
-    *response.version_mut() = Version::HTTP_11;
-    response.map(Content::Backend)
 }
 
 /// Adds what every response gets, and ties the exchange to the response's body.
-pub(super) fn finish(
+pub(crate) fn finish(
     mut exchange: Box<Exchange>,
     response: Response<Content>,
 ) -> Response<Outgoing> {
     let (mut head, mut content) = response.into_parts();
+    for (name, value) in exchange.for_client.drain(..) {
+        if name == SET_COOKIE {
+            head.headers.append(name, value);
+        } else {
+            head.headers.insert(name, value);
+        }
+    }
     let (connection, settings) = (&exchange.connection, &exchange.settings().headers);
     if let Some(server) = &settings.server {
         head.headers.entry(SERVER).or_insert_with(|| server.clone());
@@ -65,7 +96,9 @@ pub(super) fn finish(
     }
     // Otherwise hyper promises an HTTP/1.0 client to keep a connection that is about to end.
     if exchange.head.version == Version::HTTP_10
-        && (head.headers.contains_key(CONNECTION) || content.size_hint().exact().is_none())
+        && (head.headers.contains_key(CONNECTION)
+            || (content.size_hint().exact().is_none()
+                && !head.headers.contains_key(CONTENT_LENGTH)))
     {
         head.version = Version::HTTP_10;
     }

@@ -1,0 +1,45 @@
+//! From annotations to what a FastCGI backend is told.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::Template;
+use hawsepipe_routing::policy::{FastCgi, Protocol};
+
+use super::reading::Reading;
+use crate::declared::syntax::{Checks, ParameterValue, Syntax};
+use crate::declared::{Annotations, ConfigSettings};
+
+const FIELD: &str = "fastcgi-params-configmap";
+
+pub(super) fn of_route(
+    annotations: &Annotations,
+    settings: &ConfigSettings,
+    reading: &mut Reading<'_>,
+) -> Option<Arc<FastCgi>> {
+    if annotations.backend_protocol != Protocol::FastCgi {
+        return None;
+    }
+    let mut parameters = Vec::new();
+    if let Some(text) = &annotations.fastcgi_params_configmap {
+        match reading.own(text, settings).map(|name| reading.config_map(&name)) {
+            Ok(Some(map)) => {
+                for (name, value) in &map.data {
+                    match ParameterValue::parse(value, Checks::On) {
+                        Ok(value) => parameters.push((name.clone(), Template::parse(&value))),
+                        Err(invalid) => reading.findings.reject(
+                            FIELD,
+                            text,
+                            format_args!("has an entry {name} that {invalid}"),
+                        ),
+                    }
+                }
+            }
+            Ok(None) => reading.findings.close(FIELD, text, "does not exist"),
+            Err(invalid) => reading.findings.close(FIELD, text, invalid),
+        }
+    }
+    Some(Arc::new(FastCgi {
+        index: annotations.fastcgi_index.clone().unwrap_or_default(),
+        parameters,
+    }))
+}

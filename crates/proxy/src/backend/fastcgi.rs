@@ -1,0 +1,286 @@
+//! FastCGI backends: one request on each connection, in the role of a responder.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures_util::stream::try_unfold;
+use hawsepipe_routing::policy::Timeouts;
+use hawsepipe_routing::variable::Variable;
+use hawsepipe_routing::{Policy, TooCostly, fields};
+use http::header::LOCATION;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{Attempt, Failure, connect};
+use crate::body::{BodyFault, Content, Payload, Upload};
+use crate::request::Exchange;
+
+const BEGIN_REQUEST: u8 = 1;
+const END_REQUEST: u8 = 3;
+const PARAMS: u8 = 4;
+const STDIN: u8 = 5;
+const STDOUT: u8 = 6;
+const STDERR: u8 = 7;
+const RESPONDER: [u8; 8] = [0, 1, 0, 0, 0, 0, 0, 0];
+const MAX_CONTENT: usize = u16::MAX as usize;
+const MAX_HEAD: usize = 256 * 1024;
+const MAX_FIELDS: usize = 100;
+
+/// The records that begin a request and give its parameters.
+pub(super) fn parameters(
+    exchange: &Exchange,
+    policy: &Policy,
+    payload: &Payload,
+) -> Result<Vec<u8>, TooCostly> {
+    let mut records = Parameters::default();
+    records.add("GATEWAY_INTERFACE", b"CGI/1.1");
+    records.add("SERVER_SOFTWARE", b"hawsepipe");
+    records.add("REDIRECT_STATUS", b"200");
+    // There are no files here, but PHP wants the parameter.
+    records.add("DOCUMENT_ROOT", b"/");
+    let length = payload.length().filter(|_| payload.is_present());
+    records.add(
+        "CONTENT_LENGTH",
+        length.map(|length| length.to_string()).unwrap_or_default().as_bytes(),
+    );
+    for (name, variable) in [
+        ("QUERY_STRING", Variable::Query),
+        ("REQUEST_METHOD", Variable::Method),
+        ("CONTENT_TYPE", Variable::Header(http::header::CONTENT_TYPE)),
+        ("SCRIPT_NAME", Variable::ScriptName),
+        ("DOCUMENT_URI", Variable::Uri),
+        ("REQUEST_URI", Variable::RequestUri),
+        ("SERVER_PROTOCOL", Variable::Protocol),
+        ("REQUEST_SCHEME", Variable::Scheme),
+        ("REMOTE_ADDR", Variable::RemoteAddress),
+        ("REMOTE_PORT", Variable::RemotePort),
+        ("SERVER_ADDR", Variable::ServerAddress),
+        ("SERVER_PORT", Variable::ServerPort),
+        ("SERVER_NAME", Variable::ServerName),
+    ] {
+        records.add(name, &exchange.value(&variable));
+    }
+    if exchange.connection.tls().is_some() {
+        records.add("HTTPS", b"on");
+    }
+    let mut headers = exchange.head.headers.clone();
+    exchange.edit_for_backend(&mut headers);
+    // CGI programs take `HTTP_PROXY` for their own proxy, and the body's framing is ours.
+    for name in
+        headers.keys().filter(|name| !matches!(name.as_str(), "proxy" | "transfer-encoding"))
+    {
+        let parameter = format!("HTTP_{}", name.as_str().to_ascii_uppercase().replace('-', "_"));
+        records.add(&parameter, &fields::joined(&headers, name).unwrap_or_default());
+    }
+    for (name, value) in policy.fastcgi.iter().flat_map(|fastcgi| &fastcgi.parameters) {
+        records.add(name, &exchange.expand(value)?);
+    }
+    Ok(records.finish())
+}
+
+#[derive(Default)]
+struct Parameters {
+    records: Vec<u8>,
+    pairs: Vec<u8>,
+}
+
+impl Parameters {
+    fn add(&mut self, name: &str, value: &[u8]) {
+        // php-fpm cannot read a pair that spans two records.
+        if self.pairs.len() + 8 + name.len() + value.len() > MAX_CONTENT {
+            write_records(&mut self.records, PARAMS, &std::mem::take(&mut self.pairs));
+        }
+        for length in [name.len(), value.len()] {
+            match u8::try_from(length) {
+                Ok(short @ ..0x80) => self.pairs.push(short),
+                _ => {
+                    self.pairs.extend((u32::try_from(length).unwrap_or(0) | 1 << 31).to_be_bytes())
+                }
+            }
+        }
+        self.pairs.extend([name.as_bytes(), value].concat());
+    }
+
+    fn finish(self) -> Vec<u8> {
+        let mut all = Vec::new();
+        write_records(&mut all, BEGIN_REQUEST, &RESPONDER);
+        all.extend(self.records);
+        write_records(&mut all, PARAMS, &self.pairs);
+        all.extend(record_header(PARAMS, 0));
+        all
+    }
+}
+
+fn record_header(kind: u8, length: usize) -> [u8; 8] {
+    let [high, low] = u16::try_from(length).unwrap_or_default().to_be_bytes();
+    [1, kind, 0, 1, high, low, 0, 0]
+}
+
+fn write_records(out: &mut Vec<u8>, kind: u8, content: &[u8]) {
+    for piece in content.chunks(MAX_CONTENT) {
+        out.extend(record_header(kind, piece.len()));
+        out.extend_from_slice(piece);
+    }
+}
+
+pub(super) async fn attempt(
+    parameters: Vec<u8>,
+    payload: &Payload,
+    timeouts: Timeouts,
+    record: &mut Attempt,
+) -> Result<Response<Content>, Failure> {
+    let mut stream = connect::tcp(record.address, timeouts.connect).await?;
+    record.connected = Some(record.started.elapsed());
+    match send(&mut stream, parameters, payload, timeouts.send).await {
+        // A backend that hangs up may have answered first.
+        Ok(()) | Err(Failure::Broken(_)) => {}
+        Err(failure) => return Err(failure),
+    }
+    let mut output = Output { stream, unread: BytesMut::new(), timeout: timeouts.read };
+    let mut start = BytesMut::new();
+    let head = loop {
+        let piece = output
+            .next()
+            .await?
+            .ok_or_else(|| Failure::Broken("it ended without a head".into()))?;
+        start.extend_from_slice(&piece);
+        if let Some((length, head)) = parse_head(&start)? {
+            start.advance(length);
+            break head;
+        }
+    };
+    let pieces = try_unfold((Some(start.freeze()), output), |(start, mut output)| async move {
+        let piece = if start.is_some() { start } else { output.next().await? };
+        Ok(piece.map(|piece| (Frame::data(piece), (None, output))))
+    });
+    Ok(head.map(|()| Content::stream(StreamBody::new(pieces))))
+}
+
+async fn send(
+    stream: &mut TcpStream,
+    mut records: Vec<u8>,
+    payload: &Payload,
+    patience: Duration,
+) -> Result<(), Failure> {
+    let mut upload = Upload::of(payload);
+    loop {
+        let frame =
+            timeout(patience, upload.frame()).await.unwrap_or(Some(Err(BodyFault::Stalled)));
+        let frame = frame.transpose().map_err(Failure::Client)?;
+        match &frame {
+            Some(frame) => {
+                write_records(&mut records, STDIN, frame.data_ref().map_or(&[], |data| data))
+            }
+            None => records.extend(record_header(STDIN, 0)),
+        }
+        timeout(patience, stream.write_all(&records))
+            .await
+            .or(Err(Failure::SendTimeout))?
+            .map_err(broken)?;
+        if frame.is_none() {
+            return Ok(());
+        }
+        records.clear();
+    }
+}
+
+/// What the backend writes to its standard output.
+struct Output {
+    stream: TcpStream,
+    unread: BytesMut,
+    timeout: Duration,
+}
+
+impl Output {
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        loop {
+            match take_record(&mut self.unread)? {
+                Some((STDOUT, content)) if !content.is_empty() => return Ok(Some(content)),
+                Some((END_REQUEST, _)) => return Ok(None),
+                Some((STDERR, content)) if !content.is_empty() => {
+                    let text = content.get(..1024).unwrap_or(&content).trim_ascii().escape_ascii();
+                    tracing::warn!("a FastCGI backend wrote: {text}");
+                }
+                Some(_) => {}
+                None => {
+                    self.unread.reserve(16 * 1024);
+                    let read = timeout(self.timeout, self.stream.read_buf(&mut self.unread)).await;
+                    if read.or(Err(Failure::ReadTimeout))?.map_err(broken)? == 0 {
+                        return Err(broken(io::ErrorKind::UnexpectedEof.into()));
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn take_record(unread: &mut BytesMut) -> Result<Option<(u8, Bytes)>, Failure> {
+    let Some(&[version, kind, _, _, high, low, padding, _]) = unread.first_chunk() else {
+        return Ok(None);
+    };
+    if version != 1 || !matches!(kind, STDOUT | STDERR | END_REQUEST) {
+        return Err(Failure::InvalidHead("it is not FastCGI".into()));
+    }
+    let end = 8 + usize::from(u16::from_be_bytes([high, low]));
+    let whole = end + usize::from(padding);
+    Ok((unread.len() >= whole).then(|| (kind, unread.split_to(whole).freeze().slice(8..end))))
+}
+
+/// The length and meaning of a CGI head, by RFC 3875 section 6, once it is complete.
+fn parse_head(bytes: &[u8]) -> Result<Option<(usize, Response<()>)>, Failure> {
+    let invalid = || Failure::InvalidHead("its CGI head is malformed or too large".into());
+    let mut room = [httparse::EMPTY_HEADER; MAX_FIELDS];
+    let (length, lines) = match httparse::parse_headers(bytes, &mut room) {
+        Ok(httparse::Status::Complete(head)) => head,
+        Ok(httparse::Status::Partial) if bytes.len() <= MAX_HEAD => return Ok(None),
+        _ => return Err(invalid()),
+    };
+    let mut head = Response::new(());
+    for line in lines {
+        let field =
+            HeaderName::try_from(line.name).ok().zip(HeaderValue::from_bytes(line.value).ok());
+        let (name, value) = field.ok_or_else(invalid)?;
+        head.headers_mut().append(name, value);
+    }
+    *head.status_mut() = match head.headers_mut().remove("status") {
+        Some(line) => {
+            let status = StatusCode::from_bytes(line.as_bytes().get(..3).unwrap_or_default()).ok();
+            status.filter(|status| !status.is_informational()).ok_or_else(invalid)?
+        }
+        None if head.headers().contains_key(LOCATION) => StatusCode::FOUND,
+        None => StatusCode::OK,
+    };
+    Ok(Some((length, head)))
+}
+
+fn broken(error: io::Error) -> Failure {
+    Failure::Broken(error.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn records_give_back_their_content_however_they_are_cut(length in 0..150_000_usize, cut in 1..70_000_usize) {
+            let content: Vec<u8> = (0..=250).cycle().take(length).collect();
+            let (mut records, mut unread, mut read) = (Vec::new(), BytesMut::new(), Vec::new());
+            write_records(&mut records, STDOUT, &content);
+            for piece in records.chunks(cut) {
+                unread.extend_from_slice(piece);
+                while let Some((_, content)) = take_record(&mut unread).unwrap() {
+                    read.extend(content);
+                }
+            }
+            prop_assert!(read == content && unread.is_empty());
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Requests that the proxy makes to a URL, beside the one to the backend.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use hawsepipe_routing::policy::Timeouts;
+use hawsepipe_routing::{Settings, fields};
+use http::header::{CONTENT_LENGTH, HOST};
+use http::uri::{PathAndQuery, Scheme};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
+
+use super::attempt::{self, Attempt, Way};
+use super::link::Destination;
+use super::tls::Tls;
+use super::{Failure, headers};
+use crate::body::{Content, Payload, Upload};
+use crate::request::Exchange;
+use crate::worker::Worker;
+
+const MINUTE: Duration = Duration::from_mins(1);
+const TIMEOUTS: Timeouts = Timeouts { connect: MINUTE, send: MINUTE, read: MINUTE };
+/// The addresses of one name that are tried.
+const MAX_ADDRESSES: usize = 3;
+
+/// RFC 8586. A URL may lead back to this proxy, even to the same route.
+const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+const OUR_NAME: &str = "hawsepipe";
+const MAX_HOPS: usize = 2;
+
+pub(crate) struct SideRequest {
+    url: Uri,
+    pub(crate) target: PathAndQuery,
+    pub(crate) method: Method,
+    pub(crate) headers: HeaderMap,
+    spelling: Extensions,
+    pub(crate) payload: Payload,
+}
+
+impl SideRequest {
+    /// A GET with the client's headers. `None` if `url` is no URL, or if the client's request was
+    /// itself made in this way too many times over.
+    pub(crate) fn to(url: Vec<u8>, exchange: &Exchange) -> Option<Self> {
+        let url = Uri::try_from(url).ok()?;
+        let hops = exchange
+            .head
+            .headers
+            .get_all(CDN_LOOP)
+            .iter()
+            .flat_map(|line| fields::items(line.as_bytes()));
+        if hops.filter(|&hop| hop == OUR_NAME.as_bytes()).count() >= MAX_HOPS {
+            return None;
+        }
+        let mut headers = exchange.head.headers.clone();
+        for name in
+            exchange.head.headers.keys().filter(|name| headers::is_hop_by_hop(name.as_str()))
+        {
+            headers.remove(name);
+        }
+        headers.insert(HOST, url.host()?.parse().ok()?);
+        headers.append(CDN_LOOP, HeaderValue::from_static(OUR_NAME));
+        Some(Self {
+            target: url.path_and_query()?.clone(),
+            url,
+            method: Method::GET,
+            headers,
+            spelling: exchange.head.extensions.clone(),
+            payload: Payload::default(),
+        })
+    }
+
+    pub(crate) async fn send(
+        self,
+        worker: &Worker,
+        settings: &Settings,
+    ) -> Result<Response<Content>, Failure> {
+        let (host, uses_tls) =
+            (self.url.host().unwrap_or_default(), self.url.scheme() == Some(&Scheme::HTTPS));
+        let port = self.url.port_u16().unwrap_or(if uses_tls { 443 } else { 80 });
+        let addresses = worker.resolver.resolve(host, port, &settings.listening.admin_ports).await;
+        let mut outcome = Err(Failure::Connect(io::ErrorKind::NotFound.into()));
+        for address in addresses.map_err(Failure::Connect)?.into_iter().take(MAX_ADDRESSES) {
+            let destination =
+                Destination { address, tls: uses_tls.then(|| Tls::named(host)), http2: false };
+            for may_reuse in [true, false] {
+                let way = Way {
+                    worker,
+                    destination: &destination,
+                    timeouts: TIMEOUTS,
+                    pooling: &settings.pooling,
+                    may_reuse,
+                };
+                outcome =
+                    attempt::make(way, self.request(), &mut Attempt::new(address, Instant::now()))
+                        .await;
+                if !matches!(outcome, Err(Failure::Stale(_))) || self.payload.is_present() {
+                    break;
+                }
+            }
+            if !matches!(outcome, Err(Failure::Connect(_))) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn request(&self) -> Request<Upload> {
+        let mut request = Request::new(Upload::of(&self.payload));
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.target.clone().into();
+        *request.headers_mut() = self.headers.clone();
+        *request.extensions_mut() = self.spelling.clone();
+        if let Some(length) = self.payload.length().filter(|_| self.payload.is_present()) {
+            request.headers_mut().insert(CONTENT_LENGTH, length.into());
+        }
+        request
+    }
+}

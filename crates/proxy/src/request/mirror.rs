@@ -1,0 +1,58 @@
+//! Sending a copy of a request elsewhere. Nothing that becomes of it touches the client.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hawsepipe_routing::Policy;
+use hawsepipe_routing::policy::Mirror;
+use http::header::HOST;
+use http_body_util::BodyExt;
+
+use super::Exchange;
+use crate::backend::SideRequest;
+use crate::body::Payload;
+
+/// The longest that one copy may take, with its response.
+const LIFE: Duration = Duration::from_mins(2);
+
+pub(super) fn copy(exchange: &Exchange, policy: &Policy, payload: &Payload) {
+    let Some(mirror) = policy.mirror.as_ref().filter(|_| !exchange.is_handed_over) else { return };
+    let (worker, settings) =
+        (Rc::clone(&exchange.connection.worker), Arc::clone(&exchange.host.settings));
+    let place = Arc::clone(&worker.mirror_places).try_acquire_owned().ok();
+    let Some((place, request)) =
+        place.and_then(|place| Some((place, request(exchange, mirror, payload)?)))
+    else {
+        return tracing::debug!(host = &*exchange.host.name, "a request was not mirrored");
+    };
+    tokio::task::spawn_local(tokio::time::timeout(LIFE, async move {
+        match request.send(&worker, &settings).await {
+            // Reading it to its end lets the connection be reused.
+            Ok(mut response) => while let Some(Ok(_)) = response.frame().await {},
+            Err(failure) => tracing::debug!("a mirror failed: {failure}"),
+        }
+        drop(place);
+    }));
+}
+
+fn request(exchange: &Exchange, mirror: &Mirror, payload: &Payload) -> Option<SideRequest> {
+    let mut url = exchange.expand_url(&mirror.url).ok()?;
+    let has_path = url.split(|&byte| byte == b'/').nth(3).is_some();
+    if !has_path {
+        exchange.write_target(&mut url);
+    } else if let Some(query) =
+        exchange.head.uri.query().filter(|_| mirror.url.is_constant() && !url.contains(&b'?'))
+    {
+        url.extend([b"?", query.as_bytes()].concat());
+    }
+    let mut request = SideRequest::to(url, exchange)?;
+    request.method = exchange.head.method.clone();
+    if let Some(host) = &mirror.host {
+        request.headers.insert(HOST, exchange.expand_header(host).ok()?);
+    }
+    if mirror.with_body {
+        request.payload = Some(payload).filter(|payload| payload.is_held())?.clone();
+    }
+    Some(request)
+}
