@@ -7,7 +7,7 @@ use std::io;
 use hawsepipe_harness::{Client, Headers, Received, Response};
 
 use crate::exchange::is_silence;
-use crate::format::{Expect, ExpectReceived};
+use crate::format::{Expect, ExpectReceived, ExpectSeen};
 use crate::placeholders::with_usual_ports;
 use crate::scene::Scene;
 use crate::value::{Ordered, Pattern};
@@ -55,18 +55,31 @@ impl<'a> Comparison<'a> {
         self
     }
 
-    /// Checks the latest request at a backend, or that there is none.
-    pub(crate) fn received(
-        &mut self,
-        what: &str,
-        expect: Option<&ExpectReceived>,
-        request: Option<&Received>,
-    ) {
-        let (expect, request) = match (expect, request) {
-            (Some(expect), Some(request)) => (expect, request),
-            (Some(_), None) => return self.differences.push(format!("{what}: got no request")),
-            (None, Some(request)) => return self.note(what, &"no request", &request.target),
-            (None, None) => return,
+    /// Checks the requests that a backend got during a step, or that there are none.
+    pub(crate) fn seen(
+        mut self,
+        backend: &str,
+        expect: Option<&ExpectSeen>,
+        requests: &[Received],
+    ) -> Self {
+        let what = format!("seen {backend}");
+        if let Some(expect) = expect {
+            let pods: HashSet<_> = requests.iter().map(|request| request.pod).collect();
+            for (field, pattern, number) in
+                [("count", &expect.count, requests.len()), ("pods", &expect.pods, pods.len())]
+            {
+                self.value(&format!("{what} {field}"), pattern.as_ref(), Some(&number.to_string()));
+            }
+            self.received(&what, &expect.last, requests.last());
+        } else if let Some(request) = requests.last() {
+            self.note(&what, &"no request", &request.target);
+        }
+        self
+    }
+
+    fn received(&mut self, what: &str, expect: &ExpectReceived, request: Option<&Received>) {
+        let Some(request) = request else {
+            return self.differences.push(format!("{what}: got no request"));
         };
         let body = String::from_utf8_lossy(&request.body);
         let body_size = request.body.len().to_string();
@@ -108,7 +121,7 @@ impl<'a> Comparison<'a> {
         }
         self.headers("header", &expect.headers, &response.headers);
         if let Some(upstream) = &expect.upstream {
-            self.received("upstream", Some(upstream), origin.as_ref().map(|(_, request)| request));
+            self.received("upstream", upstream, origin.as_ref().map(|(_, request)| request));
         }
     }
 

@@ -235,9 +235,19 @@ pub(crate) struct Expect {
     pub(crate) certificate: Option<Pattern>,
     pub(crate) closed: bool,
     pub(crate) upstream: Option<ExpectReceived>,
-    pub(crate) seen: Ordered<Option<ExpectReceived>>,
+    pub(crate) seen: Ordered<Option<ExpectSeen>>,
     pub(crate) pods: Option<Pattern>,
     pub(crate) share: Ordered<[f64; 2]>,
+}
+
+/// What one backend got during a step.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExpectSeen {
+    pub(crate) count: Option<Pattern>,
+    pub(crate) pods: Option<Pattern>,
+    #[serde(flatten)]
+    pub(crate) last: ExpectReceived,
 }
 
 #[derive(Default, Deserialize)]

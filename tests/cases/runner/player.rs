@@ -98,13 +98,7 @@ impl Player<'_> {
         for ((name, wanted), earlier) in expect.seen.iter().zip(earlier) {
             let check = || {
                 let requests = self.scene.backends[name].requests();
-                let mut comparison = self.comparison();
-                comparison.received(
-                    &format!("seen {name}"),
-                    wanted.as_ref(),
-                    requests[earlier..].last(),
-                );
-                comparison.verdict()
+                self.comparison().seen(name, wanted.as_ref(), &requests[earlier..]).verdict()
             };
             match wanted {
                 Some(_) => succeeds_within(PATIENCE, check)?,
