@@ -11,10 +11,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use hawsepipe_harness::{Authority, Backend, Launcher, Proxy, Request, manifest};
+use hawsepipe_harness::{
+    Authority, Backend, Behaviour, Launcher, Protocol, Proxy, Request, Response, manifest,
+};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hawsepipe");
-/// The port of an example's first Service. The others follow it.
+/// The port of an example's first pod. The others follow it.
 const FIRST_PORT: u16 = 9001;
 
 struct Example {
@@ -23,12 +25,15 @@ struct Example {
 }
 
 impl Example {
-    /// Serves the files as they are, except that their endpoints are moved to free ports.
-    fn start(launcher: Launcher, name: &str, services: &[&'static str]) -> Self {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name);
-        let read = |file| fs::read_to_string(folder.join(file)).unwrap();
-        let backends: Vec<_> = services.iter().map(|&name| (name, Backend::echo(name))).collect();
-        let mut services = read("services.yaml");
+    /// Serves the example's Ingresses, with a backend for each of `pods`.
+    fn start(launcher: Launcher, name: &str, pods: &[&'static str]) -> Self {
+        Self::serve(launcher.file("ingress.yaml", read(name, "ingress.yaml")), name, pods)
+    }
+
+    /// Adds the example's Services as they are, except that their endpoints are moved to free ports.
+    fn serve(launcher: Launcher, name: &str, pods: &[&'static str]) -> Self {
+        let backends: Vec<_> = pods.iter().map(|&name| (name, Backend::echo(name))).collect();
+        let mut services = read(name, "services.yaml");
         for (port, (_, backend)) in (FIRST_PORT..).zip(&backends) {
             let endpoint = |ip, port| format!("port: {port}\nendpoints:\n  - addresses: [{ip}]");
             let pod = backend.pods()[0];
@@ -37,19 +42,24 @@ impl Example {
             services = services.replace(&written, &endpoint(pod.ip(), pod.port()));
         }
 
-        let launcher =
-            launcher.file("ingress.yaml", read("ingress.yaml")).file("services.yaml", services);
-        let proxy = launcher.start();
+        let proxy = launcher.file("services.yaml", services).start();
         let complaints = ["WARN", "ERROR"].map(|level| proxy.process.stderr.matching(level));
         assert_eq!(complaints.concat(), [""; 0]);
         Self { proxy, backends }
     }
 
-    /// The Service that answers, or `nobody`.
+    fn backend(&mut self, name: &str) -> &mut Backend {
+        &mut self.backends.iter_mut().find(|(found, _)| *found == name).unwrap().1
+    }
+
     fn service_for(&self, request: &Request) -> &'static str {
-        let response = self.proxy.send(request);
+        self.author_of(&self.proxy.send(request))
+    }
+
+    /// The backend that gave `response`, or `nobody`.
+    fn author_of(&self, response: &Response) -> &'static str {
         let mut backends = self.backends.iter();
-        let found = backends.find(|(_, backend)| backend.request_behind(&response).is_some());
+        let found = backends.find(|(_, backend)| backend.request_behind(response).is_some());
         found.map_or("nobody", |(name, _)| name)
     }
 
@@ -59,6 +69,11 @@ impl Example {
             assert_eq!(self.service_for(&Request::get(url)), *service, "{url}");
         }
     }
+}
+
+fn read(example: &str, file: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example);
+    fs::read_to_string(folder.join(file)).unwrap()
 }
 
 #[test]
@@ -110,4 +125,81 @@ fn canary_is_chosen_by_header_then_cookie_then_weight() {
     assert_eq!(services(beta().header("X-Canary", "never"), 10), ["stable"].into());
     // A tenth is missed by 200 draws less than once in a billion runs.
     assert_eq!(services(request(), 200), ["next", "stable"].into());
+}
+
+#[test]
+fn rewrites_strip_a_prefix_and_redirect() {
+    let mut example = Example::start(Launcher::new(BINARY), "rewrites", &["web", "api"]);
+    example.assert_routes(&[
+        ("http://shop.localhost/apiary", "web"),
+        ("http://shop.localhost/api/cart?page=2", "api"),
+    ]);
+    let rewritten = example.backend("api").last_request();
+    assert_eq!(rewritten.target, "/cart?page=2");
+    assert_eq!(rewritten.headers.get("X-Forwarded-Prefix"), Some("/api"));
+
+    let twin = format!("http://shop.localhost:{}/cart", example.proxy.client().http.port());
+    for (url, status, location) in [
+        ("http://shop.localhost/", 302, "http://shop.localhost/home"),
+        ("http://shop.localhost/jobs/cook", 301, "https://jobs.example.com/"),
+        ("http://www.shop.localhost/cart", 308, &twin),
+    ] {
+        let response = example.proxy.get(url);
+        assert_eq!((response.status, response.headers.get("Location")), (status, Some(location)));
+    }
+}
+
+#[test]
+fn affinity_keeps_a_client_on_its_pod_until_that_fails() {
+    /// What ingress-nginx puts after the key for this backend: `md5(md5(name) + name)`.
+    const TAG_OF_DEFAULT_WEB_HTTP: &str = "f166d50746f4b07a8c3779998465da9d";
+    let mut example = Example::start(Launcher::new(BINARY), "affinity", &["one", "two"]);
+    let first = example.proxy.get("http://shop.localhost/");
+    let (cookie, attributes) = first.headers.get("Set-Cookie").unwrap().split_once("; ").unwrap();
+    assert!(cookie.starts_with("route=") && cookie.ends_with(TAG_OF_DEFAULT_WEB_HTTP), "{cookie}");
+    assert_eq!(attributes, "Max-Age=3600; Path=/; HttpOnly");
+
+    let pod = example.author_of(&first);
+    let again = Request::get("http://shop.localhost/").header("Cookie", cookie);
+    for _ in 0..10 {
+        assert_eq!(example.service_for(&again), pod);
+    }
+
+    example.backend(pod).configure(Behaviour { dead: 1, ..Behaviour::default() });
+    let moved = example.proxy.send(&again);
+    assert_eq!(moved.status, 200);
+    assert!(!moved.headers.get("Set-Cookie").unwrap().starts_with(cookie));
+}
+
+#[test]
+fn error_pages_replace_listed_statuses_of_the_backend_and_the_proxy() {
+    let mut example = Example::start(Launcher::new(BINARY), "error-pages", &["web", "pages"]);
+    for (status, service) in [(200, "web"), (500, "web"), (404, "pages")] {
+        example.backend("web").configure(Behaviour { status, ..Behaviour::default() });
+        example.assert_routes(&[("http://shop.localhost/missing", service)]);
+    }
+    let intercepted = example.backend("pages").last_request();
+    assert_eq!((&*intercepted.target, intercepted.headers.get("X-Code")), ("/", Some("404")));
+
+    example.backend("web").configure(Behaviour { dead: 1, ..Behaviour::default() });
+    example.assert_routes(&[("http://shop.localhost/", "pages")]);
+    assert_eq!(example.backend("pages").last_request().headers.get("X-Code"), Some("502"));
+}
+
+#[test]
+fn grpc_calls_pass_with_their_trailers_and_no_limit() {
+    const SIZE: u32 = 2 << 20;
+    let mut example = Example::start(Launcher::new(BINARY), "grpc", &["web", "cart"]);
+    example
+        .backend("cart")
+        .configure(Behaviour { protocol: Protocol::Grpc, ..Behaviour::default() });
+    let message = [&[0][..], &SIZE.to_be_bytes(), &vec![b'x'; SIZE as usize]].concat();
+    let call = Request::post("http://shop.localhost/shop.Cart/Add", message.clone())
+        .header("Content-Type", "application/grpc")
+        .header("TE", "trailers");
+
+    let response = example.proxy.client().connect_http2_for(&call).unwrap().exchange(&call);
+    assert_eq!(response.trailers.get("grpc-status"), Some("0"));
+    assert!(response.body == message, "the message came back changed");
+    example.assert_routes(&[("http://shop.localhost/", "web")]);
 }
