@@ -42,6 +42,12 @@ impl Connection {
         self.try_send(bytes.as_ref()).expect("sending");
     }
 
+    /// Sends `data` as one chunk of a chunked body. An empty one ends the body.
+    #[track_caller]
+    pub fn send_chunk(&mut self, data: impl AsRef<[u8]>) {
+        self.send(http1::encode_chunk(data.as_ref()));
+    }
+
     /// Sends `request` and reads the response.
     #[track_caller]
     pub fn exchange(&mut self, request: &Request) -> Response {
@@ -103,6 +109,18 @@ impl Connection {
         let request = self.read_request();
         self.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
         request
+    }
+
+    /// Reads the next chunk of a chunked body. The last is empty.
+    #[track_caller]
+    pub fn read_chunk(&mut self) -> Vec<u8> {
+        http1::read_chunk(&mut self.stream).expect("a chunk")
+    }
+
+    /// Reads `length` bytes.
+    #[track_caller]
+    pub fn read_exactly(&mut self, length: usize) -> Vec<u8> {
+        http1::read_exactly(&mut self.stream, length as u64).expect("reading")
     }
 
     /// Reads up to and including `bytes`.

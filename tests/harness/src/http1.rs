@@ -17,9 +17,11 @@ pub(crate) fn encode_body(headers: &Headers, body: &[u8]) -> Vec<u8> {
     if !is_chunked(headers) {
         return body.to_vec();
     }
-    let frame =
-        |chunk: &[u8]| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat();
-    body.chunks(CHUNK_SIZE).chain([&[][..]]).map(frame).collect::<Vec<_>>().concat()
+    body.chunks(CHUNK_SIZE).chain([&[][..]]).map(encode_chunk).collect::<Vec<_>>().concat()
+}
+
+pub(crate) fn encode_chunk(data: &[u8]) -> Vec<u8> {
+    [format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat()
 }
 
 pub(crate) fn read_request_head(stream: &mut impl BufRead) -> io::Result<Received> {
@@ -75,16 +77,27 @@ fn is_chunked(headers: &Headers) -> bool {
     headers.lists("Transfer-Encoding", "chunked")
 }
 
+/// Reads one chunk. The last is empty, and its trailers are left.
+pub(crate) fn read_chunk(stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let line = read_line(stream)?;
+    let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
+        return Err(malformed(&"not a chunk size", &line));
+    };
+    let chunk = read_exactly(stream, size)?;
+    if size > 0 {
+        read_line(stream)?;
+    }
+    Ok(chunk)
+}
+
 fn read_chunks(stream: &mut impl BufRead) -> io::Result<(Vec<u8>, Headers)> {
     let mut body = Vec::new();
     loop {
-        let line = read_line(stream)?;
-        match httparse::parse_chunk_size(&line) {
-            Ok(httparse::Status::Complete((_, 0))) => break,
-            Ok(httparse::Status::Complete((_, size))) => body.extend(read_exactly(stream, size)?),
-            _ => return Err(malformed(&"not a chunk size", &line)),
+        let chunk = read_chunk(stream)?;
+        if chunk.is_empty() {
+            break;
         }
-        read_line(stream)?;
+        body.extend(chunk);
     }
     let section = read_section(stream)?;
     match httparse::parse_headers(&section, &mut vec![httparse::EMPTY_HEADER; MOST_HEADERS]) {

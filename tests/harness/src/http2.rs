@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use h2::RecvStream;
 use h2::client::SendRequest;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -15,7 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 
-use crate::{Headers, PATIENCE, Request, Response, tls};
+use crate::{Headers, Http2Stream, PATIENCE, Received, Request, Response, tls};
 
 pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
@@ -71,6 +71,16 @@ impl Http2Connection {
         block_on(async { self.round_trip(head, &request.body).await.map_err(io::Error::other) })
     }
 
+    /// Sends the head of `request` on a new stream, and leaves the rest to the caller.
+    #[track_caller]
+    pub fn open(&self, request: &Request) -> Http2Stream {
+        let ready =
+            block_on(async { self.streams.clone().ready().await.map_err(io::Error::other) });
+        let opened = ready.expect("room for a stream").send_request(head(request).unwrap(), false);
+        let (response, upload) = opened.expect("a stream");
+        Http2Stream::of_client(upload, response)
+    }
+
     /// Whether the server has ended the connection.
     pub fn is_closed(&self) -> bool {
         self.driver.is_finished()
@@ -122,6 +132,27 @@ pub(crate) fn headers(map: &HeaderMap) -> Headers {
     map.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect()
 }
 
+pub(crate) fn header_map<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> HeaderMap {
+    fields
+        .map(|(name, value)| (name.parse::<HeaderName>().unwrap(), value.parse().unwrap()))
+        .collect()
+}
+
+/// The head of a request as a backend records it.
+pub(crate) fn received(head: &http::request::Parts) -> Received {
+    let mut headers = headers(&head.headers);
+    if let (Some(authority), None) = (head.uri.authority(), headers.get("host")) {
+        headers.push("host", authority.as_str());
+    }
+    Received {
+        method: head.method.to_string(),
+        target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+        version: "HTTP/2".into(),
+        headers,
+        ..Received::default()
+    }
+}
+
 pub(crate) async fn read_body(stream: &mut RecvStream) -> Result<Vec<u8>, h2::Error> {
     let mut body = Vec::new();
     while let Some(data) = stream.data().await.transpose()? {
@@ -137,6 +168,6 @@ pub(crate) fn register(socket: TcpStream) -> io::Result<tokio::net::TcpStream> {
     tokio::net::TcpStream::from_std(socket)
 }
 
-fn block_on<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, work).await? })
 }

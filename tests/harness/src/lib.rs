@@ -26,8 +26,11 @@ mod backend;
 mod client;
 mod cluster;
 mod connection;
+pub mod fastcgi;
+mod free_port;
 mod http1;
 mod http2;
+mod http2_stream;
 mod ingress;
 mod log;
 pub mod manifest;
@@ -41,11 +44,15 @@ mod tls;
 mod wait;
 mod websocket;
 
-pub use backend::{Backend, Behaviour, GRPC_TRAILERS, Network, Protocol, Scripted};
+pub use backend::{
+    Backend, Behaviour, GRPC_TRAILERS, Http2Call, Network, Protocol, Scripted, ScriptedHttp2,
+};
 pub use client::Client;
 pub use cluster::{Cluster, Dns};
 pub use connection::Connection;
+pub use free_port::FreePort;
 pub use http2::Http2Connection;
+pub use http2_stream::Http2Stream;
 pub use ingress::{Ingress, Port, Rule};
 pub use log::Log;
 pub use manifest::Manifest;
@@ -54,6 +61,7 @@ pub use pki::{Authority, Certificate};
 pub use process::Process;
 pub use proxy::{Launcher, Proxy};
 pub use request::Request;
+pub use tls::client_hello;
 pub use wait::{PATIENCE, eventually, holds_within};
 
 /// The host of a [`Request`] or a [`Rule`] that names none.

@@ -76,6 +76,18 @@ pub(crate) fn settings_flag() -> String {
     format!("--configmap={SYSTEM_NAMESPACE}/{SETTINGS_NAME}")
 }
 
+/// A ConfigMap with these entries.
+pub fn config_map(
+    name: &str,
+    entries: impl IntoIterator<Item = (impl ToString, impl ToString)>,
+) -> Value {
+    let entries =
+        entries.into_iter().map(|(key, value)| (key.to_string(), value.to_string().into()));
+    let mut config_map = named("ConfigMap", name);
+    config_map["data"] = entries.collect::<Map<_, _>>().into();
+    config_map
+}
+
 /// A Secret with these plain values.
 pub fn secret<'a>(name: &str, entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
     let encode = |(key, value): (&str, &str)| (key.into(), BASE64_STANDARD.encode(value).into());
@@ -92,7 +104,7 @@ pub fn tls_secret(name: &str, certificate: &Certificate) -> Value {
 }
 
 /// A Service whose one port is named `http` and has the `targetPort` 8080.
-pub(crate) fn service(name: &str, cluster_ip: Option<IpAddr>, port: u16) -> Value {
+pub fn service(name: &str, cluster_ip: Option<IpAddr>, port: u16) -> Value {
     let mut service = named("Service", name);
     service["spec"] = json!({"ports": [{"name": "http", "port": port, "targetPort": 8080}]});
     if let Some(address) = cluster_ip {
@@ -102,7 +114,7 @@ pub(crate) fn service(name: &str, cluster_ip: Option<IpAddr>, port: u16) -> Valu
 }
 
 /// The EndpointSlice of the Service `name`. The pods are all ready, and share a port.
-pub(crate) fn endpoint_slice(name: &str, pods: &[SocketAddr]) -> Value {
+pub fn endpoint_slice(name: &str, pods: &[SocketAddr]) -> Value {
     let endpoint =
         |pod: &SocketAddr| json!({"addresses": [pod.ip()], "conditions": {"ready": true}});
     let port = pods.first().map(|pod| json!({"name": "http", "port": pod.port()}));

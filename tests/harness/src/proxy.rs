@@ -1,6 +1,7 @@
 //! hawsepipe serving a folder of manifests.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -52,6 +53,12 @@ impl Launcher {
     /// Adds an argument. It follows the launcher's own, and so overrides them.
     pub fn flag(mut self, argument: &str) -> Self {
         self.command.arg(argument);
+        self
+    }
+
+    /// Sets a variable of the environment.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
         self
     }
 

@@ -7,8 +7,8 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{
-    ClientConfig, CommonState, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
-    SignatureScheme,
+    ClientConfig, ClientConnection, CommonState, DigitallySignedStruct, Error, RootCertStore,
+    ServerConfig, SignatureScheme,
 };
 
 use crate::{Authority, Certificate};
@@ -42,6 +42,14 @@ pub(crate) fn server(certificate: &Certificate, protocol: &str) -> Arc<ServerCon
         .unwrap();
     config.alpn_protocols = vec![protocol.into()];
     Arc::new(config)
+}
+
+/// The first record of a handshake with the server `name`.
+pub fn client_hello(name: &str) -> Vec<u8> {
+    let mut session = ClientConnection::new(client(None, &[]), server_name(name)).unwrap();
+    let mut record = Vec::new();
+    session.write_tls(&mut record).unwrap();
+    record
 }
 
 /// The name to ask for. An address stands for none, as SNI cannot carry one.

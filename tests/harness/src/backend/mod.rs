@@ -4,6 +4,7 @@ mod behaviour;
 mod listener;
 mod network;
 mod scripted;
+mod scripted_http2;
 mod server;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use self::listener::Listener;
 pub(crate) use self::network::Addresses;
 pub use self::network::Network;
 pub use self::scripted::Scripted;
+pub use self::scripted_http2::{Http2Call, ScriptedHttp2};
 use self::server::Server;
 use crate::manifest::{self, Manifest};
 use crate::{Authority, Certificate, HOST, Received, Response};

@@ -9,7 +9,7 @@ use std::thread;
 use bytes::Bytes;
 use h2::RecvStream;
 use h2::server::SendResponse;
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::StatusCode;
 use rustls::{ServerConnection, StreamOwned};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
@@ -135,17 +135,9 @@ impl Server {
         let mut connection = h2::server::handshake(stream).await.map_err(io::Error::other)?;
         while let Some(Ok((request, reply))) = connection.accept().await {
             let (head, body) = request.into_parts();
-            let mut headers = http2::headers(&head.headers);
-            if let (Some(authority), None) = (head.uri.authority(), headers.get("host")) {
-                headers.push("host", authority.as_str());
-            }
-            let receipt = self.record(Received {
-                method: head.method.to_string(),
-                target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
-                version: "HTTP/2".into(),
-                headers,
-                ..origin.clone()
-            });
+            let Received { method, target, version, headers, .. } = http2::received(&head);
+            let receipt =
+                self.record(Received { method, target, version, headers, ..origin.clone() });
             tokio::spawn(Arc::clone(self).serve_stream(receipt, body, reply));
         }
         Ok(())
@@ -161,8 +153,8 @@ impl Server {
         tokio::time::sleep(self.behaviour().delay).await;
         let mut head = http::Response::new(());
         *head.status_mut() = StatusCode::from_u16(response.status).unwrap();
-        *head.headers_mut() = header_map(&response.headers);
-        let trailers = header_map(&response.trailers);
+        *head.headers_mut() = http2::header_map(response.headers.iter());
+        let trailers = http2::header_map(response.trailers.iter());
         let is_head = self.requests()[receipt].method == "HEAD";
         let mut stream = reply.send_response(head, is_head)?;
         if !is_head {
@@ -203,10 +195,4 @@ fn encode(response: &Response, method: &str) -> Vec<u8> {
         bytes.extend(http1::encode_body(&response.headers, &response.body));
     }
     bytes
-}
-
-fn header_map(headers: &Headers) -> HeaderMap {
-    let parse =
-        |(name, value): (&str, &str)| (name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
-    headers.iter().map(parse).collect()
 }

@@ -35,6 +35,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// The node of hawsepipe's Pod. A test that needs the Node itself creates it.
+    pub const NODE: &str = "worker";
+
     /// Whether this process was started by `tests/cluster/run`.
     pub fn is_available() -> bool {
         env::var_os("HAWSEPIPE_CLUSTER_TIER").is_some()
@@ -59,7 +62,7 @@ impl Cluster {
         cluster.start_api_server();
 
         let mut pod = manifest::named("Pod", POD_NAME);
-        pod["spec"] = json!({"containers": [{"name": "controller", "image": "hawsepipe"}]});
+        pod["spec"] = json!({"nodeName": Self::NODE, "containers": [{"name": "controller", "image": "hawsepipe"}]});
         cluster.apply(&manifest::in_namespace(SYSTEM_NAMESPACE, &pod));
         cluster.apply(&manifest::settings::<&str>([]));
         cluster
