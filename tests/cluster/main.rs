@@ -5,6 +5,8 @@
 mod churn;
 mod outages;
 mod serving;
+mod topology;
+mod wildcard;
 
 use hawsepipe_harness::{
     Authority, Backend, Behaviour, Client, Cluster, HOST, Network, Request, eventually, manifest,

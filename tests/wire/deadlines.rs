@@ -16,12 +16,12 @@ use crate::{echo_site, https, scripted_site};
 const NEARLY_A_SECOND: Duration = Duration::from_millis(700);
 
 /// Slow traffic for a deadline of three seconds: each gap is far below it, and their sum above it.
-const GAP: Duration = Duration::from_millis(250);
-const GAPS: usize = 16;
+pub(crate) const GAP: Duration = Duration::from_millis(250);
+pub(crate) const GAPS: usize = 16;
 
 /// Runs `wait`, which must return because a deadline of one second passed, and so not sooner.
 #[track_caller]
-fn after_a_second<T>(wait: impl FnOnce() -> T) -> T {
+pub(crate) fn after_a_second<T>(wait: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let outcome = wait();
     assert!(start.elapsed() >= NEARLY_A_SECOND, "it took only {:?}", start.elapsed());

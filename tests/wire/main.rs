@@ -10,21 +10,32 @@
 )]
 
 mod access_log;
+mod buffering;
 mod certificates;
 mod command_line;
+mod compression;
 mod deadlines;
 mod demo;
 mod endpoints;
+mod fastcgi;
 mod findings;
+mod grpc;
 mod http2;
 mod keep_alive;
 mod limits;
 mod listeners;
 mod manifests;
 mod messages;
+mod mirror;
+mod optional_proxy_header;
+mod passthrough;
 mod retries;
+mod scale_down;
 mod shutdown;
 mod streaming;
+mod tcp_services;
+mod udp_services;
+mod uploads;
 mod websockets;
 
 use hawsepipe_harness::{Backend, Ingress, Launcher, Proxy, Scripted};
@@ -49,8 +60,32 @@ fn scripted_site(settings: &[(&str, &str)]) -> (Proxy, Scripted) {
 
 /// The same without its backend, which is to be called `app`.
 fn site(settings: &[(&str, &str)]) -> Launcher {
-    let launcher = hawsepipe().with(&Ingress::new("web"));
-    settings.iter().fold(launcher, |launcher, (key, value)| launcher.setting(key, value))
+    configured(settings).with(&Ingress::new("web"))
+}
+
+/// The same with annotations in place of settings.
+fn annotated_site(annotations: &[(&str, &str)]) -> Launcher {
+    hawsepipe().with(&annotated(annotations))
+}
+
+/// The Ingress of a site, with these annotations.
+fn annotated(annotations: &[(&str, &str)]) -> Ingress {
+    annotations
+        .iter()
+        .fold(Ingress::new("web"), |ingress, (key, value)| ingress.annotation(key, value))
+}
+
+/// A proxy with these settings and no objects.
+fn configured(settings: &[(&str, &str)]) -> Launcher {
+    settings.iter().fold(hawsepipe(), |launcher, (key, value)| launcher.setting(key, value))
+}
+
+/// A body whose period is prime, so that a piece that is lost, repeated or moved shows.
+fn patterned(length: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).collect();
+    let mut body = period.repeat(length.div_ceil(period.len()));
+    body.truncate(length);
+    body
 }
 
 /// The `https://` URL of `path` on the usual host.

@@ -8,10 +8,10 @@ use hawsepipe_harness::{Connection, PATIENCE, Proxy, Request, Scripted};
 
 use crate::{https, scripted_site};
 
-const CHUNKED_HEAD: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+pub(crate) const CHUNKED_HEAD: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 
 /// A client that has sent a GET, and the backend that has read it.
-fn in_flight(proxy: &Proxy, app: &Scripted) -> (Connection, Connection) {
+pub(crate) fn in_flight(proxy: &Proxy, app: &Scripted) -> (Connection, Connection) {
     let mut client = proxy.connect();
     client.send(Request::get("/").to_bytes());
     let mut backend = app.accept();
@@ -26,7 +26,7 @@ fn each_piece_arrives_before_the_next_is_sent() {
     backend.send(CHUNKED_HEAD);
     assert_eq!(client.read_response_head().status, 200);
     for event in ["data: 1\n\n", "data: 2\n\n"] {
-        backend.send(format!("{:x}\r\n{event}\r\n", event.len()));
+        backend.send_chunk(event);
         client.read_through(event);
     }
     backend.send("0\r\n\r\n");
@@ -35,12 +35,17 @@ fn each_piece_arrives_before_the_next_is_sent() {
 
 #[test]
 fn client_that_does_not_read_holds_the_backend_back() {
+    let (proxy, app) = scripted_site(&[]);
+    assert_backend_is_held_back(&proxy, &app, "");
+}
+
+/// Plays a long response with these further header lines to a client that is late to read.
+pub(crate) fn assert_backend_is_held_back(proxy: &Proxy, app: &Scripted, headers: &str) {
     // Far more than the kernel's buffers for two connections.
     const LENGTH: usize = 128 << 20;
     let piece = vec![b'x'; 1 << 16];
-    let (proxy, app) = scripted_site(&[]);
-    let (mut client, mut backend) = in_flight(&proxy, &app);
-    backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n"));
+    let (mut client, mut backend) = in_flight(proxy, app);
+    backend.send(format!("HTTP/1.1 200 OK\r\n{headers}Content-Length: {LENGTH}\r\n\r\n"));
 
     backend.socket().set_write_timeout(Some(Duration::from_millis(500))).unwrap();
     let mut sent = 0;
