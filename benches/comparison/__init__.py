@@ -1,4 +1,4 @@
-"""The parts of `benches/compare`."""
+"""The parts of `benches/compare` and `benches/memory`."""
 
 
 class BenchmarkError(Exception):

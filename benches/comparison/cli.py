@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Callable, Collection
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import BenchmarkError, haproxy, hawsepipe, machine, nginx, preflight
+from .arguments import executable, exit_on_signals, positive
 from .load import Generator
 from .report import Report
 from .rounds import measure
@@ -41,9 +41,7 @@ Needs Linux with two cores, and from Debian:
 def main() -> int:
     """Run the benchmark, and return the exit status."""
     options = _parser().parse_args()
-    # Leave by an exception, so that the servers are ended and the folder is removed.
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
+    exit_on_signals()
     try:
         report = _run(options)
     except BenchmarkError as error:
@@ -91,11 +89,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("workloads", nargs="*", type=_one_of(WORKLOADS), metavar="WORKLOAD", help="default: all")
-    add("--rounds", type=_positive, default=13, metavar="N", help="default: %(default)s")
-    add("--seconds", type=_positive, default=1, metavar="N", help="of a round; default: 1")
+    add("--rounds", type=positive, default=13, metavar="N", help="default: %(default)s")
+    add("--seconds", type=positive, default=1, metavar="N", help="of a round; default: 1")
     add("--proxies", type=_proxies, default=",".join(PROXIES), help="default: %(default)s")
-    add("--binary", type=_executable, metavar="PATH", help="default: cargo build --release")
-    add("--baseline", type=_executable, metavar="PATH", help="a second hawsepipe to measure")
+    add("--binary", type=executable, metavar="PATH", help="default: cargo build --release")
+    add("--baseline", type=executable, metavar="PATH", help="a second hawsepipe to measure")
     add("--json", action="store_true", help="print JSON, with every round, instead of Markdown")
     return parser
 
@@ -111,16 +109,3 @@ def _one_of(names: Collection[str]) -> Callable[[str], str]:
 
 def _proxies(text: str) -> list[str]:
     return list(map(_one_of(PROXIES), text.split(",")))
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def _executable(text: str) -> Path:
-    path = Path(text).resolve()
-    if not (path.is_file() and os.access(path, os.X_OK)):
-        raise argparse.ArgumentTypeError(f"{text} is not an executable file")
-    return path

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import BenchmarkError
@@ -25,12 +26,12 @@ def build() -> Path:
     raise BenchmarkError("cargo did not build hawsepipe")
 
 
-def configure(binary: Path, setup: Setup) -> list[str]:
+def configure(binary: Path, setup: Setup, settings: Mapping[str, str] | None = None) -> list[str]:
     """Write the proxy's manifests, and return the command that runs it."""
     # The folder is watched for changes, so it holds nothing else.
     manifests = setup.folder / "manifests"
     manifests.mkdir()
-    for manifest in _manifests(setup):
+    for manifest in _manifests(setup, settings or {}):
         (manifests / f"{manifest['kind']}.json").write_text(json.dumps(manifest, indent=2))
     return [
         str(binary),
@@ -45,7 +46,7 @@ def configure(binary: Path, setup: Setup) -> list[str]:
     ]
 
 
-def _manifests(setup: Setup) -> list[dict[str, object]]:
+def _manifests(setup: Setup, settings: Mapping[str, str]) -> list[dict[str, object]]:
     metadata = {"namespace": "default", "name": "bench"}
     backend = {"service": {"name": "bench", "port": {"number": 80}}}
     path = {"path": "/", "pathType": "Prefix", "backend": backend}
@@ -61,6 +62,7 @@ def _manifests(setup: Setup) -> list[dict[str, object]]:
                 "ssl-redirect": "false",
                 "keep-alive-requests": str(KEEP_ALIVE_REQUESTS),
                 "upstream-keepalive-requests": str(KEEP_ALIVE_REQUESTS),
+                **settings,
             },
         },
         {

@@ -46,7 +46,7 @@ def serving(chosen: Mapping[str, Configure], cores: Cores, root: Path) -> Iterat
 
         def start(name: str, command: list[str], core: int, health_port: int) -> Server:
             server = stack.enter_context(running(name, command, core, root / name))
-            server.wait_until(partial(_is_healthy, health_port))
+            server.wait_until(partial(is_healthy, health_port))
             return server
 
         for name in ("backend", *chosen):
@@ -61,7 +61,8 @@ def serving(chosen: Mapping[str, Configure], cores: Cores, root: Path) -> Iterat
         yield proxies
 
 
-def _is_healthy(port: int) -> bool:
+def is_healthy(port: int) -> bool:
+    """Say whether `/healthz` on this port answers 200."""
     try:
         with closing(HTTPConnection(LOOPBACK, port, timeout=1)) as connection:
             connection.request("GET", "/healthz")

@@ -1,0 +1,105 @@
+"""The command line and the steps of `benches/memory`."""
+
+import argparse
+import re
+import socket
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from . import BenchmarkError, hawsepipe, machine
+from .arguments import executable, exit_on_signals, positive
+from .processes import Server, free_ports, running
+from .servers import is_healthy
+from .settings import Setup
+from .tls import create_identity
+from .transfers import Transfer
+from .workloads import LOOPBACK
+
+GOAL_MIB = 16
+PAUSE_SECONDS = 3
+WARM_UP = Transfer(upload=1000, download=1000)
+
+DESCRIPTION = f"""\
+Measure the resident memory that one large upload or download adds to hawsepipe.
+
+Each transfer is plain HTTP/1.1 through a new process with one worker, after one
+small request. The figure is the kernel's high-water mark of resident memory
+(VmHWM) after the transfer, less the resident memory (VmRSS) before it. The
+receiver waits {PAUSE_SECONDS} s before it reads, so that the sender gets as far ahead as the
+proxy lets it. A temporary file counts as disk, not as memory.
+
+The run fails if a byte is lost, or if a transfer adds {GOAL_MIB} MiB or more.
+
+Needs Linux with two cores, openssl, and 1 GiB free in $TMPDIR.
+"""
+
+
+def main() -> int:
+    """Run the benchmark, and return the exit status."""
+    options = _parser().parse_args()
+    exit_on_signals()
+    try:
+        _run(options.binary or hawsepipe.build(), options.gigabytes)
+    except BenchmarkError as error:
+        print(f"memory: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _run(binary: Path, gigabytes: int) -> None:
+    size = gigabytes * 10**9
+    directions = [
+        ("upload", "proxy-request-buffering", Transfer(size, 0, PAUSE_SECONDS)),
+        ("download", "proxy-buffering", Transfer(0, size, PAUSE_SECONDS)),
+    ]
+    print(f"{machine.hardware()}\n")
+    print("| Transfer | Setting | Before, MiB | Added, MiB |\n|---|---|---|---|")
+    most = 0.0
+    for name, setting, transfer in directions:
+        for value in ("on", "off"):
+            before, added = _measure(binary, {setting: value}, transfer)
+            row = f"{gigabytes} GB {name} | `{setting}: {value}` | {before:.1f} | {added:.1f}"
+            print(f"| {row} |", flush=True)
+            most = max(most, added)
+    if most >= GOAL_MIB:
+        raise BenchmarkError(f"a transfer added {most:.1f} MiB; the goal is under {GOAL_MIB}")
+
+
+def _measure(binary: Path, settings: dict[str, str], transfer: Transfer) -> tuple[float, float]:
+    """Return the resident MiB before the transfer, and the most that it added."""
+    with (
+        TemporaryDirectory(prefix="hawsepipe-memory-") as name,
+        socket.create_server((LOOPBACK, 0)) as backend,
+    ):
+        folder = Path(name)
+        ports = free_ports(LOOPBACK, 3)
+        setup = Setup(folder, create_identity(folder), backend.getsockname()[1], *ports)
+        command = hawsepipe.configure(binary, setup, {"proxy-body-size": "0", **settings})
+        with running("hawsepipe", command, machine.choose_cores().proxy, folder) as proxy:
+            proxy.wait_until(partial(is_healthy, setup.health_port))
+            WARM_UP.run(setup.http_port, backend)
+            # This lowers the high-water mark to the present size.
+            Path(f"/proc/{proxy.process.pid}/clear_refs").write_text("5")
+            before = _mebibytes(proxy, "VmRSS")
+            transfer.run(setup.http_port, backend)
+            return before, _mebibytes(proxy, "VmHWM") - before
+
+
+def _mebibytes(proxy: Server, field: str) -> float:
+    status = Path(f"/proc/{proxy.process.pid}/status").read_text()
+    found = re.search(rf"^{field}:\s*(\d+) kB", status, re.MULTILINE)
+    if found is None:
+        raise proxy.failure("has exited")
+    return int(found[1]) / 1024
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=DESCRIPTION, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--gigabytes", type=positive, default=5, metavar="N", help="default: %(default)s")
+    add("--binary", type=executable, metavar="PATH", help="default: cargo build --release")
+    return parser
