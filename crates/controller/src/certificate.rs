@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use hawsepipe_routing::certificates::{names, names_cover};
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+use x509_parser::prelude::{FromDer, X509Certificate};
 
 /// A certificate chain with its private key.
 #[derive(Debug)]
@@ -70,10 +71,7 @@ impl Certificate {
 
     /// Whether the certificate is valid for `host`, which may itself be a wildcard.
     pub(crate) fn covers(&self, host: &str) -> bool {
-        let domain = host.split_once('.').map(|(_, domain)| domain);
-        self.names
-            .iter()
-            .any(|name| name == host || (domain.is_some() && name.strip_prefix("*.") == domain))
+        names_cover(&self.names, host)
     }
 }
 
@@ -86,18 +84,6 @@ pub enum NoDefaultCertificate {
     /// It cannot be served.
     #[error("cannot load the default certificate")]
     Load(#[from] BadCertificate),
-}
-
-fn names(leaf: &X509Certificate<'_>) -> Vec<String> {
-    let alternatives = leaf.subject_alternative_name().ok().flatten();
-    let alternatives = alternatives.iter().flat_map(|extension| &extension.value.general_names);
-    let mut names: Vec<&str> = alternatives
-        .filter_map(|name| if let GeneralName::DNSName(name) = name { Some(*name) } else { None })
-        .collect();
-    if names.is_empty() {
-        names.extend(leaf.subject().iter_common_name().filter_map(|name| name.as_str().ok()));
-    }
-    names.iter().map(|name| name.trim_end_matches('.').to_ascii_lowercase()).collect()
 }
 
 #[cfg(test)]

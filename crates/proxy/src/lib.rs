@@ -5,6 +5,7 @@
 //!
 //! - `client` takes a connection from its first byte to its close.
 //! - `request` lists the phases of one request.
+//! - `guards` decides who may pass.
 //! - `backend` makes the attempts, over pooled connections.
 //! - `response` changes what comes back.
 //! - `body` moves the bytes in both directions.
@@ -15,13 +16,16 @@ mod backend;
 mod body;
 mod client;
 mod deadline;
+mod guards;
 mod listener;
 mod listeners;
 mod proxy;
+mod random;
 mod request;
 mod response;
 mod stream;
 mod streams;
+mod tls;
 mod tunnel;
 mod values;
 mod worker;

@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use hawsepipe_routing::Table;
 
 use crate::listeners::{Listeners, Role};
-use crate::{access_log, backend, client, worker};
+use crate::{access_log, tls, worker};
 
 /// Without a CPU limit a pod sees all of its node's cores, and each worker keeps a pool.
 const MAX_DEFAULT_WORKERS: usize = 16;
@@ -49,9 +49,9 @@ pub enum StartError {
 /// What all workers read.
 pub(crate) struct Shared {
     pub(crate) options: Options,
-    pub(crate) table: Arc<ArcSwap<Table>>,
-    pub(crate) terminator: client::Terminator,
-    pub(crate) connector: backend::Connector,
+    pub(crate) table: ArcSwap<Table>,
+    pub(crate) terminator: tls::server::Terminator,
+    pub(crate) connector: tls::backend::Connector,
     /// Connections so far.
     pub(crate) connections: AtomicU64,
 }
@@ -74,12 +74,11 @@ impl Proxy {
     pub fn start(options: Options, table: &Arc<Table>) -> Result<Self, StartError> {
         let listening = &table.settings.listening;
         let ports = [(Role::Http, options.http_port), (Role::Https, options.https_port)];
-        let current = Arc::new(ArcSwap::new(Arc::clone(table)));
         let shared = Arc::new(Shared {
             options,
-            terminator: client::Terminator::new(&current)?,
-            connector: backend::Connector::new()?,
-            table: current,
+            terminator: tls::server::Terminator::new()?,
+            connector: tls::backend::Connector::new()?,
+            table: ArcSwap::new(Arc::clone(table)),
             connections: AtomicU64::new(0),
         });
         let cores = thread::available_parallelism().map_or(1, NonZero::get);

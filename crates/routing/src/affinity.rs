@@ -3,15 +3,14 @@
 //! The value is ingress-nginx's `KEY|TAG`, so sessions survive a switch. Nothing is stored: the key
 //! leads to the endpoint, and the tag tells a canary's cookie from its primary's.
 
-use std::fmt::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
-use md5::{Digest, Md5};
 
 use crate::fields;
+use crate::hex::md5_hex;
 
 /// The affinity of one route to one backend.
 #[derive(Debug)]
@@ -77,11 +76,4 @@ impl Sticky {
 /// The key that names an endpoint in a persistent cookie.
 pub fn persistent_key(backend: &str, address: SocketAddr) -> String {
     md5_hex(&format!("{backend}{address}"))
-}
-
-fn md5_hex(text: &str) -> String {
-    Md5::digest(text).iter().fold(String::new(), |mut hex, byte| {
-        _ = write!(hex, "{byte:02x}");
-        hex
-    })
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rustls::sign::CertifiedKey;
+use x509_parser::prelude::{GeneralName, X509Certificate};
 
 /// The certificates of hosts, and the one for all other names.
 #[derive(Debug)]
@@ -37,4 +38,23 @@ impl Certificates {
     pub fn find(&self, name: &str) -> &Arc<CertifiedKey> {
         self.entry(name).unwrap_or(&self.default)
     }
+}
+
+/// The DNS names of a certificate, or its common name if it has none; in lower case.
+pub fn names(leaf: &X509Certificate<'_>) -> Vec<String> {
+    let alternatives = leaf.subject_alternative_name().ok().flatten();
+    let alternatives = alternatives.iter().flat_map(|extension| &extension.value.general_names);
+    let mut names: Vec<&str> = alternatives
+        .filter_map(|name| if let GeneralName::DNSName(name) = name { Some(*name) } else { None })
+        .collect();
+    if names.is_empty() {
+        names.extend(leaf.subject().iter_common_name().filter_map(|name| name.as_str().ok()));
+    }
+    names.iter().map(|name| name.trim_end_matches('.').to_ascii_lowercase()).collect()
+}
+
+/// Whether a certificate with these names is valid for `host`, which may itself be a wildcard.
+pub fn names_cover(names: &[String], host: &str) -> bool {
+    let domain = host.split_once('.').map(|(_, domain)| domain);
+    names.iter().any(|name| name == host || (domain.is_some() && name.strip_prefix("*.") == domain))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::header::COOKIE;
+use http::header::{CONTENT_LENGTH, COOKIE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName};
 
 /// All values of a header as one: joined by `; ` for cookies, otherwise by `, `.
@@ -14,6 +14,16 @@ pub fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [
         all.to_mut().extend_from_slice(value.as_bytes());
     }
     Some(all)
+}
+
+/// Whether a header says where a body ends. Only hyper may write those.
+pub fn frames_the_body(name: &HeaderName) -> bool {
+    name == CONTENT_LENGTH || name == TRANSFER_ENCODING
+}
+
+/// The statuses on which nginx adds headers unless told to add them always.
+pub fn is_success_or_redirect(status: http::StatusCode) -> bool {
+    matches!(status.as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308)
 }
 
 /// The first cookie of this name, in any case.

@@ -4,6 +4,7 @@
 //! proxy reads it. A table never changes once built; only a [`Backend`]'s endpoints are swapped in
 //! place.
 
+pub mod access;
 pub mod addresses;
 pub mod affinity;
 pub mod backend;
@@ -12,12 +13,16 @@ pub mod canary;
 pub mod certificates;
 pub mod endpoint;
 pub mod fields;
+pub mod hex;
 pub mod host_name;
 pub mod hosts;
+pub mod limits;
 pub mod normal_path;
+pub mod passwords;
 pub mod paths;
 pub mod pattern;
 pub mod policy;
+pub mod recent;
 pub mod responses;
 pub mod rewrite;
 mod ring;
@@ -25,6 +30,8 @@ pub mod settings;
 pub mod streams;
 mod table;
 pub mod template;
+pub mod tls;
+pub mod trust;
 pub mod variable;
 
 pub use backend::Backend;

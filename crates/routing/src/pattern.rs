@@ -99,6 +99,16 @@ impl Pattern {
         Ok(Self(Arc::new(Compiled { text: text.into(), case, engine })))
     }
 
+    /// Compiles nginx's `~PATTERN`, or `~*PATTERN` for any case. `None` if `text` is neither.
+    pub fn with_tilde(text: &str, case: Case) -> Option<Result<Self, BadPattern>> {
+        let pattern = text.strip_prefix('~')?;
+        Some(
+            pattern
+                .strip_prefix('*')
+                .map_or_else(|| Self::new(pattern, case), |rest| Self::new(rest, Case::Ignored)),
+        )
+    }
+
     /// The pattern that matches `text` itself.
     pub fn quote(text: &str) -> String {
         regex::escape(text)

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, StatusCode, Version};
+use http::{HeaderName, HeaderValue, StatusCode, Version};
 
 use crate::Template;
-use crate::addresses::AddressRules;
+use crate::access::{Access, Cors};
 use crate::responses::ResponsePolicy;
 use crate::rewrite::Rewrite;
 
@@ -20,7 +20,11 @@ pub struct Policy {
     /// The change of the path.
     pub rewrite: Option<Box<Rewrite>>,
     /// Who may use the route.
-    pub addresses: AddressRules,
+    pub access: Access,
+    /// What other origins may do.
+    pub cors: Option<Arc<Cors>>,
+    /// Headers that are set on every response.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     /// The reading of request bodies.
     pub body: BodyPolicy,
     /// Where copies of requests go.

@@ -7,8 +7,10 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 use crate::Template;
+use crate::access::Blocked;
 use crate::responses::Compression;
 use crate::streams::StreamSettings;
+use crate::tls::Tls;
 
 /// What holds for all hosts.
 #[derive(Debug)]
@@ -23,6 +25,8 @@ pub struct Settings {
     pub headers: Headers,
     /// TLS towards clients.
     pub tls: Tls,
+    /// Requests that get 403 on all hosts.
+    pub blocked: Vec<Blocked>,
     /// The reuse of connections to backends.
     pub pooling: Pooling,
     /// The access log, unless it is off.
@@ -129,6 +133,10 @@ pub struct Headers {
     pub hsts: Option<HeaderValue>,
     /// Headers that are taken from backends' responses.
     pub hidden: Vec<HeaderName>,
+    /// Headers that are set on every response. An empty value removes one.
+    pub added: Vec<(HeaderName, Template)>,
+    /// The same for every request to a backend.
+    pub sent: Vec<(HeaderName, Template)>,
 }
 
 /// Which request headers are passed on, by the characters in their names.
@@ -152,13 +160,6 @@ impl Names {
         };
         self == Self::Any || name.as_str().bytes().all(is_admitted)
     }
-}
-
-/// TLS towards clients.
-#[derive(Debug)]
-pub struct Tls {
-    /// Handshakes for names that would reach the catch-all fail.
-    pub reject_unknown_names: bool,
 }
 
 /// The reuse of connections to backends.

@@ -13,6 +13,7 @@ use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::streams::StreamService;
+use crate::tls::{BackendTls, ClientAuth, Offer};
 use crate::{Pattern, Template};
 
 /// Everything the proxy needs to serve.
@@ -41,6 +42,14 @@ pub struct Host {
     pub app_root: Option<Template>,
     /// TLS connections for this very name go here undecrypted.
     pub passthrough: Option<Arc<Backend>>,
+    /// What its handshakes offer, if that is not the settings'.
+    pub offer: Option<Offer>,
+    /// Its demand for client certificates.
+    pub client_auth: Option<Arc<ClientAuth>>,
+    /// That demand cannot be met, so every request gets 403.
+    pub is_forbidden: bool,
+    /// TLS towards its auth services.
+    pub backend_tls: Option<Arc<BackendTls>>,
     /// The settings that this host was built under.
     pub settings: Arc<Settings>,
 }
@@ -58,6 +67,10 @@ impl Host {
             moved_to: Some(Arc::clone(&self.name)),
             app_root: None,
             passthrough: None,
+            offer: None,
+            client_auth: None,
+            is_forbidden: false,
+            backend_tls: None,
             settings: Arc::clone(&self.settings),
         }
     }
@@ -70,6 +83,7 @@ impl Host {
 
 /// One path of one host.
 #[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Route {
     /// Where the route was declared.
     pub origin: Origin,
@@ -87,6 +101,10 @@ pub struct Route {
     pub stand_in: Option<Arc<Backend>>,
     /// Answers in place of some statuses.
     pub error_pages: Option<Arc<ErrorPages>>,
+    /// TLS towards its backend, where that is more than encryption.
+    pub backend_tls: Option<Arc<BackendTls>>,
+    /// No password and no auth service is asked, whatever the policy says.
+    pub skips_auth: bool,
     /// The route stands for "nothing matched": without endpoints it answers 404, not 503.
     pub unmatched: bool,
     /// The route is never redirected to HTTPS, whatever its policy says.

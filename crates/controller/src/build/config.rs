@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use hawsepipe_routing::policy::{Retry, RetryOn};
 use hawsepipe_routing::settings::{
-    AccessLog, Believe, Clients, Escape, Forwarding, Headers, Listening, Names, Pooling, Tls,
+    AccessLog, Believe, Clients, Escape, Forwarding, Headers, Listening, Names, Pooling,
 };
 use hawsepipe_routing::streams::StreamSettings;
 use hawsepipe_routing::{Policy, Settings, Template};
 use http::{HeaderName, HeaderValue};
 
 use super::reading::{Reading, Reads};
-use super::{policy, responses, streams};
+use super::{access, headers, policy, responses, streams, tls};
 use crate::certificate::Certificate;
 use crate::declared::syntax::Checks;
-use crate::declared::{Annotations, ConfigSettings, Declared, Spec, Support};
+use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec, Support};
 use crate::finding::Findings;
 use crate::objects::{Name, Objects};
 use crate::{Finding, Options, Severity};
@@ -71,7 +71,7 @@ pub(super) fn read(
     });
     let config = Config {
         serial,
-        settings: Arc::new(settings(&values, options, &mut reading.findings)),
+        settings: Arc::new(settings(&values, options, &mut reading)),
         unclaimed: Arc::new(policy::unclaimed(&defaults, &values, &mut reading)),
         streams: streams::read(options, &mut reading),
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),
@@ -100,6 +100,9 @@ fn parse(
             Err(_) if text.is_empty() => {}
             Ok(()) if text.is_empty() => _ = accepted.insert(spec.field, text),
             _ if spec.support == Support::Guard => reject(findings, key, text, "is not supported"),
+            Err(invalid) if spec.on_invalid == OnInvalid::Rejected => {
+                reject(findings, key, text, invalid)
+            }
             Err(invalid) => findings.fall_back(key, text, invalid, spec.default),
             Ok(()) => {
                 findings.note_support(spec, text);
@@ -133,7 +136,9 @@ pub(super) fn reject(
     findings.add(Severity::Rejected, key, value, format!("{cause}; {consequence}"));
 }
 
-fn settings(values: &ConfigSettings, options: &Options, findings: &mut Findings) -> Settings {
+fn settings(values: &ConfigSettings, options: &Options, reading: &mut Reading<'_>) -> Settings {
+    let headers = headers(values, reading);
+    let findings = &mut reading.findings;
     let clamped = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
     let (lines, line) = values.large_client_header_buffers;
     Settings {
@@ -156,8 +161,9 @@ fn settings(values: &ConfigSettings, options: &Options, findings: &mut Findings)
                 .unwrap_or(u32::MAX),
         },
         forwarding: forwarding(values),
-        headers: headers(values),
-        tls: Tls { reject_unknown_names: values.ssl_reject_handshake },
+        headers,
+        tls: tls::of_settings(values, findings),
+        blocked: access::blocked(values, findings),
         pooling: Pooling {
             max_idle: clamped(values.upstream_keepalive_connections),
             max_requests: values.upstream_keepalive_requests,
@@ -196,7 +202,7 @@ fn forwarding(values: &ConfigSettings) -> Forwarding {
     }
 }
 
-fn headers(values: &ConfigSettings) -> Headers {
+fn headers(values: &ConfigSettings, reading: &mut Reading<'_>) -> Headers {
     let subdomains = if values.hsts_include_subdomains { "; includeSubDomains" } else { "" };
     let preload = if values.hsts_preload { "; preload" } else { "" };
     let hsts =
@@ -213,6 +219,8 @@ fn headers(values: &ConfigSettings) -> Headers {
         server: values.server_tokens.then_some(HeaderValue::from_static("hawsepipe")),
         default_type: values.default_type.parse().unwrap_or(HeaderValue::from_static("text/html")),
         hsts: hsts.ok().filter(|_| values.hsts),
+        added: headers::of_setting("add-headers", values.add_headers.as_ref(), reading),
+        sent: headers::of_setting("proxy-set-headers", values.proxy_set_headers.as_ref(), reading),
         hidden: values.hide_headers.clone(),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hawsepipe_routing::paths::{PathType, Paths};
+use hawsepipe_routing::tls::BackendTls;
 use hawsepipe_routing::{Backend, Host, Pattern, Policy, Route};
 
 use super::config::Config;
@@ -102,7 +103,12 @@ pub(super) fn build(
 ) -> BuiltHost {
     let mut inputs = Vec::new();
     visit_inputs(name, members, context, |input| inputs.push(input));
-    let mut merge = Merge { name, members, context, findings: Vec::new() };
+    let wishes = || members.iter().map(|member| &member.host_wishes);
+    let backend_tls = wishes().find_map(|wishes| wishes.backend_tls.clone());
+    let backend_tls = backend_tls.filter(|_| !context.config.values.proxy_ssl_location_only);
+    let demands = || wishes().filter_map(|wishes| wishes.client_auth.as_ref());
+    let mut merge =
+        Merge { name, members, context, backend_tls: backend_tls.as_ref(), findings: Vec::new() };
     let claims = merge.claims();
     let root =
         claims.iter().find(|claim| &*claim.path.text == "/" && claim.path.kind == PathType::Prefix);
@@ -145,6 +151,10 @@ pub(super) fn build(
             moved_to: None,
             app_root,
             passthrough,
+            offer: wishes().find_map(|wishes| wishes.offer.clone()),
+            client_auth: demands().find_map(|demand| demand.clone().ok()),
+            is_forbidden: demands().next().is_some_and(Result::is_err),
+            backend_tls,
             settings: Arc::clone(&config.settings),
         }),
         certificate: choice
@@ -160,6 +170,7 @@ struct Merge<'a, 'c> {
     name: &'a str,
     members: &'a [&'a Prepared],
     context: &'a mut Context<'c>,
+    backend_tls: Option<&'a Arc<BackendTls>>,
     findings: Vec<Finding>,
 }
 
@@ -251,6 +262,7 @@ impl<'a> Merge<'a, '_> {
         is_written: bool,
     ) -> Route {
         let mut route = route::build(self.context, owner, path, backend, is_written);
+        route.backend_tls = route.backend_tls.or_else(|| self.backend_tls.cloned());
         if !route.policy.closed && self.members.iter().any(|member| member.closes_hosts) {
             route.policy = Arc::new(Policy { closed: true, ..Policy::clone(&route.policy) });
         }

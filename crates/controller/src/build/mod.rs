@@ -6,13 +6,17 @@
 //! A build has three stages, each of which reuses what the last build made of unchanged input:
 //! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
 
-mod addresses;
+mod access;
+mod annotations;
 mod balance;
 mod canary;
 mod certificates;
+mod ciphers;
 mod class;
 mod config;
+mod external_auth;
 mod fastcgi;
+mod headers;
 mod host;
 mod modsecurity;
 mod names;
@@ -25,6 +29,7 @@ mod route;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod uses;
 
 use std::sync::Arc;
@@ -179,11 +184,19 @@ impl Builder {
         config: &Config,
     ) -> Entry {
         self.serial += 1;
-        let attempt =
-            |ingress| prepare::prepare(ingress, objects, config, &self.options, self.serial);
+        let attempt = |ingress| {
+            prepare::prepare(
+                ingress,
+                earlier.as_deref(),
+                objects,
+                config,
+                &self.options,
+                self.serial,
+            )
+        };
         let (mut served, mut reads, findings) = attempt(latest);
         if let Some(earlier) =
-            earlier.filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
+            earlier.as_ref().filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
         {
             // Prepared anew, so that it follows its Secrets and the settings.
             let (prepared, more_reads, _) = attempt(&earlier.ingress);

@@ -1,12 +1,15 @@
 //! From annotations to the policy of a route.
 
+use std::sync::Arc;
+
+use hawsepipe_routing::access::Access;
 use hawsepipe_routing::policy::{
     BodyPolicy, Mirror, Protocol, Redirects, Retry, RetryOn, Timeouts,
 };
 use hawsepipe_routing::{Policy, Template};
 
 use super::reading::Reading;
-use super::{addresses, fastcgi, redirects, responses};
+use super::{access, fastcgi, headers, redirects, responses};
 use crate::declared::{Annotations, ConfigSettings};
 use crate::finding::Findings;
 
@@ -14,6 +17,7 @@ use crate::finding::Findings;
 pub(super) fn of_route(
     annotations: &Annotations,
     settings: &ConfigSettings,
+    access: Access,
     reading: &mut Reading<'_>,
 ) -> Policy {
     let mirror = mirror(annotations, &mut reading.findings);
@@ -24,7 +28,9 @@ pub(super) fn of_route(
         closed: false,
         redirects: redirects::of_route(annotations, settings, &mut reading.findings),
         rewrite: redirects::rewrite(annotations).map(Box::new),
-        addresses: addresses::rules(annotations),
+        access,
+        cors: headers::cors(annotations, &mut reading.findings).map(Arc::new),
+        headers: headers::custom(annotations, settings, reading),
         body: BodyPolicy {
             limit: Some(annotations.proxy_body_size).filter(|&limit| limit > 0),
             buffered: (annotations.proxy_request_buffering || needs_whole_body)
@@ -56,7 +62,7 @@ pub(super) fn unclaimed(
 ) -> Policy {
     Policy {
         access_log: settings.enable_access_log_for_default_backend,
-        ..without_redirects(&of_route(defaults, settings, reading))
+        ..without_redirects(&of_route(defaults, settings, access::unclaimed(settings), reading))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use hawsepipe_routing::canary::Rules;
 use hawsepipe_routing::paths::PathType;
 use hawsepipe_routing::pattern::{BadPattern, Case};
+use hawsepipe_routing::tls::{BackendTls, ClientAuth, Offer};
 use hawsepipe_routing::{Pattern, Policy, Template, host_name};
 use http::StatusCode;
 
@@ -12,9 +13,8 @@ use super::certificates::{self, TlsChoice};
 use super::config::Config;
 use super::names::{self, Alias};
 use super::reading::{Reading, Reads};
-use super::{balance, canary, modsecurity, policy, redirects};
-use crate::declared::syntax::Checks;
-use crate::declared::{Annotations, Declared, OnInvalid, Support};
+use super::{access, annotations, balance, canary, modsecurity, policy, redirects, tls};
+use crate::declared::Annotations;
 use crate::finding::Findings;
 use crate::objects::{Ingress, Objects, PortRef, ServicePortRef};
 use crate::{Finding, Options, Severity};
@@ -57,6 +57,10 @@ pub(super) struct HostWishes {
     pub(super) app_root: Option<Template>,
     pub(super) twin: bool,
     pub(super) passthrough: bool,
+    pub(super) offer: Option<Offer>,
+    pub(super) client_auth: Option<Result<Arc<ClientAuth>, tls::Unmet>>,
+    /// For its own routes, and for those of its hosts that have none.
+    pub(super) backend_tls: Option<Arc<BackendTls>>,
 }
 
 #[derive(Debug)]
@@ -103,13 +107,14 @@ impl Prepared {
 /// Prepares an Ingress; `None` if it is rejected.
 pub(super) fn prepare(
     ingress: &Arc<Ingress>,
+    earlier: Option<&Prepared>,
     objects: &Objects,
     config: &Config,
     options: &Options,
     serial: u64,
 ) -> (Option<Prepared>, Reads, Vec<Finding>) {
     let mut reading = Reading::of(&ingress.name, objects);
-    let annotations = annotations(ingress, config, options, &mut reading.findings);
+    let annotations = annotations::read(ingress, config, options, &mut reading.findings);
     if options.disable_catch_all && ingress.default_backend.is_some() {
         reading.findings.reject("spec.defaultBackend", "", "is forbidden by --disable-catch-all");
     }
@@ -133,11 +138,21 @@ pub(super) fn prepare(
     } else {
         Box::default()
     };
+    let wishes = balance::wishes(&annotations);
+    // A canary's requests are treated as its primary says.
+    let annotations = if canary.is_some() { config.defaults.clone() } else { annotations };
+    let mut access = access::unclaimed(&config.values);
     if canary.is_none() {
         modsecurity::judge(&annotations, &config.values, &mut reading.findings);
+        access = access::of_route(
+            &annotations,
+            &config.values,
+            earlier.map(|earlier| &earlier.policy.access),
+            &mut reading,
+        );
     }
-    let policy = policy::of_route(&annotations, &config.values, &mut reading);
-    let host_wishes = host_wishes(&annotations, options, &mut reading.findings);
+    let policy = policy::of_route(&annotations, &config.values, access, &mut reading);
+    let host_wishes = host_wishes(&annotations, config, options, &mut reading);
     let closed = reading.findings.has(Severity::Closed);
     let prepared = Prepared {
         serial,
@@ -147,7 +162,7 @@ pub(super) fn prepare(
         paths,
         aliases,
         tls,
-        wishes: balance::wishes(&annotations),
+        wishes,
         errors: ErrorWishes {
             service: annotations.default_backend.as_ref().map(|name| ServicePortRef {
                 service: ingress.name.sibling(name),
@@ -159,7 +174,7 @@ pub(super) fn prepare(
         host_wishes,
         use_regex,
         rewrite_target,
-        closes_hosts: annotations.auth_tls_secret.is_some() || annotations.server_snippet.is_some(),
+        closes_hosts: annotations.server_snippet.is_some(),
     };
     let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
     (prepared, reading.reads, reading.findings.into_list())
@@ -167,9 +182,11 @@ pub(super) fn prepare(
 
 fn host_wishes(
     annotations: &Annotations,
+    config: &Config,
     options: &Options,
-    findings: &mut Findings,
+    reading: &mut Reading<'_>,
 ) -> HostWishes {
+    let findings = &mut reading.findings;
     if annotations.ssl_passthrough && !options.passthrough {
         findings.ignore("ssl-passthrough", "true", "needs --enable-ssl-passthrough");
     }
@@ -177,55 +194,10 @@ fn host_wishes(
         app_root: redirects::app_root(annotations, findings),
         twin: annotations.from_to_www_redirect,
         passthrough: annotations.ssl_passthrough && options.passthrough,
+        offer: tls::offer(annotations, &config.settings.tls.offer, findings),
+        client_auth: tls::client_auth(annotations, &config.values, reading),
+        backend_tls: tls::to_backend(annotations, &config.values, reading),
     }
-}
-
-fn annotations(
-    ingress: &Ingress,
-    config: &Config,
-    options: &Options,
-    findings: &mut Findings,
-) -> Annotations {
-    let checks = if options.validate_annotations { Checks::On } else { Checks::Off };
-    let mut values = config.defaults.clone();
-    let mut guards = Vec::new();
-    for (key, text) in &ingress.annotations {
-        let Some((prefix, name)) = key.split_once('/') else { continue };
-        if prefix != options.annotations_prefix {
-            if prefix.ends_with("ingress.kubernetes.io") && Annotations::spec(name).is_some() {
-                findings.ignore(
-                    key,
-                    text,
-                    format_args!("lacks the prefix {}", options.annotations_prefix),
-                );
-            }
-            continue;
-        }
-        let Some(spec) = Annotations::spec(name) else {
-            findings.ignore(name, text, Annotations::unknown(name));
-            continue;
-        };
-        if text.trim().is_empty() {
-            guards.extend(spec.never_empty.then(|| (name, text, "is empty".to_owned())));
-            continue;
-        }
-        match (values.set(spec, text, checks), spec.on_invalid) {
-            (Ok(()), _) if spec.support == Support::Guard => {
-                guards.push((name, text, "is not supported".to_owned()));
-            }
-            (Ok(()), _) => findings.note_support(spec, text),
-            (Err(invalid), OnInvalid::Ignored) => {
-                findings.fall_back(name, text, invalid, config.default_text(spec));
-            }
-            (Err(invalid), OnInvalid::Closed) => guards.push((name, text, invalid.0)),
-            (Err(invalid), OnInvalid::Rejected) => findings.reject(name, text, invalid),
-        }
-    }
-    // A canary has no routes to close: the guards of its primary apply.
-    for (name, text, cause) in guards.into_iter().filter(|_| !values.canary) {
-        findings.close(name, text, cause);
-    }
-    values
 }
 
 /// The API server checks hosts and paths, but nothing has checked a file's.

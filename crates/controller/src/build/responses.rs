@@ -65,11 +65,7 @@ fn substitution(
     case: Case,
     findings: &mut Findings,
 ) -> Option<Substitution> {
-    let pattern = match (from.strip_prefix("~*"), from.strip_prefix('~')) {
-        (Some(pattern), _) => Some(Pattern::new(pattern, Case::Ignored)),
-        (None, pattern) => pattern.map(|pattern| Pattern::new(pattern, case)),
-    };
-    let from = match pattern.transpose() {
+    let from = match Pattern::with_tilde(from, case).transpose() {
         Ok(pattern) => pattern.map_or_else(|| Needle::Text(Template::parse(from)), Needle::Pattern),
         Err(fault) => {
             findings.ignore(field, from, format_args!("is not a regular expression: {fault}"));

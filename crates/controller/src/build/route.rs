@@ -62,6 +62,8 @@ pub(super) fn build(
         canary,
         error_pages: error_pages(context, owner, stand_in.as_ref()).map(Arc::new),
         stand_in: stand_in.filter(|_| backend.is_some()),
+        backend_tls: owner.and_then(|owner| owner.host_wishes.backend_tls.clone()),
+        skips_auth: config.values.no_auth_locations.iter().any(starts_path),
         unmatched: backend.is_none(),
         stays_plain: config.values.no_tls_redirect_locations.iter().any(starts_path),
     }

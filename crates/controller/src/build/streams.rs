@@ -20,8 +20,10 @@ pub(super) struct Entry {
 
 pub(super) fn read(options: &Options, reading: &mut Reading<'_>) -> Vec<Entry> {
     let mut entries = Vec::new();
-    let protocols: [(_, fn(u16) -> StreamPort); 2] =
-        [(&options.tcp_services, StreamPort::Tcp), (&options.udp_services, StreamPort::Udp)];
+    let protocols = [
+        (&options.tcp_services, StreamPort::Tcp as fn(_) -> _),
+        (&options.udp_services, StreamPort::Udp),
+    ];
     for (name, protocol) in protocols {
         let Some((name, map)) =
             name.as_ref().and_then(|name| Some((name, reading.config_map(name)?)))

@@ -155,7 +155,7 @@ crate::declare! {
             /// `FROM TO`: changes the beginning of their Path.
             proxy_cookie_path: Urls, inherits, medium;
             /// A ConfigMap of headers to set; each must be in the setting `global-allowed-response-headers`.
-            custom_headers: Opt<Reference>, medium, closes, unsupported;
+            custom_headers: Opt<Reference>, medium, closes;
             /// Statuses that the error backend answers in place of the backend or the proxy. Replaces the setting's.
             custom_http_errors: ErrorStatuses, rejects;
             /// A Service that stands in when the backend has no endpoints, and is the error backend.
@@ -176,46 +176,46 @@ crate::declare! {
         "Address lists" {
             /// Other clients get 403.
             allowlist_source_range: Opt<Ranges>, medium, closes, never_empty;
-            /// The older name of `allowlist-source-range`.
+            /// The older name of `allowlist-source-range`. Defaults to the setting.
             whitelist_source_range: Opt<Ranges>, medium, closes;
-            /// These clients get 403.
+            /// These clients get 403. Defaults to the setting.
             denylist_source_range: Opt<Ranges>, medium, closes;
             /// With `any`, one of address list, password and external auth is enough.
-            satisfy: Word = "all", unsupported;
+            satisfy: Satisfy = "all";
         }
         "Passwords" {
             /// Asks for a password.
-            auth_type: Opt<Word>, rejects, guard;
+            auth_type: Opt<AuthType>, rejects;
             /// The Secret of users: `NAME` or `NAMESPACE/NAME`.
-            auth_secret: Opt<Word>, medium, closes, unsupported;
+            auth_secret: Opt<Word>, medium, closes;
             /// `auth-file`: its key `auth` is an htpasswd file. `auth-map`: each key is a user.
-            auth_secret_type: Word = "auth-file", rejects, unsupported;
+            auth_secret_type: UsersForm = "auth-file", rejects;
             /// The realm.
-            auth_realm: Phrase, medium, rejects, unsupported;
+            auth_realm: Phrase, medium, rejects;
         }
         "External auth" {
             /// Asks this URL about each request; variables expand.
-            auth_url: Opt<UrlWithVariables>, high, rejects, guard, never_empty;
+            auth_url: Opt<UrlWithVariables>, high, rejects, never_empty;
             /// The method of that question; GET by default.
-            auth_method: Opt<Word>, closes, unsupported;
+            auth_method: Opt<RequestMethod>, closes;
             /// Headers that are copied from its answer to the backend's request.
-            auth_response_headers: HeaderNames, medium, closes, unsupported;
+            auth_response_headers: HeaderNames, medium, closes;
             /// Where a 401 is redirected to.
-            auth_signin: Opt<UrlWithVariables>, high, unsupported;
+            auth_signin: Opt<UrlWithVariables>, high;
             /// The parameter that tells the sign-in page where to return to.
-            auth_signin_redirect_param: Word = "rd", medium, unsupported;
+            auth_signin_redirect_param: Word = "rd", medium;
             /// `X-Auth-Request-Redirect`; by default the request's target.
-            auth_request_redirect: Opt<Url>, medium, closes, unsupported;
+            auth_request_redirect: Opt<Url>, medium, closes;
             /// A ConfigMap of further headers for the question.
-            auth_proxy_set_headers: Opt<Reference>, medium, closes, unsupported;
+            auth_proxy_set_headers: Opt<Reference>, medium, closes;
             /// Passes on the answer's cookies whatever the response's status.
-            auth_always_set_cookie: Bool = "false", closes, unsupported;
+            auth_always_set_cookie: Bool = "false", closes;
             /// Caches answers under this key.
-            auth_cache_key: Opt<Key>, medium, unsupported;
+            auth_cache_key: Opt<Key>, medium;
             /// For how long: a list of `[STATUS ...] TIME`.
-            auth_cache_duration: Text = "200 202 401 5m", medium, closes, unsupported;
+            auth_cache_duration: CacheLives = "200 202 401 5m", medium, closes;
             /// Whether the `global-auth-*` settings apply.
-            enable_global_auth: Bool = "true", unsupported;
+            enable_global_auth: Bool = "true";
             /// Connections to auth services are always pooled.
             auth_keepalive: Count, inert;
             /// See `auth-keepalive`.
@@ -227,67 +227,67 @@ crate::declare! {
         }
         "Client certificates" {
             /// A Secret with `ca.crt`, and perhaps `ca.crl`, that the whole host's clients are checked against.
-            auth_tls_secret: Opt<Word>, medium, closes, guard;
+            auth_tls_secret: Opt<Text>, medium;
             /// How strictly.
-            auth_tls_verify_client: Word = "on", medium, unsupported;
+            auth_tls_verify_client: VerifyClient = "on", medium;
             /// How many intermediate CAs are allowed.
-            auth_tls_verify_depth: Count = "1", unsupported;
+            auth_tls_verify_depth: Count = "1";
             /// Where refused clients are sent: a URL, or a path of the host.
-            auth_tls_error_page: Opt<Word>, high, rejects, unsupported;
+            auth_tls_error_page: Opt<Word>, high, rejects;
             /// Sends the certificate to the backend in `ssl-client-cert`.
-            auth_tls_pass_certificate_to_upstream: Bool = "false", rejects, unsupported;
+            auth_tls_pass_certificate_to_upstream: Bool = "false", rejects;
             /// `CN=` and a regular expression that the subject must match.
-            auth_tls_match_cn: Opt<Line>, high, rejects, unsupported;
+            auth_tls_match_cn: Opt<Line>, high, rejects;
         }
         "TLS" {
             /// The host's cipher suites for TLS 1.2, as an OpenSSL list.
-            ssl_ciphers: Opt<Line>, rejects, unsupported;
+            ssl_ciphers: Opt<CipherList>, rejects;
             /// Whether their order wins over the client's; it does by default.
-            ssl_prefer_server_ciphers: Opt<Bool>, unsupported;
+            ssl_prefer_server_ciphers: Opt<Bool>;
             /// A Secret with `ca.crt` to verify backends, and perhaps a client certificate. The other `proxy-ssl-*` need it.
-            proxy_ssl_secret: Opt<Reference>, medium, closes, guard;
+            proxy_ssl_secret: Opt<Reference>, medium, closes;
             /// Verifies the backend's chain and name.
-            proxy_ssl_verify: Switch = "off", unsupported;
+            proxy_ssl_verify: Switch = "off";
             /// How many intermediate CAs are allowed.
-            proxy_ssl_verify_depth: Count = "1", unsupported;
+            proxy_ssl_verify_depth: Count = "1";
             /// The name to verify and to send; variables expand.
-            proxy_ssl_name: Line = "upstream_balancer", high, unsupported;
+            proxy_ssl_name: Line = "upstream_balancer", high;
             /// Sends that name by SNI.
-            proxy_ssl_server_name: Switch = "off", unsupported;
+            proxy_ssl_server_name: Switch = "off";
             /// The TLS versions offered to backends.
-            proxy_ssl_protocols: Opt<Words>, unsupported;
+            proxy_ssl_protocols: Opt<Words>;
             /// The cipher suites offered to them for TLS 1.2.
-            proxy_ssl_ciphers: Opt<Line>, medium, unsupported;
+            proxy_ssl_ciphers: Opt<Line>, medium;
         }
         "CORS" {
             /// Answers preflights and sets the CORS headers.
-            enable_cors: Bool = "false", unsupported;
+            enable_cors: Bool = "false";
             /// The origins: `scheme://host[:port]`, `scheme://*.domain[:port]`, `null` or `*`.
-            cors_allow_origin: Text = "*", medium, unsupported;
+            cors_allow_origin: Text = "*", medium;
             /// `Access-Control-Allow-Credentials`.
-            cors_allow_credentials: Bool = "true", unsupported;
+            cors_allow_credentials: Bool = "true";
             /// `Access-Control-Allow-Methods`.
-            cors_allow_methods: Line = "GET, PUT, POST, DELETE, PATCH, OPTIONS", medium, unsupported;
+            cors_allow_methods: Tokens = "GET, PUT, POST, DELETE, PATCH, OPTIONS", medium;
             /// `Access-Control-Allow-Headers`.
-            cors_allow_headers: Line = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization", medium, unsupported;
+            cors_allow_headers: Tokens = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization", medium;
             /// `Access-Control-Expose-Headers`.
-            cors_expose_headers: Opt<Line>, medium, unsupported;
+            cors_expose_headers: Opt<TokensOrAll>, medium;
             /// `Access-Control-Max-Age`.
-            cors_max_age: Int = "1728000", unsupported;
+            cors_max_age: Int = "1728000";
         }
         "Rate limits" {
             /// Requests a second from one client to this Ingress.
-            limit_rps: Int, rejects, guard;
+            limit_rps: Int, rejects;
             /// Requests a minute.
-            limit_rpm: Int, rejects, guard;
+            limit_rpm: Int, rejects;
             /// The burst is the limit times this.
-            limit_burst_multiplier: Count = "5", unsupported;
+            limit_burst_multiplier: Int = "5";
             /// Requests in progress at once from one client.
-            limit_connections: Int, rejects, guard;
+            limit_connections: Int, rejects;
             /// Clients that these limits spare.
-            limit_allowlist: Opt<Ranges>, rejects, unsupported;
+            limit_allowlist: Opt<Ranges>, rejects;
             /// The older name of `limit-allowlist`.
-            limit_whitelist: Opt<Ranges>, rejects, unsupported;
+            limit_whitelist: Opt<Ranges>, rejects;
             /// KiB a second for each response, with `proxy-buffering: "on"`.
             limit_rate: Count, inherits;
             /// KiB that are sent before that limit starts.

@@ -2,7 +2,8 @@
 
 use hawsepipe_routing::balance::Balance;
 use hawsepipe_routing::policy::{Protocol, RetryOn};
-use http::{HeaderValue, StatusCode, Version};
+use hawsepipe_routing::tls::Verification;
+use http::{HeaderValue, Method, StatusCode, Version};
 
 use super::Risk;
 use super::syntax::{Checks, Invalid, Syntax, syntax};
@@ -50,11 +51,19 @@ choice! {
         "307" => StatusCode::TEMPORARY_REDIRECT,
         "308" => StatusCode::PERMANENT_REDIRECT,
     }
-    RiskLevel -> Risk, str::to_ascii_lowercase {
-        "low" => Risk::Low,
-        "medium" => Risk::Medium,
-        "high" => Risk::High,
-        "critical" => Risk::Critical,
+    Satisfy -> bool, str::trim { "all" => false, "any" => true }
+    AuthType -> bool, str::trim { "basic" => false, "digest" => true }
+    UsersForm -> bool, str::trim { "auth-file" => false, "auth-map" => true }
+    VerifyClient -> Verification, str::trim {
+        "on" => Verification::Required,
+        "optional" => Verification::Optional,
+        "optional_no_ca" => Verification::AnyIssuer,
+        "off" => Verification::Off,
+    }
+    RequestMethod -> Method, str::trim {
+        "GET" => Method::GET, "HEAD" => Method::HEAD, "POST" => Method::POST, "PUT" => Method::PUT,
+        "PATCH" => Method::PATCH, "DELETE" => Method::DELETE, "CONNECT" => Method::CONNECT,
+        "OPTIONS" => Method::OPTIONS, "TRACE" => Method::TRACE,
     }
 }
 
@@ -65,6 +74,18 @@ syntax! {
             "ewma" => Ok(Balance::Ewma),
             "round_robin" | "chash" | "chashsubset" | "sticky_balanced" | "sticky_persistent" => Ok(Balance::RoundRobin),
             _ => Err(Invalid::not_a("round_robin or ewma")),
+        }
+    }
+}
+
+syntax! {
+    /// A level of risk, in any case. An unknown word allows the least.
+    RiskLevel, "`Low`, `Medium`, `High`, `Critical`", |text, _| -> Risk {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "" | "high" => Ok(Risk::High),
+            "medium" => Ok(Risk::Medium),
+            "critical" => Ok(Risk::Critical),
+            _ => Ok(Risk::Low),
         }
     }
 }

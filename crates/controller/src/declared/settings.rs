@@ -79,11 +79,11 @@ crate::declare! {
             /// Headers that are taken from backends' responses.
             hide_headers: HeaderNames;
             /// A ConfigMap of headers to set on every response; variables expand.
-            add_headers: Opt<Reference>, unsupported;
+            add_headers: Opt<Reference>;
             /// A ConfigMap of headers to send to every backend; variables expand.
-            proxy_set_headers: Opt<Reference>, unsupported;
+            proxy_set_headers: Opt<Reference>;
             /// The headers that `custom-headers` may set.
-            global_allowed_response_headers: List, unsupported;
+            global_allowed_response_headers: List;
             /// The type of a snippet's `return` text.
             default_type: Line = "text/html";
         }
@@ -99,25 +99,25 @@ crate::declare! {
             /// Fails handshakes for names that no host has.
             ssl_reject_handshake: Bool = "false";
             /// The versions offered to clients.
-            ssl_protocols: Words = "TLSv1.2 TLSv1.3", unsupported;
+            ssl_protocols: Words = "TLSv1.2 TLSv1.3";
             /// The cipher suites for TLS 1.2, as an OpenSSL list.
-            ssl_ciphers: Opt<Line>, unsupported;
+            ssl_ciphers: Opt<Line>;
             /// The key exchange groups, separated by colons.
-            ssl_ecdh_curve: Line = "auto", unsupported;
+            ssl_ecdh_curve: Line = "auto";
             /// Resumes sessions from memory.
-            ssl_session_cache: Bool = "true", unsupported;
+            ssl_session_cache: Bool = "true";
             /// Resumes sessions from tickets.
-            ssl_session_tickets: Bool = "false", unsupported;
+            ssl_session_tickets: Bool = "false";
             /// The key of those tickets, shared by replicas: 48 or 80 bytes in base64.
-            ssl_session_ticket_key: Opt<Text>, unsupported;
+            ssl_session_ticket_key: Opt<Text>;
             /// How long a session can be resumed.
-            ssl_session_timeout: Time = "10m", unsupported;
+            ssl_session_timeout: Time = "10m";
             /// Accepts TLS 1.3 early data.
             ssl_early_data: Bool = "false", unsupported;
             /// Staples OCSP responses.
             enable_ocsp: Bool = "false", unsupported;
             /// `proxy-ssl-*` annotations do not spread to the host's other routes.
-            proxy_ssl_location_only: Bool = "false", unsupported;
+            proxy_ssl_location_only: Bool = "false";
         }
         "Redirects" {
             /// The status of the redirects to HTTPS and between `www.` twins.
@@ -227,49 +227,49 @@ crate::declare! {
         }
         "Access control" {
             /// The allow list of routes without their own.
-            whitelist_source_range: LooseRanges, guard;
+            whitelist_source_range: LooseRanges, rejects;
             /// The deny list of routes without their own.
-            denylist_source_range: LooseRanges, guard;
+            denylist_source_range: LooseRanges, rejects;
             /// These clients get 403 on all hosts, except on routes with an allow list.
-            block_cidrs: LooseRanges, guard;
+            block_cidrs: LooseRanges, rejects;
             /// These User-Agents get 403: a whole value, `~regex` or `~*regex`.
-            block_user_agents: List, guard;
+            block_user_agents: List;
             /// The same for Referer.
-            block_referers: List, guard;
+            block_referers: List;
             /// Routes whose own path starts with one of these need no password and no external auth.
-            no_auth_locations: List = "/.well-known/acme-challenge", unsupported;
+            no_auth_locations: List = "/.well-known/acme-challenge";
             /// What tells one client from another in rate limits.
-            limit_conn_zone_variable: Line = "$binary_remote_addr", unsupported;
+            limit_conn_zone_variable: KnownVariables = "$binary_remote_addr";
             /// The status over `limit-rps` or `limit-rpm`.
-            limit_req_status_code: Status<400, 599> = "503", unsupported;
+            limit_req_status_code: Status<400, 599> = "503";
             /// The status over `limit-connections`.
-            limit_conn_status_code: Status<400, 599> = "503", unsupported;
+            limit_conn_status_code: Status<400, 599> = "503";
         }
         "Global auth" {
             /// `auth-url` for all routes without their own.
-            global_auth_url: Opt<Line>, guard;
+            global_auth_url: Opt<Text>;
             /// As `auth-method`.
-            global_auth_method: Opt<Word>, unsupported;
+            global_auth_method: Opt<RequestMethod>;
             /// As `auth-response-headers`.
-            global_auth_response_headers: HeaderNames, unsupported;
+            global_auth_response_headers: HeaderNames, rejects;
             /// As `auth-signin`.
-            global_auth_signin: Opt<Line>, unsupported;
+            global_auth_signin: Opt<Line>;
             /// As `auth-signin-redirect-param`.
-            global_auth_signin_redirect_param: Line = "rd", unsupported;
+            global_auth_signin_redirect_param: Line = "rd";
             /// As `auth-request-redirect`.
-            global_auth_request_redirect: Opt<Line>, unsupported;
+            global_auth_request_redirect: Opt<Line>;
             /// As `auth-always-set-cookie`.
-            global_auth_always_set_cookie: Bool = "false", unsupported;
+            global_auth_always_set_cookie: Bool = "false";
             /// As `auth-cache-key`.
-            global_auth_cache_key: Opt<Line>, unsupported;
+            global_auth_cache_key: Opt<Line>;
             /// As `auth-cache-duration`, but without a default.
-            global_auth_cache_duration: Text, unsupported;
+            global_auth_cache_duration: CacheLives;
         }
         "What tenants may do" {
             /// An Ingress with a riskier annotation is rejected.
-            annotations_risk_level: RiskLevel = "High", unsupported;
+            annotations_risk_level: RiskLevel = "High";
             /// So is one with any of these in an annotation's value.
-            annotation_value_word_blocklist: List, unsupported;
+            annotation_value_word_blocklist: List;
             /// Annotations may name Secrets and ConfigMaps of other namespaces.
             allow_cross_namespace_resources: Bool = "false";
             /// Permits the `*-snippet` annotations.

@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 use std::net::IpAddr;
+use std::time::Duration;
 
+use hawsepipe_routing::Template;
 use http::{HeaderName, StatusCode};
 use ipnet::IpNet;
 
@@ -175,6 +177,7 @@ character_sets! {
     Url, "url", "-._~/:,?&=";
     Urls, "urls, with blanks", "-._~/:,?&= ";
     ParameterValue, "variables, letters, digits, `-_/.`", "-_/.${}";
+    CipherList, "OpenSSL list", "!:+-_@=";
     UrlWithVariables, "url, with variables", "-._~/:,?&=$ ";
     Target, "target", "-._~/:$";
     PatternText, "pattern", r"-._~/:^$[](){}*+?|&=\";
@@ -185,6 +188,52 @@ character_sets! {
 syntax! {
     /// One line of anything.
     Line, "text", |text, _| -> String { restricted(text, "", Checks::Off) }
+}
+
+syntax! {
+    /// Comma-separated names, which are kept as they are written.
+    Tokens, "names", |text, _| -> String {
+        let is_listed = |c: char| c.is_ascii_alphanumeric() || "-_, ".contains(c);
+        Some(text.trim().to_owned()).filter(|text| text.chars().all(is_listed)).ok_or_else(|| Invalid::not_a("a list of names"))
+    }
+}
+
+syntax! {
+    /// The same, or `*`.
+    TokensOrAll, "names or `*`", |text, checks| -> String {
+        Tokens::parse(&text.replace('*', ""), checks).map(|_| text.trim().to_owned())
+    }
+}
+
+syntax! {
+    /// Text with variables, none of which is unknown and so always empty.
+    KnownVariables, "variables", |text, _| -> Template {
+        let template = Template::parse(text.trim());
+        if let Some(name) = template.custom_names().next() {
+            return Err(Invalid(format!("has ${name}, which is not a known variable")));
+        }
+        if text.trim().is_empty() { Err(Invalid("is empty".into())) } else { Ok(template) }
+    }
+}
+
+syntax! {
+    /// Comma-separated items of statuses and then a time.
+    CacheLives, "`[STATUS ...] TIME`, ...", |text, checks| -> Vec<(StatusCode, Duration)> {
+        let mut lives = Vec::new();
+        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            let words: Vec<_> = item.split_whitespace().collect();
+            let is_number = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit());
+            let (statuses, time) = words.split_at(words.iter().take_while(|word| is_number(word)).count());
+            if time.is_empty() || time.iter().any(is_number) {
+                return Err(Invalid(format!("has {item:?}, which does not end in a time with a unit")));
+            }
+            let time = parse_item::<Time>(&time.join(" "), checks)?;
+            for status in if statuses.is_empty() { &["200", "301", "302"] } else { statuses } {
+                lives.push((parse_item::<Status<100, 599>>(status, checks)?, time));
+            }
+        }
+        Ok(lives)
+    }
 }
 
 syntax! {

@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use hawsepipe_routing::passwords::{HashKind, Users};
+use hawsepipe_routing::trust::{BadTrust, Trust};
 use k8s_openapi::api::core::v1 as api;
 
 use super::{Kind, Name, Object, Reduce};
 use crate::certificate::{BadCertificate, Certificate};
 
-/// The keys of a Secret that anything reads.
-const USED_KEYS: [&str; 2] = ["tls.crt", "tls.key"];
+const USED_KEYS: [&str; 5] = ["tls.crt", "tls.key", "ca.crt", "ca.crl", "auth"];
+const MAX_HASH: usize = 512;
 
 /// The usable part of a Secret.
 pub struct Secret {
     data: BTreeMap<String, Vec<u8>>,
     certificate: OnceLock<Result<Arc<Certificate>, BadCertificate>>,
+    trust: OnceLock<Result<Arc<Trust>, BadTrust>>,
+    file_users: OnceLock<Arc<Users>>,
+    map_users: OnceLock<Arc<Users>>,
 }
 
 impl Secret {
@@ -32,6 +37,42 @@ impl Secret {
         };
         self.certificate.get_or_init(load).clone()
     }
+
+    /// Its CAs and their revocation lists.
+    pub(crate) fn trust(&self) -> Result<Arc<Trust>, BadTrust> {
+        let load = || {
+            Trust::from_pem(self.get("ca.crt").unwrap_or_default(), self.get("ca.crl"))
+                .map(Arc::new)
+        };
+        self.trust.get_or_init(load).clone()
+    }
+
+    /// Its users: one for each key, or else those of the file under the key `auth`.
+    pub(crate) fn users(&self, is_map: bool) -> Option<Arc<Users>> {
+        if !is_map {
+            let file = self.get("auth")?;
+            return Some(Arc::clone(self.file_users.get_or_init(|| Arc::new(Users::parse(file)))));
+        }
+        Some(Arc::clone(self.map_users.get_or_init(|| {
+            let mut users = Users::default();
+            for (user, hash) in &self.data {
+                users.add(user.as_bytes(), hash);
+            }
+            Arc::new(users)
+        })))
+    }
+}
+
+/// Whether anything could read an entry. A cluster's other secrets are not kept in memory.
+fn is_usable(key: &str, value: &[u8]) -> bool {
+    let is_hash = |text: &str| {
+        let is_md5 =
+            |last: &str| last.len() == 32 && last.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (first, rest) = text.trim_end().split_once(':').unwrap_or((text.trim_end(), ""));
+        HashKind::of(first).is_some() || is_md5(rest)
+    };
+    USED_KEYS.contains(&key)
+        || (value.len() <= MAX_HASH && str::from_utf8(value).is_ok_and(is_hash))
 }
 
 impl PartialEq for Secret {
@@ -60,8 +101,14 @@ impl Reduce for api::Secret {
         let encoded = self.data.into_iter().flatten().map(|(key, value)| (key, value.0));
         let plain =
             self.string_data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
-        let data = encoded.chain(plain).filter(|(key, _)| USED_KEYS.contains(&&**key)).collect();
-        Object::Secret(Arc::new(Secret { data, certificate: OnceLock::new() }))
+        let data = encoded.chain(plain).filter(|(key, value)| is_usable(key, value)).collect();
+        Object::Secret(Arc::new(Secret {
+            data,
+            certificate: OnceLock::new(),
+            trust: OnceLock::new(),
+            file_users: OnceLock::new(),
+            map_users: OnceLock::new(),
+        }))
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) async fn link(
     let opening = async {
         let tcp = open(destination.address).await?;
         let stream: Stream = match &destination.tls {
-            Some(tls) => connector.secure(tcp, tls, destination).await?,
+            Some(tls) => connector.secure(tcp, tls, destination.http2).await?,
             None => Box::new(tcp),
         };
         Link::over(stream, destination.clone()).await.map_err(io::Error::other)

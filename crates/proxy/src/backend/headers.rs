@@ -59,10 +59,14 @@ pub(super) fn request(
     headers.insert(HOST, host.transpose()?.unwrap_or_else(|| exchange.client.host.clone()));
     if purpose == Purpose::Route {
         describe_client(exchange, has_forwarding, &mut headers);
+        for (name, value) in &settings.headers.sent {
+            set(exchange, &mut headers, name, exchange.expand_header(value)?);
+        }
     } else {
         headers.extend(exchange.request_id().map(|id| (X_REQUEST_ID, id.clone())));
         headers.insert(X_FORWARDED_FOR, exchange.client.address_text.clone());
     }
+    exchange.edit_for_backend(&mut headers);
 
     let target = target(exchange, purpose).ok_or(StatusCode::BAD_REQUEST)?;
     let mut request = Request::new(Upload::of(payload));
@@ -98,10 +102,30 @@ pub(super) fn request(
         None if destination.http2 => {}
         None => _ = headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
     }
-    exchange.edit_for_backend(&mut headers);
     *request.method_mut() = exchange.method().clone();
     *request.headers_mut() = headers;
     Ok(request)
+}
+
+/// Sets a header in place of the client's. One that describes the client goes out twice, ours first.
+fn set(exchange: &Exchange, headers: &mut HeaderMap, name: &HeaderName, value: HeaderValue) {
+    if !is_ours(name.as_str()) || is_hop_by_hop(name.as_str()) || name == HOST {
+        exchange.replace_header(headers, name, value);
+    } else if !value.is_empty() {
+        headers.append(name, value);
+    }
+}
+
+/// The client's address, or the whole chain if the settings ask for that.
+pub(crate) fn forwarded_for(exchange: &Exchange) -> HeaderValue {
+    let (settings, own) = (&exchange.settings().forwarding, &exchange.connection.source_text);
+    if !settings.full_chain {
+        return exchange.client.address_text.clone();
+    }
+    let chain = fields::joined(&exchange.head.headers, &settings.for_header);
+    chain
+        .and_then(|chain| [&chain, &b", "[..], own.as_bytes()].concat().try_into().ok())
+        .unwrap_or_else(|| own.clone())
 }
 
 /// The target as it was sent, byte for byte, unless it has been changed.
@@ -162,15 +186,9 @@ fn describe_client(exchange: &Exchange, has_forwarding: bool, headers: &mut Head
     };
     let text = |bytes: &[u8]| HeaderValue::from_bytes(bytes).ok();
     let chain = incoming(&settings.forwarding.for_header);
-    let forwarded_for = if settings.forwarding.full_chain {
-        let own = exchange.connection.source_text.as_bytes();
-        text(&chain.as_ref().map_or(own.to_vec(), |chain| [chain, &b", "[..], own].concat()))
-    } else {
-        Some(client.address_text.clone())
-    };
     set(X_REQUEST_ID, exchange.request_id().cloned());
     set(X_REAL_IP, Some(client.address_text.clone()));
-    set(X_FORWARDED_FOR, forwarded_for);
+    set(X_FORWARDED_FOR, Some(forwarded_for(exchange)));
     set(X_FORWARDED_HOST, Some(client.host.clone()));
     set(X_FORWARDED_PORT, Some(client.port.clone()));
     for name in [X_FORWARDED_PROTO, X_FORWARDED_SCHEME, X_SCHEME] {

@@ -21,7 +21,7 @@ use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 use tokio::sync::watch;
 
-use super::tls::Tls;
+use super::Tls;
 use crate::body::Upload;
 use crate::deadline::Deadline;
 use crate::stream::{Peeked, Stream, Tap, Tapped};

@@ -13,7 +13,6 @@ mod pool;
 mod resolver;
 mod retry;
 mod side;
-mod tls;
 
 use std::time::Instant;
 
@@ -26,17 +25,17 @@ use self::attempt::Way;
 pub(crate) use self::connect::tcp_to_any;
 pub(crate) use self::download::Download;
 pub(crate) use self::failure::Failure;
-pub(crate) use self::headers::Purpose;
+pub(crate) use self::headers::{Purpose, forwarded_for};
 use self::link::Destination;
 use self::picker::Picker;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::resolver::Resolver;
 use self::retry::Tries;
 pub(crate) use self::side::SideRequest;
-pub(crate) use self::tls::Connector;
-use self::tls::Tls;
 use crate::body::{Content, Payload};
 use crate::request::{Answer, Exchange};
+use crate::tls::backend::Connector;
+pub(crate) use crate::tls::backend::Tls;
 
 /// Gets the head of a response from one of the upstream's endpoints.
 pub(crate) async fn forward(
@@ -54,6 +53,14 @@ pub(crate) async fn forward(
         Protocol::Https | Protocol::Grpcs => true,
         Protocol::LikeClient => exchange.connection.tls().is_some(),
     };
+    let profile = exchange
+        .route
+        .as_ref()
+        .and_then(|route| route.backend_tls.as_ref())
+        .filter(|_| !protocol.is_http2());
+    let tls = uses_tls
+        .then(|| profile.map_or(Ok(Tls::default()), |profile| Tls::of(profile, exchange)))
+        .transpose()?;
     let mut picker = Picker::new(exchange, upstream)?;
     let mut now = Instant::now();
     let mut tries = Tries::new(&policy.retry, upstream, exchange.method(), now);
@@ -67,7 +74,7 @@ pub(crate) async fn forward(
         } else {
             let destination = Destination {
                 address: endpoint.address,
-                tls: uses_tls.then(Tls::default),
+                tls: tls.clone(),
                 http2: protocol.is_http2(),
             };
             let request = headers::request(exchange, policy, &destination, payload, purpose)?;

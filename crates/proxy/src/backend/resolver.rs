@@ -16,11 +16,14 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A name can come from a request, so there can be any number of them.
 const MAX_NAMES: usize = 1024;
 
+/// When it ends, and the addresses.
+type Answer = (Instant, Vec<IpAddr>);
+
 /// One worker's resolver. It is made when it is first needed.
 #[derive(Default)]
 pub(crate) struct Resolver {
     dns: OnceCell<io::Result<TokioResolver>>,
-    answers: RefCell<HashMap<Box<str>, (Instant, Vec<IpAddr>)>>,
+    answers: RefCell<HashMap<Box<str>, Answer>>,
 }
 
 impl Resolver {

@@ -9,9 +9,9 @@ use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::{PathAndQuery, Scheme};
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 
+use super::Tls;
 use super::attempt::{self, Attempt, Way};
 use super::link::Destination;
-use super::tls::Tls;
 use super::{Failure, headers};
 use crate::body::{Content, Payload, Upload};
 use crate::request::Exchange;
@@ -34,6 +34,8 @@ pub(crate) struct SideRequest {
     pub(crate) headers: HeaderMap,
     spelling: Extensions,
     pub(crate) payload: Payload,
+    /// In place of TLS that verifies nothing.
+    pub(crate) tls: Option<Tls>,
 }
 
 impl SideRequest {
@@ -65,6 +67,7 @@ impl SideRequest {
             headers,
             spelling: exchange.head.extensions.clone(),
             payload: Payload::default(),
+            tls: None,
         })
     }
 
@@ -79,8 +82,11 @@ impl SideRequest {
         let addresses = worker.resolver.resolve(host, port, &settings.listening.admin_ports).await;
         let mut outcome = Err(Failure::Connect(io::ErrorKind::NotFound.into()));
         for address in addresses.map_err(Failure::Connect)?.into_iter().take(MAX_ADDRESSES) {
-            let destination =
-                Destination { address, tls: uses_tls.then(|| Tls::named(host)), http2: false };
+            let destination = Destination {
+                address,
+                tls: uses_tls.then(|| self.tls.clone().unwrap_or_else(|| Tls::named(host))),
+                http2: false,
+            };
             for may_reuse in [true, false] {
                 let way = Way {
                     worker,

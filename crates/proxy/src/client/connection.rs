@@ -11,9 +11,9 @@ use http::HeaderValue;
 
 use super::activity::Activity;
 use super::proxy_protocol::Relayed;
-use super::tls::Session;
 use crate::request::Exchange;
 use crate::stream::Stream;
+use crate::tls::server::Session;
 use crate::worker::Worker;
 
 const HTTPS_PORT: u16 = 443;

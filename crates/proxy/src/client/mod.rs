@@ -5,7 +5,6 @@ mod connection;
 mod http1;
 mod http2;
 pub(crate) mod proxy_protocol;
-mod tls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -21,11 +20,10 @@ use tokio::time::{sleep_until, timeout, timeout_at};
 
 pub(crate) use self::activity::Pull;
 pub(crate) use self::connection::{Connection, Security, Upgraded};
-pub(crate) use self::tls::Terminator;
 use crate::listeners::Role;
 use crate::stream::{Peeked, Stream};
-use crate::streams;
 use crate::worker::Worker;
+use crate::{streams, tls};
 
 /// How long a client may leave what is sent to it unread: nginx's `send_timeout`.
 const SEND_TIMEOUT: Duration = Duration::from_mins(1);
@@ -101,15 +99,17 @@ async fn open(
         });
     }
     if role == Role::Https {
-        let Some(hello) = tls::read_hello(&mut socket).await? else {
+        let Some(hello) = tls::server::read_hello(&mut socket).await? else {
             connection.secure(Security::Missing);
             return Ok((Box::new(socket), Speech::Http1));
         };
         if let Some(backend) = hello.passthrough(&connection.worker.shared.table.load()) {
             return Ok((Box::new(socket), Speech::Opaque(backend, settings)));
         }
-        let terminator = &connection.worker.shared.terminator;
-        let (stream, session) = terminator.accept(hello, socket, connection.limits.http2).await?;
+        let shared = &connection.worker.shared;
+        let config =
+            shared.terminator.configure(&hello, &shared.table.load()).map_err(io::Error::other)?;
+        let (stream, session) = hello.accept(socket, config).await?;
         let speech = if session.is_http2 { Speech::Http2 } else { Speech::Http1 };
         connection.secure(Security::Tls(session));
         return Ok((stream, speech));

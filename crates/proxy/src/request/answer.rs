@@ -41,6 +41,16 @@ impl Answer {
         Self { closes: true, ..self }
     }
 
+    /// Whether this asks for credentials.
+    pub(crate) fn is_challenge(&self) -> bool {
+        self.error() == Some(StatusCode::UNAUTHORIZED)
+    }
+
+    /// Whether this says no, as opposed to saying that something failed.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+    }
+
     /// The status, unless the answer has a text of its own.
     pub(super) fn error(&self) -> Option<StatusCode> {
         self.body.is_none().then_some(self.status)
@@ -57,7 +67,9 @@ impl Answer {
         let mut response = Response::new(Content::Whole(body));
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
-        headers.extend(self.headers);
+        for (name, value) in self.headers {
+            headers.append(name, value);
+        }
         headers.entry(CONTENT_TYPE).or_insert(kind);
         if self.closes {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));

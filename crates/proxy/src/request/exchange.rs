@@ -7,9 +7,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use hawsepipe_routing::access::AuthAnswer;
 use hawsepipe_routing::endpoint::Endpoint;
+use hawsepipe_routing::limits::Place;
 use hawsepipe_routing::pattern::Captures;
-use hawsepipe_routing::{Host, Route, Settings, host_name};
+use hawsepipe_routing::settings::Names;
+use hawsepipe_routing::{Host, Route, Settings, fields, host_name};
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -20,6 +23,7 @@ use crate::client::Connection;
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub(crate) struct Exchange {
     pub(crate) connection: Rc<Connection>,
     pub(crate) head: Parts,
@@ -32,7 +36,7 @@ pub(crate) struct Exchange {
     pub(crate) changed_query: Option<Vec<u8>>,
     /// The groups of the latest pattern that was asked for them.
     pub(crate) captures: Option<Captures>,
-    /// A backend has handed the request over to another route, as a GET.
+    /// The request has been handed over to another route, as a GET.
     pub(crate) is_handed_over: bool,
     /// The response is an error page, in place of the route's own.
     pub(crate) is_replaced: bool,
@@ -40,6 +44,11 @@ pub(crate) struct Exchange {
     pub(crate) for_backend: Vec<(HeaderName, HeaderValue)>,
     /// Headers that are added to the response.
     pub(crate) for_client: Vec<(HeaderName, HeaderValue)>,
+    /// `Access-Control-Allow-Origin`, if the route's CORS headers are due.
+    pub(crate) allowed_origin: Option<HeaderValue>,
+    pub(crate) auth_answer: Option<Arc<AuthAnswer>>,
+    /// Its place among its client's requests in progress.
+    pub(crate) place: Option<Place>,
     pub(crate) to_canary: bool,
     pub(crate) logged: bool,
     generated_id: OnceCell<HeaderValue>,
@@ -119,6 +128,9 @@ impl Exchange {
             for_backend: Vec::new(),
             for_client: Vec::new(),
             unchanged_length: None,
+            allowed_origin: None,
+            auth_answer: None,
+            place: None,
             to_canary: false,
             generated_id: OnceCell::new(),
             head_length: 0,
@@ -159,6 +171,12 @@ impl Exchange {
         (self.changed_path, self.changed_query) = (Some(path), Some(query));
     }
 
+    /// Makes the request a GET for another path of its host.
+    pub(crate) fn hand_over(&mut self, path: Vec<u8>, query: Vec<u8>) {
+        self.retarget(path, query);
+        self.is_handed_over = true;
+    }
+
     /// Goes on under `route`, without what an earlier one had decided.
     pub(super) fn enter(&mut self, route: Arc<Route>) {
         (self.logged, self.to_canary, self.captures) = (route.policy.access_log, false, None);
@@ -168,11 +186,33 @@ impl Exchange {
 
     pub(crate) fn edit_for_backend(&self, headers: &mut HeaderMap) {
         for (name, value) in &self.for_backend {
-            if value.is_empty() {
-                headers.remove(name);
-            } else {
-                headers.insert(name, value.clone());
+            self.replace_header(headers, name, value.clone());
+        }
+    }
+
+    /// Sets a header of an outgoing request, or removes it if `value` is empty. The client's goes,
+    /// under any spelling that a CGI-style backend would take for the same.
+    pub(crate) fn replace_header(
+        &self,
+        headers: &mut HeaderMap,
+        name: &HeaderName,
+        value: HeaderValue,
+    ) {
+        if fields::frames_the_body(name) || (name == HOST && value.is_empty()) {
+            return;
+        }
+        if self.settings().headers.names != Names::Plain {
+            let letters = |name: &HeaderName| {
+                name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+            };
+            for twin in self.head.headers.keys().filter(|other| letters(other) == letters(name)) {
+                headers.remove(twin);
             }
+        }
+        if value.is_empty() {
+            headers.remove(name);
+        } else {
+            _ = headers.try_insert(name, value);
         }
     }
 

@@ -25,9 +25,7 @@ impl RequestIds {
 }
 
 fn draw() -> Bytes {
-    let mut random = [0; BATCH * DIGITS / 2];
-    // AWS-LC aborts rather than return bytes that are not random.
-    _ = aws_lc_rs::rand::fill(&mut random);
+    let random = crate::random::bytes::<{ BATCH * DIGITS / 2 }>();
     let digit = |nibble: u8| if nibble < 10 { b'0' + nibble } else { b'a' + (nibble - 10) };
     random.map(|byte| [digit(byte >> 4), digit(byte & 15)]).as_flattened().to_vec().into()
 }

@@ -5,7 +5,6 @@ mod answer;
 mod error_pages;
 mod exchange;
 mod expansion;
-mod guards;
 mod identity;
 mod ids;
 mod mirror;
@@ -31,7 +30,7 @@ pub(crate) use self::redirects::absolute;
 use crate::backend::{self, Purpose};
 use crate::body::{Content, Inbound, Outgoing};
 use crate::client::Connection;
-use crate::response;
+use crate::{guards, response};
 
 /// How often one request may be routed anew.
 const MAX_ROUNDS: usize = 10;
@@ -50,7 +49,12 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
             Ok(()) => on_host(&mut exchange, &mut body).await,
             Err(refusal) => Err(refusal),
         };
-        if let Some(status) = error_pages::due(&exchange, &outcome) {
+        if let Some(redirect) =
+            outcome.as_ref().err().and_then(|answer| guards::external::sign_in(&exchange, answer))
+        {
+            exchange.is_replaced = true;
+            outcome = Err(redirect);
+        } else if let Some(status) = error_pages::due(&exchange, &outcome) {
             outcome = Box::pin(error_pages::fetch(&mut exchange, &mut body, status)).await;
         }
         let response = match outcome {
@@ -67,14 +71,17 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
 /// [`Answer`].
 async fn on_host(exchange: &mut Exchange, body: &mut Inbound) -> Outcome {
     answer_probe(exchange)?;
+    guards::of_host(exchange)?;
     redirects::of_host(exchange)?;
     for _ in 0..=MAX_ROUNDS {
+        if exchange.is_handed_over {
+            body.discard();
+        }
         let route = choose_route(exchange)?;
         let response = on_route(exchange, &route, body).await?;
         if !rewrite::follow_backend(exchange, &response)? {
             return Ok(response);
         }
-        body.discard();
     }
     Err(StatusCode::INTERNAL_SERVER_ERROR.into())
 }
@@ -85,6 +92,7 @@ async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) ->
     if policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
+    guards::cors(exchange, route)?;
     redirects::fixed(exchange, route)?;
     rewrite::of_route(exchange, route)?;
     redirects::to_https(exchange, route)?;
@@ -95,7 +103,7 @@ async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) ->
         stand_in = error_pages::stand_in(exchange, route)?;
         &stand_in
     };
-    guards::check(exchange, policy)?;
+    guards::of_route(exchange, route).await?;
     let payload = body.receive(exchange, &policy.body).await?;
     mirror::copy(exchange, policy, payload);
     backend::forward(exchange, policy, upstream, payload, Purpose::Route).await

@@ -110,9 +110,8 @@ pub(crate) fn absolute(exchange: &Exchange, location: Vec<u8>) -> Vec<u8> {
     {
         return location;
     }
-    // Behind a balancer that ends TLS, the connection's own scheme would be a detour.
     let (scheme, default_port) =
-        if connection.began_with_tls() { ("https", 443) } else { ("http", 80) };
+        if connection.tls().is_some() { ("https", 443) } else { ("http", 80) };
     let mut url = format!("{scheme}://{}", exchange.host_name()).into_bytes();
     if redirects.with_port && connection.local.port() != default_port {
         _ = write!(url, ":{}", connection.local.port());

@@ -85,8 +85,7 @@ pub(super) fn follow_backend(
         normal_path::normalise(path).map(Cow::into_owned).or(Err(StatusCode::BAD_GATEWAY))?;
     let mut escaped = Vec::new();
     escape(query, NOT_IN_URL, &mut escaped);
-    exchange.retarget(path, escaped);
-    exchange.is_handed_over = true;
+    exchange.hand_over(path, escaped);
     // These describe the download, which only the first backend knows.
     for name in [SET_COOKIE, CONTENT_DISPOSITION, CACHE_CONTROL, EXPIRES] {
         let values = response.headers().get_all(&name).iter();

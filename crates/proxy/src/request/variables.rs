@@ -2,16 +2,15 @@
 
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use hawsepipe_routing::fields;
+use hawsepipe_routing::tls::Verification;
 use hawsepipe_routing::variable::Variable;
-use http::header::AUTHORIZATION;
 use http::{HeaderName, Version};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::Exchange;
 use crate::backend::Attempt;
+use crate::guards;
 use crate::values::Out;
 
 /// What nginx logs for a client that left before there was a response.
@@ -30,6 +29,10 @@ impl Exchange {
         let route = self.route.as_deref();
         let origin = route.map(|route| &route.origin);
         let query = self.query();
+        // A certificate that was shown for another host has not been checked for this one.
+        let demand =
+            self.host.client_auth.as_ref().filter(|demand| demand.mode != Verification::Off);
+        let certificate = || connection.tls()?.client.as_deref().filter(|_| demand.is_some());
         let mut out = Out(out);
         match variable {
             Variable::Request => {
@@ -54,7 +57,7 @@ impl Exchange {
             Variable::Parameter(name) => out.text(fields::parameter(query?, name)?),
             Variable::Cookie(name) => out.text(fields::cookie(&head.headers, name)?),
             Variable::Header(name) => out.text(self.header(name)?),
-            Variable::RemoteUser => out.text(self.basic_user()?),
+            Variable::RemoteUser => out.text(guards::credentials(&head.headers)?.0),
             Variable::RequestId => out.text(self.request_id()?),
             Variable::GeneratedId => out.text(self.generated_id()),
 
@@ -90,6 +93,18 @@ impl Exchange {
             Variable::TlsVersion => out.text(connection.tls()?.version()?),
             Variable::TlsCipher => out.text(connection.tls()?.cipher()?),
             Variable::TlsServerName => out.text(connection.tls()?.server_name.as_deref()?),
+            Variable::ClientVerdict => match connection.tls()?.client.as_ref().zip(demand) {
+                None => out.text("NONE"),
+                Some((client, demand)) => match client.verdict(demand) {
+                    Ok(()) => out.text("SUCCESS"),
+                    Err(fault) => out.text("FAILED:").display(fault),
+                },
+            },
+            Variable::ClientSubject => out.text(&certificate()?.subject),
+            Variable::ClientIssuer => out.text(&certificate()?.issuer),
+            Variable::ClientSerial => out.text(&certificate()?.serial),
+            Variable::ClientFingerprint => out.text(certificate()?.fingerprint()),
+            Variable::ClientCertificate => out.text(certificate()?.escaped_pem()),
 
             Variable::Namespace => out.text(&*origin?.namespace),
             Variable::IngressName => out.text(&*origin?.name),
@@ -147,14 +162,6 @@ impl Exchange {
 
     fn header(&self, name: &HeaderName) -> Option<impl AsRef<[u8]>> {
         fields::joined(&self.head.headers, name)
-    }
-
-    fn basic_user(&self) -> Option<Vec<u8>> {
-        let value = self.head.headers.get(AUTHORIZATION)?.as_bytes();
-        let encoded = fields::strip_prefix_ignoring_case(value, b"basic ")?.trim_ascii();
-        let mut credentials = BASE64_STANDARD.decode(encoded).ok()?;
-        credentials.truncate(memchr::memchr(b':', &credentials).filter(|&end| end > 0)?);
-        Some(credentials)
     }
 }
 

@@ -80,7 +80,9 @@ fn negotiate(exchange: &Exchange, head: &mut Parts) -> Option<Encoder> {
     let Compression { coding, level, .. } = *chosen?;
     head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static(name(coding)));
     Some(match coding {
-        Coding::Gzip => Encoder::Gzip(GzEncoder::new(Vec::new(), flate2::Compression::new(level))),
+        Coding::Gzip => {
+            Encoder::Gzip(GzEncoder::new(Vec::new(), flate2::Compression::new(level)).into())
+        }
         Coding::Brotli => Encoder::Brotli(Box::new(brotli::CompressorWriter::new(
             Vec::new(),
             4096,
@@ -113,7 +115,7 @@ fn accepts(headers: &HeaderMap, coding: &str) -> bool {
 }
 
 enum Encoder {
-    Gzip(GzEncoder<Vec<u8>>),
+    Gzip(Box<GzEncoder<Vec<u8>>>),
     Brotli(Box<brotli::CompressorWriter<Vec<u8>>>),
 }
 

@@ -1,11 +1,12 @@
 //! A response on its way to the client.
 
 mod compression;
+mod headers;
 mod pacing;
 mod substitutions;
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH, SERVER, SET_COOKIE, STRICT_TRANSPORT_SECURITY};
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version};
 use http_body::Body;
 
@@ -47,12 +48,13 @@ pub(crate) fn from_backend(
 /// Takes from a backend's response what is not for the client.
 fn drop_headers(exchange: &Exchange, headers: &mut HeaderMap) {
     let settings = &exchange.settings().headers;
+    let is_grpc = || exchange.route.as_ref().is_some_and(|route| route.policy.protocol.is_http2());
     let is_dropped = |name: &&HeaderName| match name.as_str() {
         "connection" | "keep-alive" | "transfer-encoding" | "date" | "x-pad"
         | "x-accel-buffering" | "x-accel-limit-rate" | "x-accel-expires" | "x-accel-charset"
         | "x-accel-redirect" => true,
         "server" if !settings.backend_server => true,
-        _ => settings.hidden.contains(name),
+        _ => settings.hidden.contains(name) && !is_grpc(),
     };
     // Removing a field moves the last one into its place, so the search goes on from there.
     let mut kept = 0;
@@ -70,22 +72,8 @@ pub(crate) fn finish(
     response: Response<Content>,
 ) -> Response<Outgoing> {
     let (mut head, mut content) = response.into_parts();
-    for (name, value) in exchange.for_client.drain(..) {
-        if name == SET_COOKIE {
-            head.headers.append(name, value);
-        } else {
-            head.headers.insert(name, value);
-        }
-    }
-    let (connection, settings) = (&exchange.connection, &exchange.settings().headers);
-    if let Some(server) = &settings.server {
-        head.headers.entry(SERVER).or_insert_with(|| server.clone());
-    }
-    if let Some(hsts) = settings.hsts.as_ref().filter(|_| connection.tls().is_some())
-        && exchange.route.is_some()
-    {
-        head.headers.insert(STRICT_TRANSPORT_SECURITY, hsts.clone());
-    }
+    headers::apply(&mut exchange, &mut head);
+    let connection = &exchange.connection;
     if exchange.head.version == Version::HTTP_2 {
         head.headers.remove(CONNECTION);
         connection.activity.pull.set(Some(Pull::Piece));

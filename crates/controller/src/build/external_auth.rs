@@ -1,0 +1,110 @@
+//! From the `auth-*` annotations, or else the `global-auth-*` settings, to an auth service.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use hawsepipe_routing::Template;
+use hawsepipe_routing::access::{AuthCache, ExternalAuth};
+use http::{HeaderName, StatusCode};
+
+use super::headers;
+use super::reading::Reading;
+use crate::declared::{Annotations, ConfigSettings};
+
+pub(super) fn of_route(
+    annotations: &Annotations,
+    settings: &ConfigSettings,
+    reading: &mut Reading<'_>,
+) -> Option<ExternalAuth> {
+    if let Some(url) = &annotations.auth_url {
+        return Some(ExternalAuth {
+            url: service_url("auth-url", url, reading),
+            method: annotations.auth_method.clone(),
+            redirect: redirect(annotations.auth_request_redirect.as_deref()),
+            headers: extra_headers(annotations, settings, reading),
+            copied: annotations.auth_response_headers.clone(),
+            always_sets_cookies: annotations.auth_always_set_cookie,
+            sign_in: sign_in(
+                annotations.auth_signin.as_deref(),
+                &annotations.auth_signin_redirect_param,
+            ),
+            cache: cache(annotations.auth_cache_key.as_deref(), &annotations.auth_cache_duration),
+        });
+    }
+    let url = settings
+        .global_auth_url
+        .as_ref()
+        .filter(|url| !url.is_empty() && annotations.enable_global_auth)?;
+    Some(ExternalAuth {
+        url: service_url("the setting global-auth-url", url, reading),
+        method: settings.global_auth_method.clone(),
+        redirect: redirect(settings.global_auth_request_redirect.as_deref()),
+        headers: Vec::new(),
+        copied: settings.global_auth_response_headers.clone(),
+        always_sets_cookies: settings.global_auth_always_set_cookie,
+        sign_in: sign_in(
+            settings.global_auth_signin.as_deref(),
+            &settings.global_auth_signin_redirect_param,
+        ),
+        cache: cache(
+            settings.global_auth_cache_key.as_deref(),
+            &settings.global_auth_cache_duration,
+        ),
+    })
+}
+
+fn service_url(field: &str, url: &str, reading: &mut Reading<'_>) -> Template {
+    let rest = ["http://", "https://"].iter().find_map(|scheme| url.strip_prefix(scheme));
+    if rest.is_none_or(|rest| rest.is_empty() || rest.starts_with(['/', ':', '?'])) {
+        reading.findings.close(field, url, "is not an http or https URL with a host");
+    }
+    Template::parse(url)
+}
+
+fn redirect(text: Option<&str>) -> Template {
+    Template::parse(text.filter(|text| !text.is_empty()).unwrap_or("$request_uri"))
+}
+
+/// The URL, with the parameter that says where to return to unless it has that already.
+fn sign_in(url: Option<&str>, parameter: &str) -> Option<Template> {
+    let url = url.filter(|url| !url.is_empty())?;
+    let parameter = if parameter.is_empty() { "rd" } else { parameter };
+    let query = url.split_once('?').map(|(_, query)| query);
+    let has_value = |pair: &str| {
+        pair.split_once('=').is_some_and(|(name, value)| name == parameter && !value.is_empty())
+    };
+    if query.is_some_and(|query| query.split('&').any(has_value)) {
+        return Some(Template::parse(url));
+    }
+    let joint = query.map_or('?', |_| '&');
+    Some(Template::parse(&format!(
+        "{url}{joint}{parameter}=$pass_access_scheme://$http_host$escaped_request_uri"
+    )))
+}
+
+fn cache(key: Option<&str>, lives: &[(StatusCode, Duration)]) -> Option<AuthCache> {
+    let key = Template::parse(key.filter(|key| !key.is_empty())?);
+    // A variable that is always empty would give one client's verdict to all.
+    key.custom_names().next().is_none().then(|| AuthCache {
+        key: key.clone(),
+        lives: lives.to_vec(),
+        answers: Mutex::default(),
+    })
+}
+
+fn extra_headers(
+    annotations: &Annotations,
+    settings: &ConfigSettings,
+    reading: &mut Reading<'_>,
+) -> Vec<(HeaderName, Template)> {
+    let Some(name) = &annotations.auth_proxy_set_headers else { return Vec::new() };
+    let entries =
+        reading.own(name.as_str(), settings).and_then(|name| headers::entries(&name, reading));
+    let entries = entries
+        .map_err(|cause| reading.findings.close("auth-proxy-set-headers", name.as_str(), cause));
+    entries
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(_, name, value)| (name, Template::parse(value)))
+        .collect()
+}

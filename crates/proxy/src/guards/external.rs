@@ -1,0 +1,142 @@
+//! Asking an auth service about a request.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use hawsepipe_routing::access::{AuthAnswer, ExternalAuth};
+use hawsepipe_routing::variable::Variable;
+use hawsepipe_routing::{TooCostly, fields};
+use http::header::{HOST, SET_COOKIE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http_body_util::BodyExt;
+
+use super::{Granted, Judgement, auth_cache, client_certificate};
+use crate::backend::{self, SideRequest};
+use crate::request::{self, Answer, Exchange};
+
+/// The pieces of an answer's body that are read to keep its connection.
+const SKIPPED_PIECES: usize = 8;
+
+pub(super) async fn check(exchange: &mut Exchange, service: &ExternalAuth) -> Judgement {
+    let cached = service
+        .cache
+        .as_ref()
+        .map(|cache| Ok::<_, TooCostly>((cache, auth_cache::key(exchange, cache)?)))
+        .transpose()?;
+    let answer = if let Some(answer) = cached.and_then(|(cache, key)| auth_cache::get(cache, key)) {
+        answer
+    } else {
+        let answer = ask(exchange, service).await?;
+        if let Some((cache, key)) = cached {
+            auth_cache::put(cache, key, &answer);
+        }
+        Arc::new(answer)
+    };
+    let answer = Arc::clone(exchange.auth_answer.insert(answer));
+    match answer.status {
+        status if status.is_success() => {
+            for name in &service.copied {
+                let value = fields::joined(&answer.headers, name)
+                    .and_then(|value| HeaderValue::from_bytes(&value).ok());
+                exchange.for_backend.extend(value.map(|value| (name.clone(), value)));
+            }
+            Ok(Some(Granted))
+        }
+        StatusCode::UNAUTHORIZED => {
+            let challenges = answer.headers.get_all(WWW_AUTHENTICATE).iter();
+            Err(challenges.fold(answer.status.into(), |refusal: Answer, value| {
+                refusal.with(WWW_AUTHENTICATE, value.clone())
+            }))
+        }
+        StatusCode::FORBIDDEN => Err(answer.status.into()),
+        status => Err(failed(exchange, format_args!("it answered {status}"))),
+    }
+}
+
+async fn ask(exchange: &Exchange, service: &ExternalAuth) -> Result<AuthAnswer, Answer> {
+    let request = SideRequest::to(exchange.expand_url(&service.url)?, exchange);
+    let mut request =
+        request.ok_or_else(|| failed(exchange, "its URL is not valid, or leads back here"))?;
+    request.method = service.method.clone().unwrap_or_default();
+    request.tls = exchange
+        .host
+        .backend_tls
+        .as_ref()
+        .map(|tls| backend::Tls::of(tls, exchange))
+        .transpose()?;
+    describe(exchange, service, &mut request.headers)?;
+    let response = request.send(&exchange.connection.worker, exchange.settings()).await;
+    let (head, mut body) = response.map_err(|failure| failed(exchange, failure))?.into_parts();
+    for _ in 0..SKIPPED_PIECES {
+        if !matches!(body.frame().now_or_never(), Some(Some(Ok(_)))) {
+            break;
+        }
+    }
+    Ok(AuthAnswer { status: head.status, headers: head.headers })
+}
+
+fn describe(
+    exchange: &Exchange,
+    service: &ExternalAuth,
+    headers: &mut HeaderMap,
+) -> Result<(), TooCostly> {
+    let text =
+        |bytes: Vec<u8>| HeaderValue::try_from(bytes).unwrap_or(HeaderValue::from_static(""));
+    let value = |variable| text(exchange.value(&variable));
+    let url = [
+        exchange.value(&Variable::Scheme),
+        b"://".into(),
+        exchange.value(&Variable::Header(HOST)),
+        exchange.value(&Variable::RequestUri),
+    ];
+    let mut edits = vec![
+        ("x-original-url", text(url.concat())),
+        ("x-original-method", value(Variable::Method)),
+        ("x-auth-request-redirect", exchange.expand_header(&service.redirect)?),
+        ("x-real-ip", exchange.client.address_text.clone()),
+        ("x-forwarded-for", backend::forwarded_for(exchange)),
+        ("x-request-id", value(Variable::RequestId)),
+        ("x-sent-from", HeaderValue::from_static("nginx-ingress-controller")),
+        ("x-forwarded-proto", HeaderValue::from_static("")),
+    ];
+    if service.method.is_some() {
+        edits.extend([
+            ("x-original-uri", value(Variable::RequestUri)),
+            ("x-scheme", exchange.client.scheme.clone()),
+        ]);
+    }
+    let edits = edits.into_iter().map(|(name, value)| (HeaderName::from_static(name), value));
+    for (name, value) in edits.chain(client_certificate::headers(exchange)) {
+        exchange.replace_header(headers, &name, value);
+    }
+    for (name, value) in &service.headers {
+        exchange.replace_header(headers, name, exchange.expand_header(value)?);
+    }
+    Ok(())
+}
+
+fn failed(exchange: &Exchange, cause: impl std::fmt::Display) -> Answer {
+    tracing::warn!(host = &*exchange.host.name, "auth service failed: {cause}");
+    StatusCode::INTERNAL_SERVER_ERROR.into()
+}
+
+/// The redirect that takes the place of one of the proxy's own 401s, if the route has one.
+pub(crate) fn sign_in(exchange: &Exchange, answer: &Answer) -> Option<Answer> {
+    let route =
+        exchange.route.as_ref().filter(|route| !route.skips_auth && answer.is_challenge())?;
+    let url = exchange.expand_url(route.policy.access.external.as_ref()?.sign_in.as_ref()?).ok()?;
+    Some(Answer::redirect(StatusCode::FOUND, request::absolute(exchange, url)))
+}
+
+/// Passes on the cookies that the auth service set.
+pub(crate) fn set_cookies(exchange: &Exchange, status: StatusCode, headers: &mut HeaderMap) {
+    let Some(answer) = &exchange.auth_answer else { return };
+    let service = exchange.route.as_ref().and_then(|route| route.policy.access.external.as_ref());
+    if fields::is_success_or_redirect(status)
+        || service.is_some_and(|service| service.always_sets_cookies)
+    {
+        for cookie in answer.headers.get_all(SET_COOKIE) {
+            headers.append(SET_COOKIE, cookie.clone());
+        }
+    }
+}

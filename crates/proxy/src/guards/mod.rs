@@ -1,0 +1,133 @@
+//! Deciding whether a client may use its host and its route.
+
+mod auth_cache;
+mod basic;
+mod client_certificate;
+mod digest;
+pub(crate) mod external;
+mod hashes;
+
+use std::time::Instant;
+
+use hawsepipe_routing::Route;
+use hawsepipe_routing::addresses::Verdict;
+use hawsepipe_routing::limits::Limits;
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+
+pub(crate) use self::basic::credentials;
+use crate::request::{Answer, Exchange};
+
+/// What one check says: it grants, it has nothing to say, or it refuses.
+type Judgement = Result<Option<Granted>, Answer>;
+
+struct Granted;
+
+/// The checks that hold for a whole host.
+pub(crate) fn of_host(exchange: &mut Exchange) -> Result<(), Answer> {
+    client_certificate::check(exchange)?;
+    let blocked = &exchange.settings().blocked;
+    if exchange.host.is_forbidden || blocked.iter().any(|list| list.refuses(&exchange.head.headers))
+    {
+        return Err(StatusCode::FORBIDDEN.into());
+    }
+    Ok(())
+}
+
+/// Notes whether the request's origin is allowed, and answers a preflight from such a one.
+pub(crate) fn cors(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
+    exchange.allowed_origin =
+        route.policy.cors.as_ref().and_then(|cors| cors.allow_origin(&exchange.head.headers));
+    if exchange.allowed_origin.is_some() && exchange.method() == Method::OPTIONS {
+        // The missing semicolon is ingress-nginx's.
+        let kind = HeaderValue::from_static("text/plain charset=UTF-8");
+        return Err(Answer::text(StatusCode::NO_CONTENT, "").with(CONTENT_TYPE, kind));
+    }
+    Ok(())
+}
+
+/// Gives a response the headers that [`cors`] found it is due.
+pub(crate) fn set_cors_headers(exchange: &Exchange, route: &Route, headers: &mut HeaderMap) {
+    if let Some((origin, cors)) = exchange.allowed_origin.as_ref().zip(route.policy.cors.as_ref()) {
+        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        for (name, value) in &cors.headers {
+            headers.insert(name, value.clone());
+        }
+    }
+}
+
+/// The checks of a route: its limits, and then who the client is.
+pub(crate) async fn of_route(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
+    let access = &route.policy.access;
+    if let Some(limits) = access.limits.as_ref().filter(|_| !exchange.is_handed_over) {
+        limit(exchange, limits)?;
+    }
+    client_certificate::describe(exchange);
+    if access.password.is_none() && access.external.is_none() {
+        return by_address(exchange, route).map(drop);
+    }
+    Box::pin(authenticate(exchange, route)).await
+}
+
+fn limit(exchange: &mut Exchange, limits: &Limits) -> Result<(), Answer> {
+    let key = exchange.expand(&limits.key)?;
+    if !key.is_empty()
+        && limits.exempt.as_ref().is_none_or(|set| !set.contains(exchange.client.address))
+    {
+        exchange.place = limits.admit(&key, Instant::now())?;
+    }
+    Ok(())
+}
+
+fn by_address(exchange: &Exchange, route: &Route) -> Judgement {
+    match route.policy.access.addresses.judge(exchange.client.address) {
+        Some(Verdict::Deny) => Err(StatusCode::FORBIDDEN.into()),
+        allowed => Ok(allowed.map(|_| Granted)),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Check {
+    Digest,
+    Address,
+    Basic,
+    External,
+}
+
+async fn authenticate(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
+    let access = &route.policy.access;
+    let password = access.password.as_deref().filter(|_| !route.skips_auth);
+    let service = access.external.as_deref().filter(|_| !route.skips_auth);
+    // The backend believes these, so the client's own go whichever checks are run.
+    let copied = access.external.iter().flat_map(|service| &service.copied).cloned();
+    let removed = password.map(|_| AUTHORIZATION).into_iter().chain(copied);
+    exchange.for_backend.extend(removed.map(|name| (name, HeaderValue::from_static(""))));
+
+    let mut refusal: Option<Answer> = None;
+    for check in [Check::Digest, Check::Address, Check::Basic, Check::External] {
+        let judgement = match (check, password, service) {
+            (Check::Digest, Some(password), _) if password.is_digest => {
+                digest::check(exchange, password)
+            }
+            (Check::Address, ..) => by_address(exchange, route),
+            (Check::Basic, Some(password), _) if !password.is_digest => {
+                basic::check(exchange, password).await
+            }
+            (Check::External, _, Some(service)) => external::check(exchange, service).await,
+            _ => Ok(None),
+        };
+        match judgement {
+            Ok(Some(Granted)) if access.satisfy_any => return Ok(()),
+            Ok(_) => {}
+            Err(answer) if !access.satisfy_any || !answer.is_refusal() => return Err(answer),
+            // A challenge says more than a 403.
+            Err(answer) => refusal = refusal.filter(Answer::is_challenge).or(Some(answer)),
+        }
+    }
+    refusal.map_or(Ok(()), Err)
+}
+
+/// `text` as it may stand between quotes in a challenge.
+fn quoted(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"")
+}

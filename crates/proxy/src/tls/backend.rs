@@ -1,0 +1,154 @@
+//! TLS towards backends. As in ingress-nginx, it encrypts and by default verifies nothing.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hawsepipe_routing::certificates::{names, names_cover};
+use hawsepipe_routing::tls::BackendTls;
+use hawsepipe_routing::trust::{Peer, Trust};
+use hawsepipe_routing::{TooCostly, host_name};
+use rustls::client::Resumption;
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::SingleCertAndKey;
+use rustls::{CertificateError, ClientConfig, Error};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+
+use crate::request::Exchange;
+use crate::stream::Stream;
+
+/// What a connection's handshake is made with. Connections that differ in it are never shared.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Tls {
+    name: Option<Arc<str>>,
+    profile: Option<Arc<BackendTls>>,
+}
+
+impl Tls {
+    /// Sends `name` by SNI, and verifies nothing.
+    pub(crate) fn named(name: &str) -> Self {
+        Self { name: Some(name.into()), profile: None }
+    }
+
+    pub(crate) fn of(profile: &Arc<BackendTls>, exchange: &Exchange) -> Result<Self, TooCostly> {
+        let name = String::from_utf8_lossy(&exchange.expand(&profile.name)?).into();
+        Ok(Self { name: Some(name), profile: Some(Arc::clone(profile)) })
+    }
+}
+
+/// Starts TLS.
+pub(crate) struct Connector {
+    /// It is kept so that sessions can be resumed.
+    unverified: ClientConfig,
+}
+
+impl Connector {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let provider = aws_lc_rs::default_provider();
+        let verifier =
+            Verifier { trust: None, algorithms: provider.signature_verification_algorithms };
+        let builder = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?;
+        Ok(Self {
+            unverified: builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier))
+                .with_no_client_auth(),
+        })
+    }
+
+    pub(crate) async fn secure(
+        &self,
+        tcp: TcpStream,
+        tls: &Tls,
+        is_http2: bool,
+    ) -> io::Result<Stream> {
+        let mut config = tls
+            .profile
+            .as_deref()
+            .map_or_else(|| Ok(self.unverified.clone()), config)
+            .map_err(io::Error::other)?;
+        if is_http2 {
+            config.alpn_protocols = vec![b"h2".into()];
+        }
+        let name = tls
+            .name
+            .as_ref()
+            .and_then(|name| ServerName::try_from(host_name::split_port(name).0.to_owned()).ok());
+        if name.is_none() && tls.profile.as_ref().is_some_and(|profile| profile.trust.is_some()) {
+            return Err(io::Error::other("proxy-ssl-name is not a host name"));
+        }
+        // rustls sends no SNI for an address.
+        let name = name.unwrap_or(tcp.peer_addr()?.ip().into());
+        Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name, tcp).await?))
+    }
+}
+
+fn config(profile: &BackendTls) -> Result<ClientConfig, Error> {
+    let provider = Arc::clone(&profile.offer.provider);
+    let trust = profile.trust.clone().map(|trust| (trust, profile.depth));
+    let verifier = Verifier { trust, algorithms: provider.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&profile.offer.versions)?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match &profile.identity {
+        Some(identity) => builder
+            .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(Arc::clone(identity)))),
+        None => builder.with_no_client_auth(),
+    };
+    (config.enable_sni, config.resumption) = (profile.sends_name, Resumption::disabled());
+    Ok(config)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// The CAs and the depth; `None` accepts any certificate.
+    trust: Option<(Arc<Trust>, usize)>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some((trust, depth)) = &self.trust {
+            let verdict = trust.verify(leaf, others, Peer::Backend, *depth, now);
+            verdict
+                .map_err(|fault| CertificateError::Other(rustls::OtherError(Arc::new(fault))))?;
+            covers(leaf, name).filter(|&covers| covers).ok_or(CertificateError::NotValidForName)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    super::verifies_signatures!();
+}
+
+/// As OpenSSL does, and webpki does not, this takes the common name if there is no DNS name.
+fn covers(leaf: &CertificateDer<'_>, name: &ServerName<'_>) -> Option<bool> {
+    let (_, leaf) = X509Certificate::from_der(leaf).ok()?;
+    let alternatives = leaf
+        .subject_alternative_name()
+        .ok()?
+        .map(|extension| &extension.value.general_names[..])
+        .unwrap_or_default();
+    if let ServerName::IpAddress(address) = name {
+        let octets = match IpAddr::from(*address) {
+            IpAddr::V4(address) => address.octets().to_vec(),
+            IpAddr::V6(address) => address.octets().to_vec(),
+        };
+        if alternatives.contains(&GeneralName::IPAddress(&octets)) {
+            return Some(true);
+        }
+    }
+    let wanted = name.to_str().to_ascii_lowercase();
+    Some(names_cover(&names(&leaf), &wanted))
+}

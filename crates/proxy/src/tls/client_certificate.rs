@@ -1,0 +1,175 @@
+//! The certificate that a client showed.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hawsepipe_routing::hex::hex;
+use hawsepipe_routing::tls::ClientAuth;
+use hawsepipe_routing::trust::{Peer, Untrusted};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use rustls::crypto::WebPkiSupportedAlgorithms;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{DistinguishedName, Error};
+use x509_parser::prelude::{FromDer, X509Certificate, X509Name};
+
+/// How long a verdict holds under the same CAs, and so how late an expiry may be noticed.
+const VERDICT_LIFE: Duration = Duration::from_mins(1);
+const ESCAPED_IN_PEM: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Asks for a certificate, and accepts any whose key the client holds, or none.
+#[derive(Debug)]
+pub(super) struct Asker {
+    pub(super) authorities: Vec<DistinguishedName>,
+    pub(super) algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ClientCertVerifier for Asker {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.authorities
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    super::verifies_signatures!();
+}
+
+/// A chain that has not been checked by the handshake.
+pub(crate) struct ClientCertificate {
+    leaf: CertificateDer<'static>,
+    others: Vec<CertificateDer<'static>>,
+    pub(crate) subject: String,
+    pub(crate) issuer: String,
+    pub(crate) serial: String,
+    latest: RefCell<Option<Checked>>,
+}
+
+struct Checked {
+    under: Weak<ClientAuth>,
+    at: Instant,
+    verdict: Result<(), Untrusted>,
+}
+
+impl ClientCertificate {
+    pub(super) fn of(chain: &[CertificateDer<'static>]) -> Option<Self> {
+        let (leaf, others) = chain.split_first()?;
+        let (_, parsed) = X509Certificate::from_der(leaf).ok()?;
+        Some(Self {
+            subject: rfc_2253(parsed.subject()),
+            issuer: rfc_2253(parsed.issuer()),
+            serial: hex(&parsed.serial.to_bytes_be()).to_ascii_uppercase(),
+            leaf: leaf.clone(),
+            others: others.to_vec(),
+            latest: RefCell::new(None),
+        })
+    }
+
+    pub(crate) fn verdict(&self, demand: &Arc<ClientAuth>) -> Result<(), Untrusted> {
+        let mut latest = self.latest.borrow_mut();
+        latest.take_if(|checked| {
+            checked.under.as_ptr() != Arc::as_ptr(demand) || checked.at.elapsed() > VERDICT_LIFE
+        });
+        let check = || {
+            let verdict = demand.trust.verify(
+                &self.leaf,
+                &self.others,
+                Peer::Client,
+                demand.depth,
+                UnixTime::now(),
+            );
+            if let Err(fault) = verdict {
+                tracing::info!(
+                    subject = self.subject,
+                    "a client certificate is not trusted: {fault}"
+                );
+            }
+            Checked { under: Arc::downgrade(demand), at: Instant::now(), verdict }
+        };
+        latest.get_or_insert_with(check).verdict
+    }
+
+    pub(crate) fn fingerprint(&self) -> String {
+        hex(digest(&SHA1_FOR_LEGACY_USE_ONLY, &self.leaf).as_ref())
+    }
+
+    pub(crate) fn escaped_pem(&self) -> String {
+        let encoded = BASE64_STANDARD.encode(&self.leaf);
+        let lines = encoded.as_bytes().chunks(64).collect::<Vec<_>>().join(&b'\n');
+        let pem = [b"-----BEGIN CERTIFICATE-----\n", &lines[..], b"\n-----END CERTIFICATE-----\n"]
+            .concat();
+        percent_encode(&pem, ESCAPED_IN_PEM).to_string()
+    }
+}
+
+/// A name with its last part first, escaped as OpenSSL does, so that no value can pose as a part.
+fn rfc_2253(name: &X509Name<'_>) -> String {
+    let part = |attribute: &x509_parser::x509::AttributeTypeAndValue<'_>| {
+        let id = attribute.attr_type().to_id_string();
+        let label = match &*id {
+            "2.5.4.3" => "CN",
+            "2.5.4.4" => "SN",
+            "2.5.4.5" => "serialNumber",
+            "2.5.4.6" => "C",
+            "2.5.4.7" => "L",
+            "2.5.4.8" => "ST",
+            "2.5.4.9" => "street",
+            "2.5.4.10" => "O",
+            "2.5.4.11" => "OU",
+            "2.5.4.12" => "title",
+            "2.5.4.42" => "GN",
+            "2.5.4.97" => "organizationIdentifier",
+            "0.9.2342.19200300.100.1.1" => "UID",
+            "0.9.2342.19200300.100.1.25" => "DC",
+            "1.2.840.113549.1.9.1" => "emailAddress",
+            id => id,
+        };
+        format!("{label}={}", escape(attribute.as_slice()))
+    };
+    let mut parts: Vec<_> =
+        name.iter().map(|names| names.iter().map(part).collect::<Vec<_>>().join("+")).collect();
+    parts.reverse();
+    parts.join(",")
+}
+
+fn escape(value: &[u8]) -> String {
+    let mut text = String::new();
+    for (place, &byte) in value.iter().enumerate() {
+        let is_at_edge = (place == 0 && matches!(byte, b' ' | b'#'))
+            || (place + 1 == value.len() && byte == b' ');
+        _ = match byte {
+            _ if is_at_edge || br#",+"\<>;"#.contains(&byte) => {
+                write!(text, "\\{}", char::from(byte))
+            }
+            b' '..=b'~' => text.write_char(byte.into()),
+            _ => write!(text, "\\{byte:02X}"),
+        };
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_pose_as_another_part_or_end_a_header() {
+        assert_eq!(escape("#é,CN=root\r\n ".as_bytes()), r"\#\C3\A9\,CN=root\0D\0A\ ");
+    }
+}

@@ -1,0 +1,161 @@
+//! TLS towards clients. Each handshake is configured from the table of its moment.
+
+use std::io;
+use std::sync::Arc;
+
+use hawsepipe_routing::tls::{SUITES, Verification};
+use hawsepipe_routing::{Backend, Table};
+use rustls::server::{Accepted, Acceptor, ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use rustls::{CipherSuite, ProtocolVersion, ServerConfig};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio_rustls::StartHandshake;
+
+use super::client_certificate::{Asker, ClientCertificate};
+use super::resumption::Resumption;
+use crate::stream::{Peeked, Stream};
+
+/// The first byte of a TLS handshake record.
+const HANDSHAKE: u8 = 0x16;
+
+/// Ends TLS.
+pub(crate) struct Terminator {
+    resumption: Resumption,
+}
+
+/// What a handshake settled.
+pub(crate) struct Session {
+    pub(crate) server_name: Option<Box<str>>,
+    pub(crate) is_http2: bool,
+    pub(crate) client: Option<Box<ClientCertificate>>,
+    version: Option<ProtocolVersion>,
+    suite: Option<CipherSuite>,
+}
+
+/// A ClientHello, whose bytes are still ahead in the socket.
+pub(crate) struct Hello {
+    accepted: Accepted,
+    length: usize,
+}
+
+/// Reads a ClientHello, which may span many reads; `None` if the client does not speak TLS.
+pub(crate) async fn read_hello(socket: &mut Peeked<TcpStream>) -> io::Result<Option<Hello>> {
+    let mut acceptor = Acceptor::default();
+    let mut length = 0;
+    loop {
+        if socket.ahead().len() == length {
+            socket.peek_more().await?;
+        }
+        if socket.ahead().first() != Some(&HANDSHAKE) {
+            return Ok(None);
+        }
+        length += acceptor.read_tls(&mut socket.ahead().get(length..).unwrap_or_default())?;
+        match acceptor.accept() {
+            Ok(Some(accepted)) => return Ok(Some(Hello { accepted, length })),
+            Ok(None) => {}
+            Err((error, mut alert)) => {
+                let mut bytes = Vec::new();
+                alert.write_all(&mut bytes)?;
+                socket.write_all(&bytes).await?;
+                return Err(io::Error::other(error));
+            }
+        }
+    }
+}
+
+impl Terminator {
+    pub(crate) fn new() -> Result<Self, rustls::Error> {
+        Ok(Self { resumption: Resumption::new()? })
+    }
+
+    pub(crate) fn configure(
+        &self,
+        hello: &Hello,
+        table: &Table,
+    ) -> Result<ServerConfig, rustls::Error> {
+        let (hello, settings) = (hello.accepted.client_hello(), &table.settings);
+        // rustls gives the name in lower case.
+        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+        let host = table.hosts.find(name).unwrap_or(table.hosts.catch_all());
+        let offer = host.offer.as_ref().unwrap_or(&settings.tls.offer);
+        let builder = ServerConfig::builder_with_provider(Arc::clone(&offer.provider))
+            .with_protocol_versions(&offer.versions)?;
+        let demand = host.client_auth.as_ref().filter(|demand| demand.mode != Verification::Off);
+        let builder = match demand {
+            Some(demand) => builder.with_client_cert_verifier(Arc::new(Asker {
+                // A client may hold back a certificate whose issuer is not named.
+                authorities: if demand.mode == Verification::AnyIssuer {
+                    Vec::new()
+                } else {
+                    demand.trust.subjects()
+                },
+                algorithms: offer.provider.signature_verification_algorithms,
+            })),
+            None => builder.with_no_client_auth(),
+        };
+        let is_rejected = settings.tls.reject_unknown_names && host.is_catch_all();
+        let certificate = Chosen((!is_rejected).then(|| Arc::clone(table.certificates.find(name))));
+        let mut config = builder.with_cert_resolver(Arc::new(certificate));
+        config.ignore_client_order = offer.own_order;
+        let protocols =
+            settings.clients.http2.then_some("h2").into_iter().chain(["http/1.1", "http/1.0"]);
+        config.alpn_protocols = protocols.map(Vec::from).collect();
+        self.resumption.configure(&mut config, &settings.tls, demand.is_some());
+        Ok(config)
+    }
+}
+
+/// A certificate, or none to fail the handshake.
+#[derive(Debug)]
+struct Chosen(Option<Arc<CertifiedKey>>);
+
+impl ResolvesServerCert for Chosen {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.clone()
+    }
+}
+
+impl Hello {
+    /// The backend that ends this connection's TLS itself, if there is one.
+    pub(crate) fn passthrough(&self, table: &Table) -> Option<Arc<Backend>> {
+        let hello = self.accepted.client_hello();
+        let name = hello.server_name()?.trim_end_matches('.');
+        table.hosts.find(name).ok().filter(|host| *host.name == *name)?.passthrough.clone()
+    }
+
+    pub(crate) async fn accept(
+        self,
+        mut socket: Peeked<TcpStream>,
+        config: ServerConfig,
+    ) -> io::Result<(Stream, Session)> {
+        socket.skip(self.length);
+        let stream =
+            StartHandshake::from_parts(self.accepted, socket).into_stream(Arc::new(config)).await?;
+        let tls = stream.get_ref().1;
+        let session = Session {
+            server_name: tls.server_name().map(|name| name.trim_end_matches('.').into()),
+            is_http2: tls.alpn_protocol() == Some(b"h2"),
+            client: tls.peer_certificates().and_then(ClientCertificate::of).map(Box::new),
+            version: tls.protocol_version(),
+            suite: tls.negotiated_cipher_suite().map(|suite| suite.suite()),
+        };
+        Ok((Box::new(stream), session))
+    }
+}
+
+impl Session {
+    /// The protocol version, by OpenSSL's name.
+    pub(crate) fn version(&self) -> Option<&'static str> {
+        match self.version? {
+            ProtocolVersion::TLSv1_2 => Some("TLSv1.2"),
+            ProtocolVersion::TLSv1_3 => Some("TLSv1.3"),
+            _ => None,
+        }
+    }
+
+    /// The cipher suite, by OpenSSL's name.
+    pub(crate) fn cipher(&self) -> Option<&'static str> {
+        SUITES.iter().find(|(suite, _)| Some(*suite) == self.suite).map(|(_, name)| *name)
+    }
+}

@@ -1,0 +1,121 @@
+//! Who may use a route, and what other origins may do with it.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+
+use crate::addresses::AddressRules;
+use crate::limits::Limits;
+use crate::passwords::Password;
+use crate::recent::Recent;
+use crate::{Pattern, Template, fields};
+
+/// The guards of a route.
+#[derive(Debug, Clone, Default)]
+pub struct Access {
+    /// Limits on each client's requests.
+    pub limits: Option<Arc<Limits>>,
+    /// Rules by address.
+    pub addresses: AddressRules,
+    /// A demand for a password.
+    pub password: Option<Arc<Password>>,
+    /// A service that is asked about each request.
+    pub external: Option<Arc<ExternalAuth>>,
+    /// One of the last three is enough.
+    pub satisfy_any: bool,
+}
+
+/// A service that is asked about each request.
+#[derive(Debug)]
+pub struct ExternalAuth {
+    /// Where it is.
+    pub url: Template,
+    /// The question's method, if it is set.
+    pub method: Option<Method>,
+    /// `X-Auth-Request-Redirect`.
+    pub redirect: Template,
+    /// Further headers of the question.
+    pub headers: Vec<(HeaderName, Template)>,
+    /// The headers of its answer that the backend gets.
+    pub copied: Vec<HeaderName>,
+    /// Its cookies are passed on whatever the response's status.
+    pub always_sets_cookies: bool,
+    /// Where a client is sent in place of a 401.
+    pub sign_in: Option<Template>,
+    /// Its remembered answers.
+    pub cache: Option<AuthCache>,
+}
+
+/// What an auth service said.
+#[derive(Debug)]
+pub struct AuthAnswer {
+    /// Its status.
+    pub status: StatusCode,
+    /// Its headers.
+    pub headers: HeaderMap,
+}
+
+/// Remembered answers, by a digest of host, route and key, each with the time at which it ends.
+pub type AuthAnswers = Recent<[u8; 32], (Instant, Arc<AuthAnswer>), 4096>;
+
+/// The remembered answers of one Ingress's auth service.
+#[derive(Debug)]
+pub struct AuthCache {
+    /// What tells requests apart.
+    pub key: Template,
+    /// How long an answer of each status is kept.
+    pub lives: Vec<(StatusCode, Duration)>,
+    /// The answers.
+    pub answers: Mutex<AuthAnswers>,
+}
+
+/// Values of a request header that are refused.
+#[derive(Debug)]
+pub struct Blocked {
+    /// The header.
+    pub header: HeaderName,
+    /// Whole values, in any case.
+    pub values: Vec<String>,
+    /// Patterns.
+    pub patterns: Vec<Pattern>,
+}
+
+impl Blocked {
+    /// Whether a request is refused. A search that is given up counts as a match.
+    pub fn refuses(&self, headers: &HeaderMap) -> bool {
+        let value = fields::joined(headers, &self.header).unwrap_or_default();
+        self.values.iter().any(|blocked| blocked.as_bytes().eq_ignore_ascii_case(&value))
+            || (!value.is_empty()
+                && self.patterns.iter().any(|pattern| pattern.is_match(&value) != Ok(false)))
+    }
+}
+
+/// What other origins may do.
+#[derive(Debug)]
+pub struct Cors {
+    /// Those that are allowed, in which `*` is one label; `None` allows all.
+    pub origins: Option<Vec<String>>,
+    /// The headers beside `Access-Control-Allow-Origin`.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Cors {
+    /// `Access-Control-Allow-Origin` for a request, if its origin is allowed.
+    pub fn allow_origin(&self, headers: &HeaderMap) -> Option<HeaderValue> {
+        let Some(allowed) = &self.origins else { return Some(HeaderValue::from_static("*")) };
+        let value = headers.get(http::header::ORIGIN)?;
+        let origin = value.to_str().ok()?.to_ascii_lowercase();
+        let is_label = |label: &str| {
+            !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+        };
+        let matches = |allowed: &String| match allowed.split_once('*') {
+            Some((start, end)) => origin
+                .strip_prefix(start)
+                .and_then(|rest| rest.strip_suffix(end))
+                .is_some_and(is_label),
+            None => *allowed == origin,
+        };
+        allowed.iter().any(matches).then(|| value.clone())
+    }
+}

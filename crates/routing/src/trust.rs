@@ -1,0 +1,152 @@
+//! Checking a peer's chain against a set of CAs. webpki does the validation.
+
+use rustls::DistinguishedName;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, TrustAnchor, UnixTime};
+use webpki::{
+    CertRevocationList, EndEntityCert, Error, ExpirationPolicy, KeyUsage, OwnedCertRevocationList,
+    RevocationOptionsBuilder, VerifiedPath,
+};
+use x509_parser::prelude::{FromDer, X509Certificate};
+
+/// CAs, and the certificates that they have revoked.
+#[derive(Debug)]
+pub struct Trust {
+    certificates: Vec<CertificateDer<'static>>,
+    anchors: Vec<TrustAnchor<'static>>,
+    revocations: Vec<CertRevocationList<'static>>,
+}
+
+/// Why CAs cannot be loaded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadTrust {
+    /// There are none.
+    #[error("has no PEM certificate in ca.crt")]
+    Certificates,
+    /// The revocation lists cannot be read.
+    #[error("has no readable list in ca.crl (it must be PEM, of version 2)")]
+    Revocations,
+}
+
+/// Why a chain is not trusted, in OpenSSL's words where it has some.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Untrusted {
+    #[error("unable to verify the first certificate")]
+    UnknownIssuer,
+    #[error("certificate has expired")]
+    Expired,
+    #[error("certificate is not yet valid")]
+    NotYetValid,
+    #[error("certificate revoked")]
+    Revoked,
+    #[error("unable to get a current certificate CRL")]
+    RevocationUnknown,
+    #[error("certificate chain too long")]
+    TooLong,
+    #[error("X.509 version 1 is not supported")]
+    Version1,
+    #[error("invalid certificate")]
+    Invalid,
+}
+
+/// Whose chain is checked.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "the names are the sides")]
+pub enum Peer {
+    Client,
+    Backend,
+}
+
+impl Trust {
+    /// Reads one or more CAs, and perhaps their revocation lists.
+    pub fn from_pem(authorities: &[u8], revocations: Option<&[u8]>) -> Result<Self, BadTrust> {
+        let certificates: Vec<_> =
+            CertificateDer::pem_slice_iter(authorities).map_while(Result::ok).collect();
+        let anchors = certificates
+            .iter()
+            .filter_map(|certificate| webpki::anchor_from_trusted_cert(certificate).ok());
+        let anchors: Vec<_> = anchors.map(|anchor| anchor.to_owned()).collect();
+        if anchors.is_empty() {
+            return Err(BadTrust::Certificates);
+        }
+        let lists = CertificateRevocationListDer::pem_slice_iter(revocations.unwrap_or_default());
+        let lists: Option<Vec<_>> = lists
+            .map(|list| Some(OwnedCertRevocationList::from_der(&list.ok()?).ok()?.into()))
+            .collect();
+        let is_given = revocations.is_some_and(|text| !text.trim_ascii().is_empty());
+        let revocations =
+            lists.filter(|lists| !(is_given && lists.is_empty())).ok_or(BadTrust::Revocations)?;
+        Ok(Self { certificates, anchors, revocations })
+    }
+
+    /// The CAs' names, from which a client picks its certificate.
+    pub fn subjects(&self) -> Vec<DistinguishedName> {
+        self.anchors.iter().map(|anchor| DistinguishedName::in_sequence(&anchor.subject)).collect()
+    }
+
+    /// Checks a chain that may have `depth` intermediate CAs. Names are not looked at.
+    pub fn verify(
+        &self,
+        leaf: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        peer: Peer,
+        depth: usize,
+        now: UnixTime,
+    ) -> Result<(), Untrusted> {
+        // webpki refuses a leaf that is marked as a CA, as most self-signed ones are.
+        if self.revocations.is_empty() && self.certificates.contains(leaf) {
+            return is_current(leaf, now);
+        }
+        let lists: Vec<_> = self.revocations.iter().collect();
+        let revocation = RevocationOptionsBuilder::new(&lists).ok();
+        let revocation = revocation
+            .map(|options| options.with_expiration_policy(ExpirationPolicy::Enforce).build());
+        let is_short = |path: &VerifiedPath<'_>| {
+            if path.intermediate_certificates().count() <= depth {
+                Ok(())
+            } else {
+                Err(Error::MaximumPathDepthExceeded)
+            }
+        };
+        let usage = match peer {
+            Peer::Client => KeyUsage::client_auth(),
+            Peer::Backend => KeyUsage::server_auth(),
+        };
+        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms.all;
+        let verified = EndEntityCert::try_from(leaf).and_then(|leaf| {
+            leaf.verify_for_usage(
+                algorithms,
+                &self.anchors,
+                others,
+                now,
+                usage,
+                revocation,
+                Some(&is_short),
+            )
+            .map(drop)
+        });
+        verified.map_err(|error| match error {
+            Error::UnknownIssuer | Error::CaUsedAsEndEntity => Untrusted::UnknownIssuer,
+            Error::CertExpired { .. } => Untrusted::Expired,
+            Error::CertNotValidYet { .. } => Untrusted::NotYetValid,
+            Error::CertRevoked => Untrusted::Revoked,
+            Error::UnknownRevocationStatus | Error::CrlExpired { .. } => {
+                Untrusted::RevocationUnknown
+            }
+            Error::MaximumPathDepthExceeded => Untrusted::TooLong,
+            Error::UnsupportedCertVersion => Untrusted::Version1,
+            _ => Untrusted::Invalid,
+        })
+    }
+}
+
+fn is_current(leaf: &CertificateDer<'_>, now: UnixTime) -> Result<(), Untrusted> {
+    let (_, leaf) = X509Certificate::from_der(leaf).or(Err(Untrusted::Invalid))?;
+    match now.as_secs().cast_signed() {
+        now if now < leaf.validity().not_before.timestamp() => Err(Untrusted::NotYetValid),
+        now if now > leaf.validity().not_after.timestamp() => Err(Untrusted::Expired),
+        _ => Ok(()),
+    }
+}
