@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -52,6 +52,8 @@ pub(crate) struct Shared {
     pub(crate) table: ArcSwap<Table>,
     pub(crate) terminator: tls::server::Terminator,
     pub(crate) connector: tls::backend::Connector,
+    /// As it was bound.
+    pub(crate) https_port: AtomicU16,
     /// Connections so far.
     pub(crate) connections: AtomicU64,
 }
@@ -75,6 +77,7 @@ impl Proxy {
         let listening = &table.settings.listening;
         let ports = [(Role::Http, options.http_port), (Role::Https, options.https_port)];
         let shared = Arc::new(Shared {
+            https_port: options.https_port.into(),
             options,
             terminator: tls::server::Terminator::new()?,
             connector: tls::backend::Connector::new()?,
@@ -87,6 +90,9 @@ impl Proxy {
         let started = (0..count).map(|index| worker::start(index, &shared, queue.clone()));
         let (inboxes, workers) = started.collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
         let listeners = Listeners::open(ports, table, inboxes)?;
+        shared
+            .https_port
+            .store(listeners.address(Role::Https).map_or(0, |address| address.port()), Relaxed);
         Ok(Self { shared, running: Mutex::new(Some(Running { listeners, workers, log })) })
     }
 

@@ -115,7 +115,8 @@ pub(super) fn build(
     let implicit_owner = fallback_owner(name, members).filter(|_| root.is_none());
     let owners = || {
         let explicit = claims.iter().map(|claim| (&*claim.path.text, claim.owner));
-        explicit.chain(implicit_owner.map(|owner| ("/", owner)))
+        // The catch-all's fallback neither redirects nor rewrites.
+        explicit.chain(implicit_owner.filter(|_| !name.is_empty()).map(|owner| ("/", owner)))
     };
     let app_root = owners()
         .filter_map(|(path, owner)| Some((path.len(), owner.host_wishes.app_root.as_ref()?)));

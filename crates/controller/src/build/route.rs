@@ -100,7 +100,8 @@ fn error_pages(
     let own = owner.map(|owner| &owner.errors.statuses).filter(|statuses| !statuses.is_empty());
     let statuses =
         own.or(Some(&settings.custom_http_errors).filter(|statuses| !statuses.is_empty()))?;
-    let spares_backend = owner.is_some_and(|owner| owner.errors.spares_backend)
+    let spares_backend = owner
+        .is_some_and(|owner| owner.errors.spares_backend || owner.policy.protocol.is_http2())
         || (own.is_none() && settings.disable_proxy_intercept_errors);
     let preferred = stand_in.filter(|_| own.is_some()).cloned();
     Some(ErrorPages {

@@ -55,10 +55,13 @@ fn md5_crypt(hash: &str, password: &[u8]) -> Option<Vec<u8>> {
     first.extend(alternate.iter().cycle().take(password.len()));
     let lengths = std::iter::successors(Some(password.len()), |length| Some(length / 2))
         .take_while(|&length| length > 0);
-    first
-        .extend(lengths.map(|length| {
-            if length % 2 == 1 { 0 } else { password.first().copied().unwrap_or(0) }
-        }));
+    first.extend(
+        lengths.map(
+            |length| {
+                if length % 2 == 1 { 0 } else { password.first().copied().unwrap_or(0) }
+            },
+        ),
+    );
     let mut sum: [u8; 16] = Md5::digest(first).into();
     for round in 0..1000 {
         let (start, end) = if round % 2 == 1 { (password, &sum[..]) } else { (&sum[..], password) };

@@ -1,6 +1,7 @@
 //! The redirects that the proxy makes itself.
 
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hawsepipe_routing::policy::ToHttps;
 use hawsepipe_routing::{Route, Template, TooCostly, host_name, normal_path};
@@ -26,7 +27,7 @@ pub(super) fn to_https(exchange: &Exchange, route: &Route) -> Result<(), Answer>
     let host = exchange.client.host.to_str().or(Err(StatusCode::BAD_REQUEST))?;
     let mut location = format!("https://{}", host_name::split_port(host).0).into_bytes();
     if redirects.with_port {
-        _ = write!(location, ":{}", shared.options.https_port);
+        _ = write!(location, ":{}", shared.https_port.load(Relaxed));
     }
     exchange.write_target(&mut location);
     if !redirects.keep_trailing_slash {
@@ -45,7 +46,8 @@ pub(super) fn of_host(exchange: &Exchange) -> Result<(), Answer> {
     };
     let mut location = Vec::new();
     if let Some(host) = exchange.head.headers.get(HOST) {
-        location = [exchange.connection.scheme().as_bytes(), b"://", host.as_bytes()].concat();
+        let scheme = if exchange.connection.began_with_tls() { "https://" } else { "http://" };
+        location = [scheme.as_bytes(), host.as_bytes()].concat();
     }
     location.extend(exchange.expand_url(root)?);
     Err(Answer::redirect(StatusCode::FOUND, location))
@@ -111,10 +113,11 @@ pub(crate) fn absolute(exchange: &Exchange, location: Vec<u8>) -> Vec<u8> {
         return location;
     }
     let (scheme, default_port) =
-        if connection.tls().is_some() { ("https", 443) } else { ("http", 80) };
+        if connection.began_with_tls() { ("https", 443) } else { ("http", 80) };
+    let port = connection.relayed.map_or(connection.local, |relayed| relayed.destination).port();
     let mut url = format!("{scheme}://{}", exchange.host_name()).into_bytes();
-    if redirects.with_port && connection.local.port() != default_port {
-        _ = write!(url, ":{}", connection.local.port());
+    if redirects.with_port && port != default_port {
+        _ = write!(url, ":{port}");
     }
     url.extend(location);
     url

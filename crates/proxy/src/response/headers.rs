@@ -9,12 +9,11 @@ use crate::request::Exchange;
 /// Each step overrides those before it.
 pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts) {
     let headers = &mut head.headers;
+    for (name, _) in exchange.for_client.iter().filter(|(name, _)| name != SET_COOKIE) {
+        headers.remove(name);
+    }
     for (name, value) in exchange.for_client.drain(..) {
-        if name == SET_COOKIE {
-            headers.append(name, value);
-        } else {
-            headers.insert(name, value);
-        }
+        headers.append(name, value);
     }
     guards::external::set_cookies(exchange, head.status, headers);
     let (settings, route) = (&exchange.settings().headers, exchange.route.as_deref());
