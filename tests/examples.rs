@@ -12,7 +12,8 @@ use std::fs;
 use std::path::Path;
 
 use hawsepipe_harness::{
-    Authority, Backend, Behaviour, Launcher, Protocol, Proxy, Request, Response, manifest,
+    Authority, Backend, Behaviour, Client, FreePort, Launcher, Protocol, Proxy, Request, Response,
+    manifest,
 };
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hawsepipe");
@@ -202,4 +203,19 @@ fn grpc_calls_pass_with_their_trailers_and_no_limit() {
     assert_eq!(response.trailers.get("grpc-status"), Some("0"));
     assert!(response.body == message, "the message came back changed");
     example.assert_routes(&[("http://shop.localhost/", "web")]);
+}
+
+#[test]
+fn tcp_services_hand_connections_to_the_pods_in_turn() {
+    let port = FreePort::reserve();
+    let ports = read("tcp-services", "configmap.yaml").replace("9000", &port.number().to_string());
+    let launcher = Launcher::new(BINARY)
+        .flag("--tcp-services-configmap=default/tcp-services")
+        .setting("bind-address", &FreePort::ADDRESS.to_string())
+        .file("configmap.yaml", ports);
+    let example = Example::serve(launcher, "tcp-services", &["one", "two"]);
+
+    let client = Client::at(example.proxy.process.listener("tcp"));
+    let pods = [(); 2].map(|()| example.author_of(&client.send(&Request::get("/"))));
+    assert_eq!(BTreeSet::from(pods), ["one", "two"].into());
 }
