@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hawsepipe_harness::{
     Authority, Backend, Behaviour, Client, FreePort, Launcher, Protocol, Proxy, Request, Response,
     manifest,
@@ -218,4 +219,55 @@ fn tcp_services_hand_connections_to_the_pods_in_turn() {
     let client = Client::at(example.proxy.process.listener("tcp"));
     let pods = [(); 2].map(|()| example.author_of(&client.send(&Request::get("/"))));
     assert_eq!(BTreeSet::from(pods), ["one", "two"].into());
+}
+
+#[test]
+fn basic_auth_guards_one_path() {
+    let example = Example::start(Launcher::new(BINARY), "basic-auth", &["web"]);
+    example.assert_routes(&[("http://shop.localhost/", "web")]);
+    let admin = Request::get("http://shop.localhost/admin");
+    let refusal = example.proxy.send(&admin);
+    assert_eq!(refusal.headers.get("WWW-Authenticate"), Some(r#"Basic realm="Shop staff""#));
+    for (credentials, service) in [("ada:lovelace", "web"), ("ada:babbage", "nobody")] {
+        let value = format!("Basic {}", BASE64_STANDARD.encode(credentials));
+        assert_eq!(example.service_for(&admin.clone().header("Authorization", &value)), service);
+    }
+}
+
+#[test]
+fn external_auth_signs_strangers_in_and_names_users() {
+    let mut auth = Backend::start("auth", Behaviour { status: 401, ..Behaviour::default() });
+    let ingress = read("external-auth", "ingress.yaml")
+        .replace("127.0.0.1:9002", &auth.pods()[0].to_string());
+    let launcher = Launcher::new(BINARY).file("ingress.yaml", ingress);
+    let mut example = Example::serve(launcher, "external-auth", &["web", "oauth2-proxy"]);
+    let cart = Request::get("http://shop.localhost/cart").header("X-Auth-Request-User", "root");
+
+    let sign_in = "http://shop.localhost/oauth2/start?rd=http://shop.localhost%2Fcart";
+    assert_eq!(example.proxy.send(&cart).headers.get("Location"), Some(sign_in));
+    example.assert_routes(&[(sign_in, "oauth2-proxy")]);
+
+    let headers = vec![("X-Auth-Request-User".into(), vec!["ada".into()])];
+    auth.configure(Behaviour { status: 202, headers, ..Behaviour::default() });
+    assert_eq!(example.service_for(&cart), "web");
+    assert_eq!(example.backend("web").last_request().headers.all("X-Auth-Request-User"), ["ada"]);
+}
+
+#[test]
+fn cors_and_limits_admit_one_origin_and_three_requests() {
+    const ORIGIN: &str = "https://app.example.com";
+    let example = Example::start(Launcher::new(BINARY), "cors-and-limits", &["api"]);
+    for (method, origin, status) in [
+        ("OPTIONS", ORIGIN, 204),
+        ("GET", ORIGIN, 200),
+        ("GET", "https://other.example.com", 200),
+        ("GET", ORIGIN, 200),
+        ("GET", ORIGIN, 503),
+        ("OPTIONS", ORIGIN, 204),
+    ] {
+        let request = Request::new(method, "http://shop.localhost/").header("Origin", origin);
+        let response = example.proxy.send(&request);
+        let allowed = response.headers.get("Access-Control-Allow-Origin");
+        assert_eq!((response.status, allowed), (status, (origin == ORIGIN).then_some(ORIGIN)));
+    }
 }
