@@ -1,5 +1,6 @@
 //! One address of a backend, and what the balancer has learnt about it.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,6 @@ const SHUN: Duration = Duration::from_secs(1);
 const DECAY: Duration = Duration::from_secs(10);
 
 /// One address of a backend. Workers update it without a lock, and may lose a sample.
-#[derive(Debug)]
 pub struct Endpoint {
     /// Where to connect.
     pub address: SocketAddr,
@@ -53,6 +53,12 @@ impl Endpoint {
     fn weight(&self, now: Instant) -> f64 {
         let age = Duration::from_millis(millis(now).saturating_sub(self.averaged_at.load(Relaxed)));
         (-age.div_duration_f64(DECAY)).exp()
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)
     }
 }
 

@@ -123,7 +123,8 @@ pub(super) fn build(
     let app_root =
         app_root.min_by_key(|(length, _)| Reverse(*length)).map(|(_, root)| root.clone());
     let claims_twin = owners().any(|(_, owner)| owner.host_wishes.twin);
-    let is_regex = owners().any(|(path, owner)| owner.wants_regex(path));
+    let is_regex = owners().any(|(path, owner)| owner.wants_regex(path))
+        || implicit_owner.is_some_and(|owner| owner.use_regex);
     let root_backend =
         root.map(|root| &root.path.backend).or_else(|| implicit_owner?.ingress.default_service());
     let passthrough = merge.passthrough(root_backend);

@@ -4,21 +4,23 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use futures_util::stream::try_unfold;
 use hawsepipe_routing::policy::Timeouts;
 use hawsepipe_routing::variable::Variable;
-use hawsepipe_routing::{Policy, TooCostly, fields};
+use hawsepipe_routing::{Policy, fields};
 use http::header::LOCATION;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
 
 use super::{Attempt, Failure, connect};
 use crate::body::{BodyFault, Content, Payload, Upload};
-use crate::request::Exchange;
+use crate::request::{Answer, Exchange};
 
 const BEGIN_REQUEST: u8 = 1;
 const END_REQUEST: u8 = 3;
@@ -36,14 +38,16 @@ pub(super) fn parameters(
     exchange: &Exchange,
     policy: &Policy,
     payload: &Payload,
-) -> Result<Vec<u8>, TooCostly> {
+) -> Result<Vec<u8>, Answer> {
     let mut records = Parameters::default();
     records.add("GATEWAY_INTERFACE", b"CGI/1.1");
     records.add("SERVER_SOFTWARE", b"hawsepipe");
     records.add("REDIRECT_STATUS", b"200");
     // There are no files here, but PHP wants the parameter.
     records.add("DOCUMENT_ROOT", b"/");
-    let length = payload.length().filter(|_| payload.is_present());
+    // A script would take a body of unknown length, which there was no room to hold, for none.
+    let length =
+        Some(payload.length().ok_or(StatusCode::LENGTH_REQUIRED)?).filter(|_| payload.is_present());
     records.add(
         "CONTENT_LENGTH",
         length.map(|length| length.to_string()).unwrap_or_default().as_bytes(),
@@ -134,14 +138,10 @@ pub(super) async fn attempt(
     timeouts: Timeouts,
     record: &mut Attempt,
 ) -> Result<Response<Content>, Failure> {
-    let mut stream = connect::tcp(record.address, timeouts.connect).await?;
+    let (stream, input) = connect::tcp(record.address, timeouts.connect).await?.into_split();
     record.connected = Some(record.started.elapsed());
-    match send(&mut stream, parameters, payload, timeouts.send).await {
-        // A backend that hangs up may have answered first.
-        Ok(()) | Err(Failure::Broken(_)) => {}
-        Err(failure) => return Err(failure),
-    }
-    let mut output = Output { stream, unread: BytesMut::new(), timeout: timeouts.read };
+    let sending = Some(send(input, parameters, Upload::of(payload), timeouts.send).boxed_local());
+    let mut output = Output { stream, sending, unread: BytesMut::new(), timeout: timeouts.read };
     let mut start = BytesMut::new();
     let head = loop {
         let piece = output
@@ -162,12 +162,11 @@ pub(super) async fn attempt(
 }
 
 async fn send(
-    stream: &mut TcpStream,
+    mut stream: OwnedWriteHalf,
     mut records: Vec<u8>,
-    payload: &Payload,
+    mut upload: Upload,
     patience: Duration,
 ) -> Result<(), Failure> {
-    let mut upload = Upload::of(payload);
     loop {
         let frame =
             timeout(patience, upload.frame()).await.unwrap_or(Some(Err(BodyFault::Stalled)));
@@ -183,6 +182,8 @@ async fn send(
             .or(Err(Failure::SendTimeout))?
             .map_err(broken)?;
         if frame.is_none() {
+            // A half-close would tell some backends that the request was given up.
+            stream.forget();
             return Ok(());
         }
         records.clear();
@@ -191,7 +192,9 @@ async fn send(
 
 /// What the backend writes to its standard output.
 struct Output {
-    stream: TcpStream,
+    stream: OwnedReadHalf,
+    /// It goes on while the output is read, since a script may write before it reads.
+    sending: Option<LocalBoxFuture<'static, Result<(), Failure>>>,
     unread: BytesMut,
     timeout: Duration,
 }
@@ -207,14 +210,31 @@ impl Output {
                     tracing::warn!("a FastCGI backend wrote: {text}");
                 }
                 Some(_) => {}
-                None => {
-                    self.unread.reserve(16 * 1024);
-                    let read = timeout(self.timeout, self.stream.read_buf(&mut self.unread)).await;
-                    if read.or(Err(Failure::ReadTimeout))?.map_err(broken)? == 0 {
-                        return Err(broken(io::ErrorKind::UnexpectedEof.into()));
-                    }
-                }
+                None => self.read_more().await?,
             }
+        }
+    }
+
+    async fn read_more(&mut self) -> Result<(), Failure> {
+        self.unread.reserve(16 * 1024);
+        let read = match &mut self.sending {
+            Some(sending) => tokio::select! {
+                biased;
+                sent = sending => {
+                    self.sending = None;
+                    // A backend that hangs up may have answered first.
+                    return sent.or_else(|failure| if matches!(failure, Failure::Broken(_)) { Ok(()) } else { Err(failure) });
+                }
+                read = self.stream.read_buf(&mut self.unread) => read,
+            },
+            None => timeout(self.timeout, self.stream.read_buf(&mut self.unread))
+                .await
+                .or(Err(Failure::ReadTimeout))?,
+        };
+        if read.map_err(broken)? == 0 {
+            Err(broken(io::ErrorKind::UnexpectedEof.into()))
+        } else {
+            Ok(())
         }
     }
 }

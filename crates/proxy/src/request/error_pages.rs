@@ -14,8 +14,7 @@ use crate::body::{Inbound, Payload};
 
 /// Where a request goes whose route has no endpoints.
 pub(super) fn stand_in(exchange: &mut Exchange, route: &Route) -> Result<Upstream, Answer> {
-    let status =
-        if route.unmatched { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE };
+    let status = StatusCode::SERVICE_UNAVAILABLE;
     let backend =
         route.stand_in.as_ref().filter(|backend| backend.has_endpoints()).ok_or(status)?;
     describe(exchange, status);

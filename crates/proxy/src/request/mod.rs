@@ -97,13 +97,17 @@ async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) ->
     rewrite::of_route(exchange, route)?;
     redirects::to_https(exchange, route)?;
     let stand_in;
-    let upstream = if let Some(upstream) = choose_upstream(exchange, route) {
-        upstream
-    } else {
-        stand_in = error_pages::stand_in(exchange, route)?;
-        &stand_in
+    let upstream = match choose_upstream(exchange, route) {
+        // The built-in 404 is a backend like any other, and is behind the guards.
+        None if route.unmatched => None,
+        None => {
+            stand_in = error_pages::stand_in(exchange, route)?;
+            Some(&stand_in)
+        }
+        chosen => chosen,
     };
     guards::of_route(exchange, route).await?;
+    let upstream = upstream.ok_or(StatusCode::NOT_FOUND)?;
     let payload = body.receive(exchange, &policy.body).await?;
     mirror::copy(exchange, policy, payload);
     backend::forward(exchange, policy, upstream, payload, Purpose::Route).await

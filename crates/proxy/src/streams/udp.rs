@@ -9,25 +9,26 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use hawsepipe_routing::streams::StreamPort;
-use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::time::timeout;
 
 use super::Session;
+use super::datagrams::{self, Ends, receive};
 use crate::worker::Worker;
 
 /// Clients of one port at once. The datagrams of further ones are dropped.
 const MAX_SESSIONS: usize = 4096;
-/// Datagrams of one client that wait to be sent on.
-const QUEUED: usize = 32;
+/// Datagrams of one client that wait to be sent on. It is more than a task reads in one turn.
+const QUEUED: usize = 256;
 
-type Sessions = RefCell<HashMap<SocketAddr, mpsc::Sender<Vec<u8>>>>;
+type Sessions = RefCell<HashMap<Ends, mpsc::Sender<Vec<u8>>>>;
 
 /// Serves a port until this is dropped, which ends its sessions too.
 pub(crate) async fn serve(worker: Rc<Worker>, socket: std::net::UdpSocket) -> io::Result<()> {
     let local = socket.local_addr()?;
     let (socket, sessions) = (Rc::new(UdpSocket::from_std(socket)?), Rc::new(Sessions::default()));
+    datagrams::report_addresses(&socket)?;
     loop {
         let Ok((datagram, client)) = receive(&socket).await else { continue };
         let mut open = sessions.borrow_mut();
@@ -39,9 +40,12 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: std::net::UdpSocket) -> io
             None if open.len() >= MAX_SESSIONS => continue,
             None => datagram,
         };
-        let Some(mut session) =
-            Session::begin(&worker, StreamPort::Udp(local.port()), client, local)
-        else {
+        let Some(mut session) = Session::begin(
+            &worker,
+            StreamPort::Udp(local.port()),
+            client.sender,
+            (client.local.unwrap_or(local.ip()), local.port()).into(),
+        ) else {
             continue;
         };
         let (sender, mut later) = mpsc::channel(QUEUED);
@@ -107,32 +111,11 @@ async fn relay(
             }
             reply = timeout(settings.idle_timeout, receive(&backend)) => {
                 let Ok(reply) = reply else { break };
-                let sent = listener.send_to(&reply?.0, session.client).await;
+                let sent = datagrams::answer(listener, &reply?.0, Ends { sender: session.client, local: Some(session.local.ip()) }).await;
                 traffic.sent.update(|total| total + sent.unwrap_or_default() as u64);
                 expected = expected.saturating_sub(1);
             }
         }
     }
     Ok(())
-}
-
-/// One buffer serves all sockets of a worker, so a waiting session holds none.
-async fn receive(socket: &UdpSocket) -> io::Result<(Vec<u8>, SocketAddr)> {
-    thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::new(Vec::with_capacity(65_536)));
-    loop {
-        tokio::task::coop::consume_budget().await;
-        // A refusal by the other side comes as an error, not as something to read.
-        if socket.ready(Interest::READABLE | Interest::ERROR).await?.is_error() {
-            return socket.try_io(Interest::ERROR, || {
-                Err(socket.take_error()?.unwrap_or(io::ErrorKind::WouldBlock.into()))
-            });
-        }
-        let received = BUFFER.with_borrow_mut(|buffer| {
-            buffer.clear();
-            socket.try_recv_buf_from(buffer).map(|(_, sender)| (buffer.clone(), sender))
-        });
-        if !received.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            return received;
-        }
-    }
 }
