@@ -41,7 +41,7 @@ impl Invocation {
                 Support::Inert => {
                     tracing::info!("--{} tunes nginx or Go and has no effect here", spec.name());
                 }
-                Support::Unsupported | Support::Guard => {
+                Support::Unsupported => {
                     tracing::warn!("--{} is not supported; it is ignored", spec.name());
                 }
             }
@@ -107,7 +107,7 @@ fn argument(spec: &Spec) -> Arg {
     let status = match spec.support {
         Support::Active => "",
         Support::Inert => "(No effect.) ",
-        Support::Unsupported | Support::Guard => "(Not supported.) ",
+        Support::Unsupported => "(Not supported.) ",
     };
     let help = match spec.default {
         "" => format!("{status}{}", spec.effect),

@@ -12,6 +12,7 @@ mod dns;
 mod finding;
 pub mod objects;
 mod options;
+pub mod snippets;
 pub mod sources;
 
 pub use build::{Builder, Built};

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
-use crate::addresses::AddressRules;
+use crate::addresses::{AddressRules, AddressSet};
 use crate::limits::Limits;
 use crate::passwords::Password;
 use crate::recent::Recent;
+use crate::script::Script;
 use crate::{Pattern, Template, fields};
 
 /// The guards of a route.
@@ -18,11 +19,13 @@ pub struct Access {
     pub limits: Option<Arc<Limits>>,
     /// Rules by address.
     pub addresses: AddressRules,
+    /// Addresses that get 403 unless a rule speaks of them.
+    pub blocked: Option<AddressSet>,
     /// A demand for a password.
     pub password: Option<Arc<Password>>,
     /// A service that is asked about each request.
     pub external: Option<Arc<ExternalAuth>>,
-    /// One of the last three is enough.
+    /// One of address, password and service is enough.
     pub satisfy_any: bool,
 }
 
@@ -37,6 +40,8 @@ pub struct ExternalAuth {
     pub redirect: Template,
     /// Further headers of the question.
     pub headers: Vec<(HeaderName, Template)>,
+    /// What a snippet says for the question.
+    pub script: Option<Arc<Script>>,
     /// The headers of its answer that the backend gets.
     pub copied: Vec<HeaderName>,
     /// Its cookies are passed on whatever the response's status.

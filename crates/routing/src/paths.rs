@@ -18,7 +18,8 @@ pub enum PathType {
 #[derive(Debug)]
 pub struct Paths<T> {
     plain: matchit::Router<Plain<T>>,
-    patterns: Vec<(Pattern, T)>,
+    /// `None` on a plain host.
+    patterns: Option<Vec<(Pattern, T)>>,
     fallback: T,
 }
 
@@ -71,12 +72,16 @@ impl<T: Clone> Paths<T> {
             let inserted = plain.insert(key, entry);
             debug_assert!(inserted.is_ok(), "keys are distinct and free of parameters");
         }
-        Self { plain, patterns: Vec::new(), fallback }
+        Self { plain, patterns: None, fallback }
     }
 
     /// Patterns, of which the first to match wins. `fallback` serves what none matches.
     pub fn patterns(patterns: Vec<(Pattern, T)>, fallback: T) -> Self {
-        Self { plain: matchit::Router::new(), patterns, fallback }
+        Self { plain: matchit::Router::new(), patterns: Some(patterns), fallback }
+    }
+
+    pub(crate) fn are_patterns(&self) -> bool {
+        self.patterns.is_some()
     }
 
     /// The route of what nothing else matches.
@@ -86,7 +91,7 @@ impl<T: Clone> Paths<T> {
 
     /// The route of a normalised path.
     pub fn find(&self, path: &[u8]) -> Result<Found<'_, T>, TooCostly> {
-        for (pattern, route) in &self.patterns {
+        for (pattern, route) in self.patterns.iter().flatten() {
             if pattern.is_match(path)? {
                 return Ok(Found::Route(route));
             }

@@ -24,6 +24,7 @@ struct Compiled {
     text: Box<str>,
     case: Case,
     engine: Engine,
+    group_names: Box<[(usize, Arc<str>)]>,
 }
 
 enum Engine {
@@ -96,7 +97,16 @@ impl Pattern {
                 .build();
             Engine::Backtracking(Box::new(regex.map_err(|error| BadPattern(error.to_string()))?))
         };
-        Ok(Self(Arc::new(Compiled { text: text.into(), case, engine })))
+        let named =
+            |(group, name): (usize, Option<&str>)| Some((group, name?.to_ascii_lowercase().into()));
+        let group_names = match &engine {
+            Engine::Beginning => Box::default(),
+            Engine::Linear(regex) => regex.capture_names().enumerate().filter_map(named).collect(),
+            Engine::Backtracking(regex) => {
+                regex.capture_names().enumerate().filter_map(named).collect()
+            }
+        };
+        Ok(Self(Arc::new(Compiled { text: text.into(), case, engine, group_names })))
     }
 
     /// Compiles nginx's `~PATTERN`, or `~*PATTERN` for any case. `None` if `text` is neither.
@@ -112,6 +122,11 @@ impl Pattern {
     /// The pattern that matches `text` itself.
     pub fn quote(text: &str) -> String {
         regex::escape(text)
+    }
+
+    /// The groups that have names, which are in lower case.
+    pub fn group_names(&self) -> &[(usize, Arc<str>)] {
+        &self.0.group_names
     }
 
     /// The text that was compiled.

@@ -135,7 +135,9 @@ pub struct Headers {
     pub hidden: Vec<HeaderName>,
     /// Headers that are set on every response. An empty value removes one.
     pub added: Vec<(HeaderName, Template)>,
-    /// The same for every request to a backend.
+    /// These or the log read responses' headers, which must therefore be kept.
+    pub are_read_later: bool,
+    /// Like `added`, for every request to a backend.
     pub sent: Vec<(HeaderName, Template)>,
 }
 

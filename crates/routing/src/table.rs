@@ -9,12 +9,14 @@ use crate::balance::Balance;
 use crate::canary::Canary;
 use crate::certificates::Certificates;
 use crate::hosts::Hosts;
-use crate::paths::Paths;
+use crate::locations::{self, Location, Rank};
+use crate::paths::{Found, Paths};
 use crate::policy::Policy;
+use crate::script::Script;
 use crate::settings::Settings;
 use crate::streams::StreamService;
 use crate::tls::{BackendTls, ClientAuth, Offer};
-use crate::{Pattern, Template};
+use crate::{Pattern, Template, TooCostly};
 
 /// Everything the proxy needs to serve.
 #[derive(Debug)]
@@ -50,6 +52,12 @@ pub struct Host {
     pub is_forbidden: bool,
     /// TLS towards its auth services.
     pub backend_tls: Option<Arc<BackendTls>>,
+    /// What snippets say for the whole host.
+    pub script: Option<Arc<Script>>,
+    /// Their locations.
+    pub locations: Vec<Location>,
+    /// Its snippet cannot be honoured, so every request gets 503.
+    pub is_closed: bool,
     /// The settings that this host was built under.
     pub settings: Arc<Settings>,
 }
@@ -57,6 +65,32 @@ pub struct Host {
 impl Host {
     /// The name of the host that serves all unknown names.
     pub const CATCH_ALL: &str = "_";
+
+    /// The route of a normalised path, and the pattern of the location that it is, if any.
+    pub fn route(
+        &self,
+        path: &[u8],
+    ) -> Result<(Found<'_, Arc<Route>>, Option<&Pattern>), TooCostly> {
+        let found = self.paths.find(path)?;
+        let (Found::Route(own) | Found::LacksSlash(own)) = found;
+        if self.locations.is_empty() && own.locations.is_empty() {
+            return Ok((found, None));
+        }
+        let stem = own.origin.path.trim_end_matches('/');
+        let rank = if self.paths.are_patterns() {
+            Rank::Pattern
+        } else if own.is_exact || stem.as_bytes() == path {
+            Rank::Exact
+        } else {
+            Rank::Prefix(stem.len() + 1)
+        };
+        Ok(match locations::search(&self.locations, Some((own, rank)), path)? {
+            Some(winner) if !Arc::ptr_eq(winner.route, own) => {
+                (Found::Route(winner.route), winner.pattern)
+            }
+            _ => (found, None),
+        })
+    }
 
     /// A host called `name` that redirects every request to this one.
     #[must_use]
@@ -70,6 +104,9 @@ impl Host {
             offer: None,
             client_auth: None,
             is_forbidden: false,
+            script: None,
+            locations: Vec::new(),
+            is_closed: false,
             backend_tls: None,
             settings: Arc::clone(&self.settings),
         }
@@ -105,6 +142,12 @@ pub struct Route {
     pub backend_tls: Option<Arc<BackendTls>>,
     /// No password and no auth service is asked, whatever the policy says.
     pub skips_auth: bool,
+    /// What snippets say for it.
+    pub script: Option<Arc<Script>>,
+    /// The locations inside it.
+    pub locations: Vec<Location>,
+    /// It takes its very path alone.
+    pub is_exact: bool,
     /// The route stands for "nothing matched": without endpoints it answers 404, not 503.
     pub unmatched: bool,
     /// The route is never redirected to HTTPS, whatever its policy says.
@@ -142,7 +185,7 @@ impl From<Arc<Backend>> for Upstream {
 }
 
 /// The backends that answer in place of some statuses.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ErrorPages {
     /// The statuses that are replaced.
     pub statuses: Vec<StatusCode>,

@@ -51,6 +51,14 @@ impl Template {
         self.0.iter().all(|part| matches!(part, Part::Text(_)))
     }
 
+    /// Whether it reads a header of a response.
+    pub fn reads_responses(&self) -> bool {
+        use Variable::{SentHeader, UpstreamCookie, UpstreamHeader};
+        self.0.iter().any(|part| {
+            matches!(part, Part::Variable(UpstreamHeader(_) | UpstreamCookie(_) | SentHeader(_)))
+        })
+    }
+
     /// The names of the variables that are not built in.
     pub fn custom_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {

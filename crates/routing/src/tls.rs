@@ -100,7 +100,7 @@ pub enum Verification {
 }
 
 /// TLS towards a route's backend, where that is more than encryption.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct BackendTls {
     /// Who must have issued the backend's certificate; `None` accepts any.
     pub trust: Option<Arc<Trust>>,

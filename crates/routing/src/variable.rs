@@ -18,6 +18,12 @@ macro_rules! variables {
             Cookie(Box<str>),
             /// `$http_NAME`: a header of the request.
             Header(HeaderName),
+            /// `$upstream_http_NAME`: a header from the backend or the auth service.
+            UpstreamHeader(HeaderName),
+            /// `$upstream_cookie_NAME`: a cookie that it set.
+            UpstreamCookie(Box<str>),
+            /// `$sent_http_NAME`: a header of the response.
+            SentHeader(HeaderName),
             /// Any other name.
             Custom(Arc<str>),
         }
@@ -62,6 +68,9 @@ variables! {
     ProxyProtocolAddress "proxy_protocol_addr" "The source address in the PROXY header.",
     ProxyProtocolPort "proxy_protocol_port" "The source port in the PROXY header.",
     ForwardedChain "proxy_add_x_forwarded_for" "The request's `X-Forwarded-For`, then the client's address.",
+    ForwardedFor "full_x_forwarded_for" "The value that is sent in `X-Forwarded-For`.",
+    ConnectionUpgrade "connection_upgrade" "`upgrade` if the request has an Upgrade header.",
+    Nothing "upstream_cache_status" | "gzip_ratio" "Never has a value.",
     RemoteUser "remote_user" "The user of a Basic `Authorization` header, checked or not.",
     RequestId "req_id" "The request's `X-Request-ID`, else `$request_id`.",
     GeneratedId "request_id" "32 random hex digits.",
@@ -123,6 +132,12 @@ impl Variable {
             ("arg", name) => Some(Self::Parameter(name.into())),
             ("cookie", name) => Some(Self::Cookie(name.into())),
             ("http", name) => header(name).map(Self::Header),
+            ("upstream", rest) => match rest.split_once('_')? {
+                ("http", name) => header(name).map(Self::UpstreamHeader),
+                ("cookie", name) => Some(Self::UpstreamCookie(name.into())),
+                _ => None,
+            },
+            ("sent", rest) => header(rest.strip_prefix("http_")?).map(Self::SentHeader),
             ("content", "type" | "length") => header(name).map(Self::Header),
             _ => None,
         }

@@ -8,9 +8,11 @@ use hawsepipe_routing::addresses::{AddressRules, AddressSet, Verdict};
 use hawsepipe_routing::limits::{Limits, Rate};
 use hawsepipe_routing::passwords::Password;
 use hawsepipe_routing::pattern::Case;
+use hawsepipe_routing::script::Script;
 use http::header::{REFERER, USER_AGENT};
 use ipnet::IpNet;
 
+use super::config::Config;
 use super::reading::Reading;
 use super::{config, external_auth};
 use crate::declared::{Annotations, ConfigSettings};
@@ -19,38 +21,38 @@ use crate::finding::Findings;
 /// `earlier` is what the Ingress had before, whose counters go on.
 pub(super) fn of_route(
     annotations: &Annotations,
-    settings: &ConfigSettings,
+    config: &Config,
+    auth_script: Option<Arc<Script>>,
     earlier: Option<&Access>,
     reading: &mut Reading<'_>,
 ) -> Access {
+    let settings = &config.values;
     let allowed =
         annotations.allowlist_source_range.as_ref().or(annotations.whitelist_source_range.as_ref());
     let denied =
         annotations.denylist_source_range.as_ref().unwrap_or(&settings.denylist_source_range);
     Access {
         limits: limits(annotations, settings, earlier, &mut reading.findings).map(Arc::new),
-        addresses: addresses(denied, allowed.unwrap_or(&settings.whitelist_source_range), settings),
+        addresses: addresses(denied, allowed.unwrap_or(&settings.whitelist_source_range)),
+        blocked: unclaimed(settings).blocked,
         password: password(annotations, settings, reading).map(Arc::new),
-        external: external_auth::of_route(annotations, settings, reading).map(Arc::new),
+        external: external_auth::of_route(annotations, config, auth_script, reading).map(Arc::new),
         satisfy_any: annotations.satisfy,
     }
 }
 
 /// The guards of requests that no Ingress claims.
 pub(super) fn unclaimed(settings: &ConfigSettings) -> Access {
-    Access { addresses: addresses(&[], &[], settings), ..Access::default() }
+    let ranges = &settings.block_cidrs;
+    Access { blocked: (!ranges.is_empty()).then(|| AddressSet::new(ranges)), ..Access::default() }
 }
 
 /// The deny list comes first, and an allow list ends by denying everyone else.
-fn addresses(denied: &[IpNet], allowed: &[IpNet], settings: &ConfigSettings) -> AddressRules {
+fn addresses(denied: &[IpNet], allowed: &[IpNet]) -> AddressRules {
     let rule = |verdict, ranges: &[IpNet]| {
         (!ranges.is_empty()).then(|| (verdict, Some(AddressSet::new(ranges))))
     };
-    let last = if allowed.is_empty() {
-        rule(Verdict::Deny, &settings.block_cidrs)
-    } else {
-        Some((Verdict::Deny, None))
-    };
+    let last = (!allowed.is_empty()).then_some((Verdict::Deny, None));
     AddressRules(
         [rule(Verdict::Deny, denied), rule(Verdict::Allow, allowed), last]
             .into_iter()

@@ -55,9 +55,6 @@ pub(super) fn read(
             continue;
         }
         match (values.set(spec, text, checks), spec.on_invalid) {
-            (Ok(()), _) if spec.support == crate::declared::Support::Guard => {
-                broken_guards.push((spec, text, "is not supported".to_owned()))
-            }
             (Ok(()), _) => findings.note_support(spec, text),
             (Err(invalid), OnInvalid::Ignored) => {
                 findings.fall_back(name, text, invalid, config.default_text(spec))

@@ -12,10 +12,10 @@ use hawsepipe_routing::{Policy, Settings, Template};
 use http::{HeaderName, HeaderValue};
 
 use super::reading::{Reading, Reads};
-use super::{access, headers, policy, responses, streams, tls};
+use super::{access, headers, policy, responses, snippets, streams, tls};
 use crate::certificate::Certificate;
 use crate::declared::syntax::Checks;
-use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec, Support};
+use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec};
 use crate::finding::Findings;
 use crate::objects::{Name, Objects};
 use crate::{Finding, Options, Severity};
@@ -39,6 +39,7 @@ pub(super) struct Config {
     /// The policy of requests that no Ingress claims.
     pub(super) unclaimed: Arc<Policy>,
     pub(super) default_certificate: Arc<Certificate>,
+    pub(super) snippets: snippets::Global,
     pub(super) streams: Vec<streams::Entry>,
 }
 
@@ -73,6 +74,7 @@ pub(super) fn read(
         serial,
         settings: Arc::new(settings(&values, options, &mut reading)),
         unclaimed: Arc::new(policy::unclaimed(&defaults, &values, &mut reading)),
+        snippets: snippets::of_settings(&values, &mut reading.findings),
         streams: streams::read(options, &mut reading),
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),
         values,
@@ -99,7 +101,6 @@ fn parse(
         match values.set(spec, text, Checks::Off) {
             Err(_) if text.is_empty() => {}
             Ok(()) if text.is_empty() => _ = accepted.insert(spec.field, text),
-            _ if spec.support == Support::Guard => reject(findings, key, text, "is not supported"),
             Err(invalid) if spec.on_invalid == OnInvalid::Rejected => {
                 reject(findings, key, text, invalid)
             }
@@ -207,6 +208,7 @@ fn headers(values: &ConfigSettings, reading: &mut Reading<'_>) -> Headers {
     let preload = if values.hsts_preload { "; preload" } else { "" };
     let hsts =
         HeaderValue::try_from(format!("max-age={}{subdomains}{preload}", values.hsts_max_age));
+    let added = headers::of_setting("add-headers", values.add_headers.as_ref(), reading);
     Headers {
         names: match (values.ignore_invalid_headers, values.enable_underscores_in_headers) {
             (false, _) => Names::Any,
@@ -219,7 +221,9 @@ fn headers(values: &ConfigSettings, reading: &mut Reading<'_>) -> Headers {
         server: values.server_tokens.then_some(HeaderValue::from_static("hawsepipe")),
         default_type: values.default_type.parse().unwrap_or(HeaderValue::from_static("text/html")),
         hsts: hsts.ok().filter(|_| values.hsts),
-        added: headers::of_setting("add-headers", values.add_headers.as_ref(), reading),
+        are_read_later: added.iter().any(|(_, value)| value.reads_responses())
+            || Template::parse(&values.log_format_upstream).reads_responses(),
+        added,
         sent: headers::of_setting("proxy-set-headers", values.proxy_set_headers.as_ref(), reading),
         hidden: values.hide_headers.clone(),
     }

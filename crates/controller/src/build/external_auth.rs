@@ -1,34 +1,44 @@
 //! From the `auth-*` annotations, or else the `global-auth-*` settings, to an auth service.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hawsepipe_routing::Template;
 use hawsepipe_routing::access::{AuthCache, ExternalAuth};
+use hawsepipe_routing::script::Script;
 use http::{HeaderName, StatusCode};
 
+use super::config::Config;
 use super::headers;
 use super::reading::Reading;
+use crate::declared::syntax::{Checks, KnownVariables, Syntax};
 use crate::declared::{Annotations, ConfigSettings};
 
 pub(super) fn of_route(
     annotations: &Annotations,
-    settings: &ConfigSettings,
+    config: &Config,
+    script: Option<Arc<Script>>,
     reading: &mut Reading<'_>,
 ) -> Option<ExternalAuth> {
+    let settings = &config.values;
     if let Some(url) = &annotations.auth_url {
         return Some(ExternalAuth {
             url: service_url("auth-url", url, reading),
             method: annotations.auth_method.clone(),
             redirect: redirect(annotations.auth_request_redirect.as_deref()),
             headers: extra_headers(annotations, settings, reading),
+            script,
             copied: annotations.auth_response_headers.clone(),
             always_sets_cookies: annotations.auth_always_set_cookie,
             sign_in: sign_in(
                 annotations.auth_signin.as_deref(),
                 &annotations.auth_signin_redirect_param,
             ),
-            cache: cache(annotations.auth_cache_key.as_deref(), &annotations.auth_cache_duration),
+            cache: cache(
+                annotations.auth_cache_key.as_deref(),
+                &annotations.auth_cache_duration,
+                reading,
+            ),
         });
     }
     let url = settings
@@ -40,6 +50,7 @@ pub(super) fn of_route(
         method: settings.global_auth_method.clone(),
         redirect: redirect(settings.global_auth_request_redirect.as_deref()),
         headers: Vec::new(),
+        script: config.snippets.auth.clone(),
         copied: settings.global_auth_response_headers.clone(),
         always_sets_cookies: settings.global_auth_always_set_cookie,
         sign_in: sign_in(
@@ -49,6 +60,7 @@ pub(super) fn of_route(
         cache: cache(
             settings.global_auth_cache_key.as_deref(),
             &settings.global_auth_cache_duration,
+            reading,
         ),
     })
 }
@@ -82,14 +94,18 @@ fn sign_in(url: Option<&str>, parameter: &str) -> Option<Template> {
     )))
 }
 
-fn cache(key: Option<&str>, lives: &[(StatusCode, Duration)]) -> Option<AuthCache> {
-    let key = Template::parse(key.filter(|key| !key.is_empty())?);
+fn cache(
+    text: Option<&str>,
+    lives: &[(StatusCode, Duration)],
+    reading: &mut Reading<'_>,
+) -> Option<AuthCache> {
+    let text = text.filter(|text| !text.is_empty())?;
     // A variable that is always empty would give one client's verdict to all.
-    key.custom_names().next().is_none().then(|| AuthCache {
-        key: key.clone(),
-        lives: lives.to_vec(),
-        answers: Mutex::default(),
-    })
+    let key = KnownVariables::parse(text, Checks::Off);
+    let key = key.map_err(|invalid| {
+        reading.findings.warn("auth-cache-key", text, format_args!("{invalid}; nothing is cached"))
+    });
+    Some(AuthCache { key: key.ok()?, lives: lives.to_vec(), answers: Mutex::default() })
 }
 
 fn extra_headers(

@@ -1,22 +1,20 @@
-//! The third stage of a build: merging the Ingresses of one host into its routes.
+//! The third stage of a build: one host, from all Ingresses that name it.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use hawsepipe_routing::Host;
 use hawsepipe_routing::paths::{PathType, Paths};
-use hawsepipe_routing::tls::BackendTls;
-use hawsepipe_routing::{Backend, Host, Pattern, Policy, Route};
 
 use super::config::Config;
+use super::merge::Merge;
 use super::names::Alias;
-use super::prepare::{Prepared, PreparedPath, path_pattern};
+use super::prepare::Prepared;
+use super::scripted;
 use super::uses::{Uses, fallback_owner};
-use super::{policy, route};
 use crate::Finding;
-use crate::backends::{Backends, Via};
+use crate::backends::Backends;
 use crate::certificate::Certificate;
-use crate::finding::Findings;
 use crate::objects::{Name, Objects, ServicePortRef};
 
 pub(super) struct Context<'a> {
@@ -89,13 +87,6 @@ fn visit_inputs(
     }
 }
 
-/// A path that won its place on the host.
-struct Claim<'a> {
-    owner: &'a Prepared,
-    path: &'a PreparedPath,
-    route: Route,
-}
-
 pub(super) fn build(
     name: &Arc<str>,
     members: &[&Prepared],
@@ -107,8 +98,18 @@ pub(super) fn build(
     let backend_tls = wishes().find_map(|wishes| wishes.backend_tls.clone());
     let backend_tls = backend_tls.filter(|_| !context.config.values.proxy_ssl_location_only);
     let demands = || wishes().filter_map(|wishes| wishes.client_auth.as_ref());
-    let mut merge =
-        Merge { name, members, context, backend_tls: backend_tls.as_ref(), findings: Vec::new() };
+    let snippet_owner = members.iter().copied().find(|member| member.snippets.host.is_some());
+    let own_level = snippet_owner.and_then(|owner| owner.snippets.host.as_ref()?.as_ref());
+    let level = scripted::host_level(own_level, context.config);
+    let mut merge = Merge {
+        name,
+        members,
+        context,
+        snippet_owner,
+        level: level.as_ref(),
+        backend_tls: backend_tls.as_ref(),
+        findings: Vec::new(),
+    };
     let claims = merge.claims();
     let root =
         claims.iter().find(|claim| &*claim.path.text == "/" && claim.path.kind == PathType::Prefix);
@@ -137,6 +138,7 @@ pub(super) fn build(
             .map(|claim| (&*claim.path.text, claim.path.kind, Arc::new(claim.route)));
         Paths::plain(&rules.collect::<Vec<_>>(), fallback)
     };
+    let locations = merge.locations();
     let findings = merge.findings;
 
     let config = context.config;
@@ -157,6 +159,9 @@ pub(super) fn build(
             client_auth: demands().find_map(|demand| demand.clone().ok()),
             is_forbidden: demands().next().is_some_and(Result::is_err),
             backend_tls,
+            is_closed: snippet_owner.is_some() && own_level.is_none(),
+            script: level.map(|level| Arc::new(level.script)),
+            locations,
             settings: Arc::clone(&config.settings),
         }),
         certificate: choice
@@ -165,115 +170,5 @@ pub(super) fn build(
         claims_twin,
         findings,
         inputs: inputs.into(),
-    }
-}
-
-struct Merge<'a, 'c> {
-    name: &'a str,
-    members: &'a [&'a Prepared],
-    context: &'a mut Context<'c>,
-    backend_tls: Option<&'a Arc<BackendTls>>,
-    findings: Vec<Finding>,
-}
-
-impl<'a> Merge<'a, '_> {
-    fn passthrough(&mut self, root: Option<&ServicePortRef>) -> Option<Arc<Backend>> {
-        let asker = self.members.iter().find(|member| member.host_wishes.passthrough)?;
-        if root.is_none() {
-            let cause = format!("needs a Service for the path / of host {:?}", self.name);
-            self.warn(asker, |findings| findings.ignore("ssl-passthrough", "true", cause));
-        }
-        Some(self.context.backends.get(root?, Via::ClusterIp, self.context.objects))
-    }
-
-    /// Each path and type goes to the oldest Ingress that has it, and within that to the first.
-    fn claims(&mut self) -> Vec<Claim<'a>> {
-        let mut owners = HashMap::default();
-        let mut claims = Vec::new();
-        for &owner in self.members {
-            for path in owner.paths_of(self.name) {
-                if let Some(first) = owners.get(&(&path.text, path.kind)) {
-                    let cause = format!("of host {:?} is already served by {first}", self.name);
-                    self.warn(owner, |findings| findings.ignore("path", &path.text, cause));
-                } else {
-                    owners.insert((&path.text, path.kind), &owner.ingress.name);
-                    let mut route = self.route(Some(owner), &path.text, Some(&path.backend), true);
-                    route.rewrites = owner.rewrites(&path.text, path.kind);
-                    if route.rewrites || owner.use_regex {
-                        route.pattern = path.pattern().clone().ok();
-                    }
-                    claims.push(Claim { owner, path, route });
-                }
-            }
-        }
-        claims
-    }
-
-    /// The route of the paths that nothing matches.
-    fn fallback(&mut self) -> Route {
-        let owner = fallback_owner(self.name, self.members);
-        let mut route = self.route(
-            owner,
-            &"/".into(),
-            owner.and_then(|owner| owner.ingress.default_service()),
-            false,
-        );
-        route.rewrites = owner.is_some_and(|owner| owner.rewrites("/", PathType::Prefix));
-        if self.name.is_empty() {
-            route.policy = Arc::new(policy::without_redirects(&route.policy));
-        }
-        route
-    }
-
-    /// The paths of a regex host, in the order in which ingress-nginx tries them.
-    fn patterns(&mut self, mut claims: Vec<Claim<'a>>) -> Vec<(Pattern, Arc<Route>)> {
-        claims.sort_by_key(|claim| Reverse((claim.path.text.len(), &*claim.path.text)));
-        let mut patterns = Vec::new();
-        for same_text in claims.chunk_by(|a, b| a.path.text == b.path.text) {
-            for Claim { owner, path, route } in same_text {
-                // Beside an Exact twin, a Prefix that did not ask for regexes keeps only what is
-                // below it.
-                let yields = same_text.len() > 1
-                    && path.kind == PathType::Prefix
-                    && !owner.wants_regex(&path.text)
-                    && !path.text.ends_with('/');
-                let slash = if yields { "/" } else { "" };
-                let pattern = if yields {
-                    path_pattern(&format!("{}/", path.text))
-                } else {
-                    path.pattern().clone()
-                };
-                // Only a neighbour made it a regex. Dropping it would give its requests to a wider
-                // route, which may be less guarded.
-                let pattern = pattern.or_else(|fault| {
-                    let message = format!("is on a regex host but no regular expression ({fault}); it is matched as text");
-                    self.warn(owner, |findings| findings.warn("path", &path.text, message));
-                    path_pattern(&format!("{}{slash}", Pattern::quote(&path.text)))
-                });
-                patterns.extend(pattern.map(|pattern| (pattern, Arc::new(route.clone()))));
-            }
-        }
-        patterns
-    }
-
-    fn route(
-        &mut self,
-        owner: Option<&Prepared>,
-        path: &Arc<str>,
-        backend: Option<&ServicePortRef>,
-        is_written: bool,
-    ) -> Route {
-        let mut route = route::build(self.context, owner, path, backend, is_written);
-        route.backend_tls = route.backend_tls.or_else(|| self.backend_tls.cloned());
-        if !route.policy.closed && self.members.iter().any(|member| member.closes_hosts) {
-            route.policy = Arc::new(Policy { closed: true, ..Policy::clone(&route.policy) });
-        }
-        route
-    }
-
-    fn warn(&mut self, about: &Prepared, add: impl FnOnce(&mut Findings)) {
-        let mut findings = Findings::about(&about.ingress.name);
-        add(&mut findings);
-        self.findings.extend(findings.into_list());
     }
 }

@@ -18,6 +18,7 @@ mod external_auth;
 mod fastcgi;
 mod headers;
 mod host;
+mod merge;
 mod modsecurity;
 mod names;
 mod policy;
@@ -26,6 +27,8 @@ mod reading;
 mod redirects;
 mod responses;
 mod route;
+mod scripted;
+mod snippets;
 mod streams;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use super::certificates::{self, TlsChoice};
 use super::config::Config;
 use super::names::{self, Alias};
 use super::reading::{Reading, Reads};
-use super::{access, annotations, balance, canary, modsecurity, policy, redirects, tls};
+use super::{access, annotations, balance, canary, modsecurity, policy, redirects, snippets, tls};
 use crate::declared::Annotations;
 use crate::finding::Findings;
 use crate::objects::{Ingress, Objects, PortRef, ServicePortRef};
@@ -39,8 +39,7 @@ pub(super) struct Prepared {
     pub(super) host_wishes: HostWishes,
     pub(super) use_regex: bool,
     pub(super) rewrite_target: Option<String>,
-    /// It has a guard for its whole hosts that cannot be applied.
-    pub(super) closes_hosts: bool,
+    pub(super) snippets: snippets::Own,
 }
 
 /// What an Ingress says about error backends.
@@ -141,19 +140,25 @@ pub(super) fn prepare(
     let wishes = balance::wishes(&annotations);
     // A canary's requests are treated as its primary says.
     let annotations = if canary.is_some() { config.defaults.clone() } else { annotations };
+    // A fault in a snippet may close more than this Ingress's routes, or less.
+    let mut about_snippets = Findings::about(&ingress.name);
+    let snippets =
+        snippets::of_ingress(&annotations, &config.values, &config.snippets, &mut about_snippets);
     let mut access = access::unclaimed(&config.values);
     if canary.is_none() {
         modsecurity::judge(&annotations, &config.values, &mut reading.findings);
         access = access::of_route(
             &annotations,
-            &config.values,
+            config,
+            snippets.auth.clone(),
             earlier.map(|earlier| &earlier.policy.access),
             &mut reading,
         );
     }
     let policy = policy::of_route(&annotations, &config.values, access, &mut reading);
     let host_wishes = host_wishes(&annotations, config, options, &mut reading);
-    let closed = reading.findings.has(Severity::Closed);
+    let closed = reading.findings.has(Severity::Closed) || snippets.closes_routes;
+    reading.findings.absorb(about_snippets);
     let prepared = Prepared {
         serial,
         ingress: Arc::clone(ingress),
@@ -174,7 +179,7 @@ pub(super) fn prepare(
         host_wishes,
         use_regex,
         rewrite_target,
-        closes_hosts: annotations.server_snippet.is_some(),
+        snippets,
     };
     let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
     (prepared, reading.reads, reading.findings.into_list())

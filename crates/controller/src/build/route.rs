@@ -64,6 +64,9 @@ pub(super) fn build(
         stand_in: stand_in.filter(|_| backend.is_some()),
         backend_tls: owner.and_then(|owner| owner.host_wishes.backend_tls.clone()),
         skips_auth: config.values.no_auth_locations.iter().any(starts_path),
+        script: None,
+        locations: Vec::new(),
+        is_exact: false,
         unmatched: backend.is_none(),
         stays_plain: config.values.no_tls_redirect_locations.iter().any(starts_path),
     }

@@ -295,11 +295,11 @@ crate::declare! {
         }
         "Snippets" {
             /// nginx directives for this Ingress's routes.
-            configuration_snippet: Opt<Text>, critical, guard;
+            configuration_snippet: Opt<Text>, critical;
             /// nginx directives for its hosts.
-            server_snippet: Opt<Text>, critical, guard;
+            server_snippet: Opt<Text>, critical;
             /// nginx directives for the request to the auth service.
-            auth_snippet: Opt<Text>, critical, guard;
+            auth_snippet: Opt<Text>, critical;
             /// nginx configuration for TCP and UDP. It opens no port.
             stream_snippet: Text, critical, unsupported;
         }

@@ -49,8 +49,6 @@ pub enum Support {
     Inert,
     /// It is not, and traffic is served without it.
     Unsupported,
-    /// It is not, and it guards something, so what it would guard is not served.
-    Guard,
 }
 
 /// What an invalid annotation does to its Ingress.
@@ -112,7 +110,6 @@ impl Spec {
     modifiers! {
         inert: support = Support::Inert,
         unsupported: support = Support::Unsupported,
-        guard: support = Support::Guard,
         closes: on_invalid = OnInvalid::Closed,
         rejects: on_invalid = OnInvalid::Rejected,
         medium: risk = Risk::Medium,

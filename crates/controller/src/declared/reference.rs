@@ -45,7 +45,6 @@ fn effect(spec: &Spec) -> String {
         Support::Active => "",
         Support::Inert => "*No effect.* ",
         Support::Unsupported => "**Not supported.** ",
-        Support::Guard => "**Not supported; fails closed.** ",
     };
     format!("{status}{}", spec.effect)
 }

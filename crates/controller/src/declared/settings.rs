@@ -273,19 +273,19 @@ crate::declare! {
             /// Annotations may name Secrets and ConfigMaps of other namespaces.
             allow_cross_namespace_resources: Bool = "false";
             /// Permits the `*-snippet` annotations.
-            allow_snippet_annotations: Bool = "false", unsupported;
+            allow_snippet_annotations: Bool = "false";
             /// The admission webhook refuses special characters in Exact and Prefix paths.
             strict_validate_path_type: Bool = "true", unsupported;
         }
         "Snippets" {
             /// nginx directives for all HTTP traffic.
-            http_snippet: Text, guard;
+            http_snippet: Text;
             /// nginx directives for every host.
-            server_snippet: Text, guard;
+            server_snippet: Text;
             /// nginx directives for every route.
-            location_snippet: Text, guard;
+            location_snippet: Text;
             /// nginx directives for the request to the global auth service.
-            global_auth_snippet: Text, guard;
+            global_auth_snippet: Text;
             /// nginx configuration for TCP and UDP. It opens no port.
             stream_snippet: Text, unsupported;
             /// nginx's top-level configuration.

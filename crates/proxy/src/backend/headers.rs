@@ -2,7 +2,7 @@
 //! for variables and the log.
 
 use hawsepipe_routing::settings::Names;
-use hawsepipe_routing::{Policy, fields, normal_path};
+use hawsepipe_routing::{Policy, Template, TooCostly, fields, normal_path};
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::uri::{PathAndQuery, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version};
@@ -67,32 +67,27 @@ pub(super) fn request(
         headers.insert(X_FORWARDED_FOR, exchange.client.address_text.clone());
     }
     exchange.edit_for_backend(&mut headers);
+    // A body of unknown length needs chunks, which HTTP/1.0 lacks.
+    let version = match payload.length() {
+        _ if destination.http2 => Version::HTTP_2,
+        Some(_) => policy.http_version,
+        None => Version::HTTP_11,
+    };
+    describe_hop(exchange, policy, version, purpose, &mut headers);
+    if let Some(script) = exchange.script().filter(|_| purpose == Purpose::Route) {
+        follow_snippet(exchange, &script.sent, &mut headers)?;
+    }
 
     let target = target(exchange, purpose).ok_or(StatusCode::BAD_REQUEST)?;
     let mut request = Request::new(Upload::of(payload));
+    *request.version_mut() = version;
     if destination.http2 {
         *request.uri_mut() =
             http2_uri(destination, headers.remove(HOST), target).ok_or(StatusCode::BAD_REQUEST)?;
-        *request.version_mut() = Version::HTTP_2;
-        let accepted = fields::joined(&head.headers, &TE).unwrap_or_default();
-        if fields::items(&accepted).any(|coding| coding.eq_ignore_ascii_case(b"trailers")) {
-            headers.insert(TE, HeaderValue::from_static("trailers"));
-        }
     } else {
         *request.uri_mut() = target.into();
-        // A body of unknown length needs chunks, which HTTP/1.0 lacks.
-        *request.version_mut() =
-            if payload.length().is_some() { policy.http_version } else { Version::HTTP_11 };
         // It holds the spelling of the client's header names.
         *request.extensions_mut() = head.extensions.clone();
-        if let Some(fixed) = &policy.connection {
-            headers.insert(CONNECTION, fixed.clone());
-        } else if request.version() == Version::HTTP_10 {
-            headers.insert(CONNECTION, HeaderValue::from_static("close"));
-        } else if let Some(protocols) = upgrade(exchange).filter(|_| purpose == Purpose::Route) {
-            headers.insert(UPGRADE, protocols);
-            headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-        }
     }
     match payload.length() {
         Some(0)
@@ -105,6 +100,54 @@ pub(super) fn request(
     *request.method_mut() = exchange.method().clone();
     *request.headers_mut() = headers;
     Ok(request)
+}
+
+/// The headers that concern the connection to the backend.
+fn describe_hop(
+    exchange: &Exchange,
+    policy: &Policy,
+    version: Version,
+    purpose: Purpose,
+    headers: &mut HeaderMap,
+) {
+    if version == Version::HTTP_2 {
+        let accepted = fields::joined(&exchange.head.headers, &TE).unwrap_or_default();
+        if fields::items(&accepted).any(|coding| coding.eq_ignore_ascii_case(b"trailers")) {
+            headers.insert(TE, HeaderValue::from_static("trailers"));
+        }
+    } else if let Some(fixed) = &policy.connection {
+        headers.insert(CONNECTION, fixed.clone());
+    } else if version == Version::HTTP_10 {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    } else if let Some(protocols) = upgrade(exchange).filter(|_| purpose == Purpose::Route) {
+        headers.insert(UPGRADE, protocols);
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
+
+/// A snippet's header replaces any other. An empty one takes away only the client's.
+fn follow_snippet(
+    exchange: &Exchange,
+    sent: &[(HeaderName, Template)],
+    headers: &mut HeaderMap,
+) -> Result<(), TooCostly> {
+    let mut given: Vec<&HeaderName> = exchange.for_backend.iter().map(|(name, _)| name).collect();
+    let before = given.len();
+    for (name, text) in sent {
+        let value = exchange.expand_header(text)?;
+        // Only a tunnel that the client asked for, and may have, is opened.
+        let is_unasked = name == UPGRADE && !headers.contains_key(UPGRADE);
+        if is_unasked || (value.is_empty() && (is_ours(name.as_str()) || given.contains(&name))) {
+            continue;
+        }
+        if given.iter().skip(before).any(|&earlier| earlier == name) && !is_ours(name.as_str()) {
+            _ = headers.try_append(name, value);
+        } else {
+            given.push(name);
+            exchange.replace_header(headers, name, value);
+        }
+    }
+    Ok(())
 }
 
 /// Sets a header in place of the client's. One that describes the client goes out twice, ours first.

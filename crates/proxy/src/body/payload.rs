@@ -126,7 +126,10 @@ impl Payload {
         let mut received = Received {
             held: Spool::new(policy.in_memory),
             length: body.size_hint().exact(),
-            gap_timeout: exchange.settings().clients.body_timeout,
+            gap_timeout: exchange
+                .script()
+                .and_then(|script| script.patience.body)
+                .unwrap_or(exchange.settings().clients.body_timeout),
             rest: Some(RefCell::new(Rest {
                 body,
                 limit: policy.limit.unwrap_or(u64::MAX),

@@ -4,7 +4,10 @@ use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use hawsepipe_routing::script::ClientPatience;
+use hawsepipe_routing::settings::Clients;
 
 use super::{Connection, DRAIN_PATIENCE, SEND_TIMEOUT};
 use crate::deadline::Deadline;
@@ -23,6 +26,8 @@ pub(crate) struct Activity {
     blocked_since: Cell<Option<Instant>>,
     /// The task of an HTTP/2 connection, whose requests end in tasks of their own.
     http2_task: Cell<Option<Waker>>,
+    /// What snippets have said on this connection.
+    patience: Cell<ClientPatience>,
     /// What came of the latest attempt to take a piece of some response.
     pub(crate) pull: Cell<Option<Pull>>,
 }
@@ -45,6 +50,7 @@ impl Activity {
             head_since: Cell::new(None),
             blocked_since: Cell::new(None),
             http2_task: Cell::new(None),
+            patience: Cell::default(),
             pull: Cell::new(None),
         }
     }
@@ -52,6 +58,22 @@ impl Activity {
     /// Requests so far.
     pub(crate) fn requests(&self) -> u64 {
         self.requests.get()
+    }
+
+    pub(crate) fn be_patient(&self, new: ClientPatience) {
+        self.patience.update(|old| ClientPatience {
+            send: new.send.or(old.send),
+            idle: new.idle.or(old.idle),
+            body: None,
+        });
+    }
+
+    pub(super) fn send_timeout(&self) -> Duration {
+        self.patience.get().send.unwrap_or(SEND_TIMEOUT)
+    }
+
+    pub(super) fn idle_timeout(&self, limits: &Clients) -> Duration {
+        self.patience.get().idle.unwrap_or(limits.idle_timeout)
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -117,14 +139,14 @@ pub(super) fn poll_expired(
     let (activity, limits) = (&connection.activity, &connection.limits);
     let is_new = activity.requests.get() == 0;
     let at = match (activity.blocked_since.get(), activity.head_since.get()) {
-        (Some(blocked_since), _) => blocked_since + SEND_TIMEOUT,
+        (Some(blocked_since), _) => blocked_since + activity.send_timeout(),
         _ if activity.in_progress.get() > 0 => return Poll::Pending,
         (_, Some(head_since)) if !is_new => head_since + limits.head_timeout,
         (_, None) if connection.worker.draining.get() => activity.idle_since.get() + DRAIN_PATIENCE,
-        _ if is_new || limits.idle_timeout.is_zero() => {
+        _ if is_new || activity.idle_timeout(limits).is_zero() => {
             activity.idle_since.get() + limits.head_timeout
         }
-        _ => activity.idle_since.get() + limits.idle_timeout,
+        _ => activity.idle_since.get() + activity.idle_timeout(limits),
     };
     deadline.poll(cx, at)
 }

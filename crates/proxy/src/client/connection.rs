@@ -111,7 +111,7 @@ impl Connection {
         let requests = self.activity.requests();
         self.worker.draining.get()
             || requests >= self.limits.max_requests.max(1)
-            || (requests > 0 && self.limits.idle_timeout.is_zero())
+            || (requests > 0 && self.activity.idle_timeout(&self.limits).is_zero())
     }
 
     pub(crate) fn address_text(address: IpAddr) -> HeaderValue {

@@ -12,8 +12,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
+use super::Connection;
 use super::activity::{self, Pull, Watcher};
-use super::{Connection, SEND_TIMEOUT};
 use crate::deadline::Deadline;
 use crate::request;
 use crate::stream::{Stream, Tapped};
@@ -98,7 +98,9 @@ impl<F: Future + 'static> Executor<F> for Streams {
                     Some(Pull::Waiting) => blocked_since = None,
                     None => {}
                 }
-                blocked_since.map_or(Poll::Pending, |since| deadline.poll(cx, since + SEND_TIMEOUT))
+                blocked_since.map_or(Poll::Pending, |since| {
+                    deadline.poll(cx, since + connection.activity.send_timeout())
+                })
             })
             .await;
         });

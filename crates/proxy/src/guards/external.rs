@@ -12,27 +12,46 @@ use http_body_util::BodyExt;
 
 use super::{Granted, Judgement, auth_cache, client_certificate};
 use crate::backend::{self, SideRequest};
-use crate::request::{self, Answer, Exchange};
+use crate::request::{self, Answer, Exchange, script};
 
 /// The pieces of an answer's body that are read to keep its connection.
 const SKIPPED_PIECES: usize = 8;
 
-pub(super) async fn check(exchange: &mut Exchange, service: &ExternalAuth) -> Judgement {
+/// The service's answer, or what stands in for it.
+async fn answer(
+    exchange: &mut Exchange,
+    service: &ExternalAuth,
+) -> Result<Arc<AuthAnswer>, Answer> {
+    // The question has its own `if`s, which must not change the response's headers.
+    let branch = exchange.scratch.as_ref().and_then(|scratch| scratch.branch.clone());
+    let flow = script::run(exchange, service.script.as_deref());
+    if let Some(scratch) = &mut exchange.scratch {
+        scratch.branch = branch;
+    }
+    if let Err(returned) = flow {
+        return Ok(Arc::new(AuthAnswer { status: returned.status(), headers: HeaderMap::new() }));
+    }
     let cached = service
         .cache
         .as_ref()
         .map(|cache| Ok::<_, TooCostly>((cache, auth_cache::key(exchange, cache)?)))
         .transpose()?;
-    let answer = if let Some(answer) = cached.and_then(|(cache, key)| auth_cache::get(cache, key)) {
-        answer
-    } else {
-        let answer = ask(exchange, service).await?;
-        if let Some((cache, key)) = cached {
-            auth_cache::put(cache, key, &answer);
-        }
-        Arc::new(answer)
-    };
-    let answer = Arc::clone(exchange.auth_answer.insert(answer));
+    if let Some(answer) = cached.and_then(|(cache, key)| auth_cache::get(cache, key)) {
+        return Ok(answer);
+    }
+    let answer = ask(exchange, service).await?;
+    if let Some((cache, key)) = cached {
+        auth_cache::put(cache, key, &answer);
+    }
+    Ok(Arc::new(answer))
+}
+
+pub(super) async fn check(exchange: &mut Exchange, service: &ExternalAuth) -> Judgement {
+    let answer = answer(exchange, service).await?;
+    exchange.auth_answer = Some(Arc::clone(&answer));
+    for (name, text) in exchange.script().cloned().iter().flat_map(|script| &script.auth_sets) {
+        script::set(exchange, name, text)?;
+    }
     match answer.status {
         status if status.is_success() => {
             for name in &service.copied {
@@ -109,7 +128,9 @@ fn describe(
     for (name, value) in edits.chain(client_certificate::headers(exchange)) {
         exchange.replace_header(headers, &name, value);
     }
-    for (name, value) in &service.headers {
+    for (name, value) in
+        service.headers.iter().chain(service.script.iter().flat_map(|script| &script.sent))
+    {
         exchange.replace_header(headers, name, exchange.expand_header(value)?);
     }
     Ok(())

@@ -80,7 +80,13 @@ fn limit(exchange: &mut Exchange, limits: &Limits) -> Result<(), Answer> {
 }
 
 fn by_address(exchange: &Exchange, route: &Route) -> Judgement {
-    match route.policy.access.addresses.judge(exchange.client.address) {
+    let (access, address) = (&route.policy.access, exchange.client.address);
+    let other_methods = route.script.as_ref().and_then(|script| script.other_methods.as_ref());
+    let rules = other_methods
+        .filter(|(spared, _)| !spared.contains(exchange.method()))
+        .map_or(&access.addresses, |(_, rules)| rules);
+    let blocked = || access.blocked.as_ref()?.contains(address).then_some(Verdict::Deny);
+    match rules.judge(address).or_else(blocked) {
         Some(Verdict::Deny) => Err(StatusCode::FORBIDDEN.into()),
         allowed => Ok(allowed.map(|_| Granted)),
     }

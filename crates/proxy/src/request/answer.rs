@@ -6,7 +6,16 @@ use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 use super::Exchange;
-use crate::body::Content;
+use crate::body::{Content, Outgoing};
+use crate::response;
+
+/// nginx's status for closing the connection without an answer.
+const HANG_UP: u16 = 444;
+
+/// Makes hyper close the connection, or reset the stream.
+#[derive(Debug, thiserror::Error)]
+#[error("the request gets no answer")]
+pub(crate) struct HungUp;
 
 /// A response of the proxy's own, which ends a request before its last phase.
 #[derive(Debug)]
@@ -51,12 +60,25 @@ impl Answer {
         matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     /// The status, unless the answer has a text of its own.
     pub(super) fn error(&self) -> Option<StatusCode> {
         self.body.is_none().then_some(self.status)
     }
 
-    pub(super) fn into_response(self, exchange: &Exchange) -> Response<Content> {
+    pub(super) fn send(self, mut exchange: Box<Exchange>) -> Result<Response<Outgoing>, HungUp> {
+        if self.error().is_some_and(|status| status.as_u16() == HANG_UP) {
+            exchange.status = Some(self.status);
+            return Err(HungUp);
+        }
+        let response = self.into_response(&exchange);
+        Ok(response::own(exchange, response))
+    }
+
+    fn into_response(self, exchange: &Exchange) -> Response<Content> {
         let kind = if self.body.is_some() {
             exchange.settings().headers.default_type.clone()
         } else {

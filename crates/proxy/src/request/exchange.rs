@@ -11,6 +11,7 @@ use hawsepipe_routing::access::AuthAnswer;
 use hawsepipe_routing::endpoint::Endpoint;
 use hawsepipe_routing::limits::Place;
 use hawsepipe_routing::pattern::Captures;
+use hawsepipe_routing::script::Script;
 use hawsepipe_routing::settings::Names;
 use hawsepipe_routing::{Host, Route, Settings, fields, host_name};
 use http::header::HOST;
@@ -18,6 +19,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::identity::Identity;
+use super::script::Scratch;
 use crate::backend::{Attempt, Failure};
 use crate::client::Connection;
 
@@ -34,8 +36,12 @@ pub(crate) struct Exchange {
     pub(crate) changed_path: Option<Vec<u8>>,
     /// The query, if the target has been replaced; the backend then gets both from here.
     pub(crate) changed_query: Option<Vec<u8>>,
-    /// The groups of the latest pattern that was asked for them.
-    pub(crate) captures: Option<Captures>,
+    /// The groups of the latest pattern, and whether they are of the decoded path.
+    pub(crate) captures: Option<(Captures, bool)>,
+    pub(crate) scratch: Option<Box<Scratch>>,
+    /// The headers of the backend's response and of the client's, if variables may ask for them.
+    pub(crate) upstream_headers: Option<Box<HeaderMap>>,
+    pub(crate) sent_headers: Option<Box<HeaderMap>>,
     /// The request has been handed over to another route, as a GET.
     pub(crate) is_handed_over: bool,
     /// The response is an error page, in place of the route's own.
@@ -123,6 +129,9 @@ impl Exchange {
             changed_path: None,
             changed_query: None,
             captures: None,
+            scratch: None,
+            upstream_headers: None,
+            sent_headers: None,
             is_handed_over: false,
             is_replaced: false,
             for_backend: Vec::new(),
@@ -144,6 +153,15 @@ impl Exchange {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.host.settings
+    }
+
+    /// What snippets say for the route, or else for the host.
+    pub(crate) fn script(&self) -> Option<&Arc<Script>> {
+        self.route
+            .as_ref()
+            .filter(|_| !self.is_replaced)
+            .map_or(&self.host.script, |route| &route.script)
+            .as_ref()
     }
 
     /// The normalised path.
@@ -179,7 +197,11 @@ impl Exchange {
 
     /// Goes on under `route`, without what an earlier one had decided.
     pub(super) fn enter(&mut self, route: Arc<Route>) {
-        (self.logged, self.to_canary, self.captures) = (route.policy.access_log, false, None);
+        (self.logged, self.to_canary) = (route.policy.access_log, false);
+        self.captures.take_if(|_| route.pattern.is_some());
+        if let Some(scratch) = &mut self.scratch {
+            scratch.branch = None;
+        }
         self.for_backend.clear();
         self.route = Some(route);
     }

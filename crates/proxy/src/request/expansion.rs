@@ -2,7 +2,7 @@
 
 use hawsepipe_routing::template::Part;
 use hawsepipe_routing::variable::Variable;
-use hawsepipe_routing::{Template, TooCostly};
+use hawsepipe_routing::{Template, TooCostly, normal_path};
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
@@ -29,11 +29,30 @@ impl Exchange {
     /// For a URL. Decoded parts of the path are escaped again, so that `%3F` starts no query.
     pub(crate) fn expand_url(&self, template: &Template) -> Result<Vec<u8>, TooCostly> {
         self.expand_with(template, |variable, value, out| match variable {
-            Variable::Uri | Variable::Capture(_) => {
-                hawsepipe_routing::normal_path::escape(value, out)
-            }
+            Variable::Custom(name) => out.extend(
+                self.scratch
+                    .iter()
+                    .filter_map(|scratch| scratch.get(name))
+                    .flat_map(|own| &own.in_url),
+            ),
+            _ if self.is_decoded(variable) => normal_path::escape(value, out),
             _ => escape(value, NOT_IN_URL, out),
         })
+    }
+
+    /// Whether a variable holds decoded text from the path.
+    pub(super) fn is_decoded(&self, variable: &Variable) -> bool {
+        match variable {
+            Variable::Capture(_) => {
+                self.captures.as_ref().is_none_or(|(_, is_decoded)| *is_decoded)
+            }
+            Variable::Custom(name) => self
+                .scratch
+                .as_ref()
+                .and_then(|scratch| scratch.get(name))
+                .is_some_and(|own| own.plain != own.in_url),
+            other => *other == Variable::Uri,
+        }
     }
 
     /// For a header, which no value can end.

@@ -10,9 +10,9 @@ mod ids;
 mod mirror;
 mod redirects;
 mod rewrite;
+pub(crate) mod script;
 mod variables;
 
-use std::convert::Infallible;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use hawsepipe_routing::{Route, Upstream};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 
-pub(crate) use self::answer::Answer;
+pub(crate) use self::answer::{Answer, HungUp};
 pub(crate) use self::exchange::Exchange;
 pub(crate) use self::ids::RequestIds;
 pub(crate) use self::redirects::absolute;
@@ -35,7 +35,7 @@ use crate::{guards, response};
 /// How often one request may be routed anew.
 const MAX_ROUNDS: usize = 10;
 
-type Serving = Pin<Box<dyn Future<Output = Result<Response<Outgoing>, Infallible>>>>;
+type Serving = Pin<Box<dyn Future<Output = Result<Response<Outgoing>, HungUp>>>>;
 /// A backend's response, or the proxy's own.
 type Outcome = Result<Response<Content>, Answer>;
 
@@ -57,13 +57,12 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
         } else if let Some(status) = error_pages::due(&exchange, &outcome) {
             outcome = Box::pin(error_pages::fetch(&mut exchange, &mut body, status)).await;
         }
-        let response = match outcome {
-            Ok(response) => response::from_backend(&mut exchange, response),
+        match outcome {
+            Ok(response) => Ok(response::from_backend(exchange, response)),
             // hyper closes such a connection, and the client must know before it sends more.
-            Err(answer) if body.is_unread() => answer.closing().into_response(&exchange),
-            Err(answer) => answer.into_response(&exchange),
-        };
-        Ok(response::finish(exchange, response))
+            Err(answer) if body.is_unread() => answer.closing().send(exchange),
+            Err(answer) => answer.send(exchange),
+        }
     })
 }
 
@@ -72,29 +71,39 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
 async fn on_host(exchange: &mut Exchange, body: &mut Inbound) -> Outcome {
     answer_probe(exchange)?;
     guards::of_host(exchange)?;
+    run_host(exchange)?;
     redirects::of_host(exchange)?;
     for _ in 0..=MAX_ROUNDS {
         if exchange.is_handed_over {
             body.discard();
         }
         let route = choose_route(exchange)?;
-        let response = on_route(exchange, &route, body).await?;
+        let Some(response) = on_route(exchange, &route, body).await? else { continue };
         if !rewrite::follow_backend(exchange, &response)? {
             return Ok(response);
         }
+        run_host(exchange)?;
     }
     Err(StatusCode::INTERNAL_SERVER_ERROR.into())
 }
 
-async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) -> Outcome {
+/// `None` if the path has changed, and the route is to be chosen again.
+async fn on_route(
+    exchange: &mut Exchange,
+    route: &Route,
+    body: &mut Inbound,
+) -> Result<Option<Response<Content>>, Answer> {
     let policy = &route.policy;
     body.check_length(&policy.body)?;
     if policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
     guards::cors(exchange, route)?;
-    redirects::fixed(exchange, route)?;
-    rewrite::of_route(exchange, route)?;
+    let mut flow = script::run(exchange, route.script.as_deref())?;
+    if !flow.is_stopped {
+        redirects::fixed(exchange, route)?;
+        flow.reroutes &= !rewrite::of_route(exchange, route)?;
+    }
     redirects::to_https(exchange, route)?;
     let stand_in;
     let upstream = match choose_upstream(exchange, route) {
@@ -106,11 +115,25 @@ async fn on_route(exchange: &mut Exchange, route: &Route, body: &mut Inbound) ->
         }
         chosen => chosen,
     };
+    if let Some(script) = &route.script {
+        script::edit_request(exchange, script)?;
+    }
+    if flow.reroutes {
+        return Ok(None);
+    }
     guards::of_route(exchange, route).await?;
     let upstream = upstream.ok_or(StatusCode::NOT_FOUND)?;
     let payload = body.receive(exchange, &policy.body).await?;
     mirror::copy(exchange, policy, payload);
-    backend::forward(exchange, policy, upstream, payload, Purpose::Route).await
+    backend::forward(exchange, policy, upstream, payload, Purpose::Route).await.map(Some)
+}
+
+fn run_host(exchange: &mut Exchange) -> Result<(), Answer> {
+    if exchange.host.is_closed {
+        return Err(StatusCode::SERVICE_UNAVAILABLE.into());
+    }
+    let script = exchange.host.script.clone();
+    script::run(exchange, script.as_deref()).map(drop)
 }
 
 /// Cloud load balancers probe the traffic ports without naming a host.
@@ -124,11 +147,17 @@ fn answer_probe(exchange: &mut Exchange) -> Result<(), Answer> {
 }
 
 fn choose_route(exchange: &mut Exchange) -> Result<Arc<Route>, Answer> {
-    let (route, lacks_slash) = match exchange.host.paths.find(exchange.path())? {
-        Found::Route(route) => (Arc::clone(route), false),
-        Found::LacksSlash(route) => (Arc::clone(route), true),
+    let (found, pattern) = exchange.host.route(exchange.path())?;
+    let (route, lacks_slash, pattern) = match found {
+        Found::Route(route) => (Arc::clone(route), false, pattern.cloned()),
+        Found::LacksSlash(route) => (Arc::clone(route), true, None),
     };
     exchange.enter(Arc::clone(&route));
+    if let Some(pattern) =
+        pattern.as_ref().or(route.pattern.as_ref().filter(|_| route.script.is_some()))
+    {
+        script::capture_path(exchange, pattern)?;
+    }
     if lacks_slash { Err(redirects::add_slash(exchange)) } else { Ok(route) }
 }
 

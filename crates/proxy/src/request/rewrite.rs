@@ -10,18 +10,22 @@ use http::{HeaderName, Response, StatusCode};
 
 use super::expansion::{NOT_IN_URL, escape};
 use super::variables::ESCAPED_IN_PARAMETER;
-use super::{Answer, Exchange, redirects};
+use super::{Answer, Exchange, redirects, script};
 use crate::body::Content;
 
 const X_FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 const X_ACCEL_REDIRECT: HeaderName = HeaderName::from_static("x-accel-redirect");
 
-pub(super) fn of_route(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
+/// Says whether the path was rewritten.
+pub(super) fn of_route(exchange: &mut Exchange, route: &Route) -> Result<bool, Answer> {
     let Some(rewrite) = route.policy.rewrite.as_ref().filter(|_| route.rewrites) else {
-        return Ok(());
+        return Ok(false);
     };
-    if let Some(pattern) = &route.pattern {
-        exchange.captures = Some(pattern.captures(exchange.path())?.unwrap_or_default());
+    // A snippet may have changed the path.
+    if let Some(pattern) = &route.pattern
+        && !script::capture_path(exchange, pattern)?
+    {
+        return Ok(false);
     }
     if rewrite.target.is_url {
         return Err(redirect(exchange, &rewrite.target, StatusCode::FOUND)?);
@@ -31,7 +35,7 @@ pub(super) fn of_route(exchange: &mut Exchange, route: &Route) -> Result<(), Ans
         let prefix = exchange.expand_header(prefix)?;
         exchange.for_backend.push((X_FORWARDED_PREFIX, prefix));
     }
-    Ok(())
+    Ok(true)
 }
 
 pub(super) fn replace(exchange: &mut Exchange, target: &Replacement) -> Result<(), Answer> {
@@ -65,7 +69,7 @@ pub(super) fn redirect(
 fn query(exchange: &Exchange, target: &Replacement) -> Result<Vec<u8>, TooCostly> {
     let was_decoded = exchange.head.uri.path().contains(['%', '+']);
     let write = |variable: &Variable, value: &[u8], out: &mut Vec<u8>| {
-        let is_decoded = was_decoded && matches!(variable, Variable::Uri | Variable::Capture(_));
+        let is_decoded = was_decoded && exchange.is_decoded(variable);
         escape(value, if is_decoded { ESCAPED_IN_PARAMETER } else { NOT_IN_URL }, out);
     };
     let own = target.query.as_ref().map(|query| exchange.expand_with(query, write)).transpose()?;

@@ -5,11 +5,12 @@ use std::net::IpAddr;
 use hawsepipe_routing::fields;
 use hawsepipe_routing::tls::Verification;
 use hawsepipe_routing::variable::Variable;
-use http::{HeaderName, Version};
+use http::header::{SET_COOKIE, UPGRADE};
+use http::{HeaderMap, HeaderName, Version};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::Exchange;
-use crate::backend::Attempt;
+use crate::backend::{self, Attempt};
 use crate::guards;
 use crate::values::Out;
 
@@ -127,6 +128,9 @@ impl Exchange {
             Variable::RequestTime => out.seconds(self.started.elapsed()),
             Variable::BytesSent => out.number(self.response_head_length as u64 + self.sent),
             Variable::BodyBytesSent => out.number(self.sent),
+            Variable::UpstreamStatus if self.attempts.last.is_none() => {
+                out.text(self.auth_answer.as_ref()?.status.as_str())
+            }
             Variable::UpstreamAddress
             | Variable::UpstreamStatus
             | Variable::UpstreamConnectTime
@@ -143,7 +147,7 @@ impl Exchange {
                 &mut out
             }
             Variable::Capture(group) => match &self.captures {
-                Some(captures) => out.text(captures.get(usize::from(*group))),
+                Some((captures, _)) => out.text(captures.get(usize::from(*group))),
                 None => out.text(
                     route?.pattern.as_ref()?.captures(self.path()).ok()??.get(usize::from(*group)),
                 ),
@@ -155,9 +159,29 @@ impl Exchange {
                     .map_or("", |fastcgi| &fastcgi.index);
                 out.text(self.path()).text(index)
             }
+            Variable::Custom(name) => out.text(&self.scratch.as_ref()?.get(name)?.plain),
+            Variable::ForwardedFor => out.text(backend::forwarded_for(self)),
+            Variable::ConnectionUpgrade => out.text(head.headers.get(UPGRADE).map(|_| "upgrade")?),
+            Variable::SentHeader(name) => {
+                out.text(fields::joined(self.sent_headers.as_ref()?, name)?)
+            }
+            Variable::UpstreamHeader(name) => {
+                out.text(fields::joined(self.upstream_headers()?, name)?)
+            }
+            Variable::UpstreamCookie(name) => {
+                let mut cookies = self.upstream_headers()?.get_all(SET_COOKIE).iter();
+                out.text(cookies.find_map(|line| {
+                    fields::value_of(line.as_bytes().split(|&byte| byte == b';').next()?, name)
+                })?)
+            }
             _ => out.of_process(variable)?,
         };
         Some(())
+    }
+
+    /// Until a backend has answered, the auth service's.
+    fn upstream_headers(&self) -> Option<&HeaderMap> {
+        self.upstream_headers.as_deref().or(self.auth_answer.as_ref().map(|answer| &answer.headers))
     }
 
     fn header(&self, name: &HeaderName) -> Option<impl AsRef<[u8]>> {

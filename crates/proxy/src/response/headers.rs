@@ -1,13 +1,17 @@
 //! The headers that every response gets, a backend's and the proxy's own alike.
 
+use http::HeaderMap;
 use http::header::{SERVER, SET_COOKIE, STRICT_TRANSPORT_SECURITY};
 use http::response::Parts;
 
+use super::marks;
 use crate::guards;
 use crate::request::Exchange;
 
 /// Each step overrides those before it.
-pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts) {
+pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts, is_own: bool) {
+    exchange.status = Some(head.status);
+    exchange.sent_headers = keep(exchange, &head.headers);
     let headers = &mut head.headers;
     for (name, _) in exchange.for_client.iter().filter(|(name, _)| name != SET_COOKIE) {
         headers.remove(name);
@@ -31,9 +35,31 @@ pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts) {
             _ => headers.remove(name),
         };
     }
-    let Some(route) = route else { return };
-    for (name, value) in route.policy.headers.iter().filter(|_| !exchange.is_replaced) {
-        headers.insert(name, value.clone());
+    let script = exchange.script();
+    let branch = exchange
+        .scratch
+        .as_ref()
+        .and_then(|scratch| scratch.branch.as_deref())
+        .filter(|_| !exchange.is_replaced);
+    if let Some(script) = script {
+        marks::edit(exchange, &script.marks, head);
     }
-    guards::set_cors_headers(exchange, route, headers);
+    if let Some(route) = route {
+        for (name, value) in route.policy.headers.iter().filter(|_| !exchange.is_replaced) {
+            _ = head.headers.try_insert(name, value.clone());
+        }
+        guards::set_cors_headers(exchange, route, &mut head.headers);
+    }
+    if let Some(branch) = branch {
+        marks::edit(exchange, branch, head);
+    }
+    if let Some(script) = script {
+        marks::add(exchange, &script.marks, branch, is_own, head);
+    }
+}
+
+/// A copy of a response's headers, if variables may ask for them.
+pub(super) fn keep(exchange: &Exchange, headers: &HeaderMap) -> Option<Box<HeaderMap>> {
+    (exchange.settings().headers.are_read_later || exchange.script().is_some())
+        .then(|| Box::new(headers.clone()))
 }

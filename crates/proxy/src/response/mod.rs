@@ -2,14 +2,18 @@
 
 mod compression;
 mod headers;
+mod marks;
 mod pacing;
+mod replacing;
 mod substitutions;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version};
 use http_body::Body;
 
+pub(crate) use self::marks::edit_header;
 use self::pacing::Pace;
 use crate::body::{Content, Outgoing};
 use crate::client::{Pull, Upgraded};
@@ -20,11 +24,13 @@ const HEAD_EXTRA: usize = 13 + 2 + 37 + 2;
 
 /// Changes a backend's response as its route and the settings say.
 pub(crate) fn from_backend(
-    exchange: &mut Exchange,
+    mut owned: Box<Exchange>,
     response: Response<Content>,
-) -> Response<Content> {
+) -> Response<Outgoing> {
+    let exchange = &mut *owned;
     let (mut head, mut content) = response.into_parts();
     head.version = Version::HTTP_11;
+    exchange.upstream_headers = headers::keep(exchange, &head.headers);
     let mut pace = None;
     if let Some(route) = exchange.route.clone().filter(|_| !exchange.is_replaced) {
         let policy = &route.policy.response;
@@ -38,23 +44,48 @@ pub(crate) fn from_backend(
     if let Some(pace) = pace {
         content = pace.read_ahead(exchange, content);
     }
-    content = compression::apply(exchange, &mut head, content);
+    content = filter(exchange, &mut head, content, false);
     if let Some(pace) = pace {
         content = pace.limit_rate(exchange, content);
     }
-    Response::from_parts(head, content)
+    finish(owned, head, content)
+}
+
+/// The same for one of the proxy's own.
+pub(crate) fn own(mut exchange: Box<Exchange>, response: Response<Content>) -> Response<Outgoing> {
+    let (mut head, content) = response.into_parts();
+    let content = filter(&mut exchange, &mut head, content, true);
+    finish(exchange, head, content)
+}
+
+fn filter(
+    exchange: &mut Exchange,
+    head: &mut Parts,
+    mut content: Content,
+    is_own: bool,
+) -> Content {
+    headers::apply(exchange, head, is_own);
+    if let Some(script) = exchange.script().cloned() {
+        content = replacing::apply(exchange, &script.replacements, head, content);
+    }
+    compression::apply(exchange, head, content)
 }
 
 /// Takes from a backend's response what is not for the client.
 fn drop_headers(exchange: &Exchange, headers: &mut HeaderMap) {
     let settings = &exchange.settings().headers;
     let is_grpc = || exchange.route.as_ref().is_some_and(|route| route.policy.protocol.is_http2());
+    let hidden = exchange
+        .script()
+        .map(|script| &script.hidden)
+        .filter(|own| !own.is_empty())
+        .unwrap_or(&settings.hidden);
     let is_dropped = |name: &&HeaderName| match name.as_str() {
         "connection" | "keep-alive" | "transfer-encoding" | "date" | "x-pad"
         | "x-accel-buffering" | "x-accel-limit-rate" | "x-accel-expires" | "x-accel-charset"
         | "x-accel-redirect" => true,
         "server" if !settings.backend_server => true,
-        _ => settings.hidden.contains(name) && !is_grpc(),
+        _ => hidden.contains(name) && !is_grpc(),
     };
     // Removing a field moves the last one into its place, so the search goes on from there.
     let mut kept = 0;
@@ -66,13 +97,13 @@ fn drop_headers(exchange: &Exchange, headers: &mut HeaderMap) {
     }
 }
 
-/// Adds what every response gets, and ties the exchange to the response's body.
-pub(crate) fn finish(
+/// Says what becomes of the connection, and ties the exchange to the response's body.
+fn finish(
     mut exchange: Box<Exchange>,
-    response: Response<Content>,
+    mut head: Parts,
+    mut content: Content,
 ) -> Response<Outgoing> {
-    let (mut head, mut content) = response.into_parts();
-    headers::apply(&mut exchange, &mut head);
+    exchange.sent_headers = headers::keep(&exchange, &head.headers);
     let connection = &exchange.connection;
     if exchange.head.version == Version::HTTP_2 {
         head.headers.remove(CONNECTION);

@@ -95,6 +95,6 @@ fn replace_match(
     value: &[u8],
 ) -> Option<Vec<u8>> {
     let Needle::Pattern(pattern) = &substitution.from else { return None };
-    exchange.captures = Some(pattern.captures(value).ok()??);
+    exchange.captures = Some((pattern.captures(value).ok()??, false));
     exchange.expand(&substitution.to).ok()
 }

@@ -1,0 +1,141 @@
+//! Compiling the snippets of an Ingress or of the settings, and deciding what a fault closes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hawsepipe_routing::script::Script;
+
+use super::config;
+use crate::Severity;
+use crate::declared::{Annotations, ConfigSettings};
+use crate::finding::Findings;
+use crate::snippets::{Compiled, Context, Fault, Level, compile};
+
+/// The snippets of the settings.
+#[derive(Debug, Default)]
+pub(super) struct Global {
+    pub(super) all_hosts: Option<Level>,
+    pub(super) host: Option<Level>,
+    pub(super) route: Option<Level>,
+    pub(super) auth: Option<Arc<Script>>,
+    pub(super) declared: BTreeSet<String>,
+}
+
+/// The snippets of an Ingress.
+#[derive(Debug, Default)]
+pub(super) struct Own {
+    /// The inner `None` closes the hosts in which it is in force.
+    pub(super) host: Option<Option<Level>>,
+    pub(super) route: Option<Level>,
+    pub(super) auth: Option<Arc<Script>>,
+    pub(super) declared: BTreeSet<String>,
+    /// What `route` needs from the host's snippet, which may be another Ingress's.
+    pub(super) needed: Vec<(String, Fault)>,
+    pub(super) closes_routes: bool,
+}
+
+/// A fault rejects the settings as a whole.
+pub(super) fn of_settings(values: &ConfigSettings, findings: &mut Findings) -> Global {
+    let texts = [
+        ("http-snippet", &values.http_snippet, Context::AllHosts),
+        ("server-snippet", &values.server_snippet, Context::Host),
+        ("location-snippet", &values.location_snippet, Context::Route),
+        ("global-auth-snippet", &values.global_auth_snippet, Context::Auth),
+    ];
+    let declared = declared_in(texts.iter().map(|(_, text, context)| (text.as_str(), *context)));
+    let [all_hosts, host, route, auth] = texts.map(|(key, text, context)| {
+        let compiled = compile(Some(text).filter(|text| !text.is_empty())?, context, &|name| {
+            declared.contains(name)
+        });
+        let compiled = compiled.and_then(complete).and_then(|compiled| {
+            match compiled.closed_locations.first() {
+                Some(fault) => Err(fault.clone()),
+                None => Ok(compiled),
+            }
+        });
+        let compiled = compiled
+            .map_err(|fault| config::reject(findings, key, &fault.directive, &fault))
+            .ok()?;
+        report(key, &compiled, findings);
+        Some(compiled.level)
+    });
+    Global { all_hosts, host, route, auth: auth.map(|level| Arc::new(level.script)), declared }
+}
+
+pub(super) fn of_ingress(
+    annotations: &Annotations,
+    settings: &ConfigSettings,
+    global: &Global,
+    findings: &mut Findings,
+) -> Own {
+    let auth_text = annotations.auth_snippet.as_ref().filter(|_| annotations.auth_url.is_some());
+    let texts = [
+        ("server-snippet", annotations.server_snippet.as_ref(), Context::Host),
+        ("configuration-snippet", annotations.configuration_snippet.as_ref(), Context::Route),
+        ("auth-snippet", auth_text, Context::Auth),
+    ];
+    let declared = declared_in(
+        texts.iter().filter_map(|(_, text, context)| Some((text.as_ref()?.as_str(), *context))),
+    );
+    let [host, route, auth] = texts.map(|(field, text, context)| {
+        let compiled = if settings.allow_snippet_annotations {
+            compile(text?, context, &|name| {
+                declared.contains(name) || global.declared.contains(name)
+            })
+            .and_then(
+                |compiled| {
+                    if context == Context::Route { Ok(compiled) } else { complete(compiled) }
+                },
+            )
+            .map_err(|fault| (fault.directive.clone(), fault.to_string()))
+        } else {
+            Err((text?.clone(), "needs the setting allow-snippet-annotations".to_owned()))
+        };
+        let closed = if context == Context::Host { "its hosts are" } else { "the routes are" };
+        let complain = |(value, cause): (String, String)| {
+            findings.add(
+                Severity::Closed,
+                field,
+                &value,
+                format_args!("{cause}; {closed} closed and answer 503"),
+            );
+        };
+        Some(compiled.map_err(complain).ok().inspect(|compiled| report(field, compiled, findings)))
+    });
+    let closes_routes = matches!(route, Some(None)) || matches!(auth, Some(None));
+    let (route, needed) = route.flatten().map(|compiled| (compiled.level, compiled.needed)).unzip();
+    Own {
+        host: host.map(|compiled| compiled.map(|compiled| compiled.level)),
+        route,
+        auth: auth.flatten().map(|compiled| Arc::new(compiled.level.script)),
+        declared,
+        needed: needed.unwrap_or_default(),
+        closes_routes,
+    }
+}
+
+fn declared_in<'a>(texts: impl Iterator<Item = (&'a str, Context)>) -> BTreeSet<String> {
+    texts.flat_map(|(text, _)| crate::snippets::declared_in(text)).collect()
+}
+
+/// Refuses a snippet that reads a variable which nothing sets.
+fn complete(compiled: Compiled) -> Result<Compiled, Fault> {
+    match compiled.needed.first() {
+        Some((_, fault)) => Err(fault.clone()),
+        None => Ok(compiled),
+    }
+}
+
+fn report(field: &str, compiled: &Compiled, findings: &mut Findings) {
+    for fault in &compiled.closed_locations {
+        findings.add(
+            Severity::Closed,
+            field,
+            &fault.directive,
+            format_args!("{fault}; that location is closed and answers 503"),
+        );
+    }
+    for fault in &compiled.warnings {
+        findings.warn(field, &fault.directive, fault);
+    }
+}
