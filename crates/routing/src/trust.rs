@@ -8,13 +8,16 @@ use webpki::{
     CertRevocationList, EndEntityCert, Error, ExpirationPolicy, KeyUsage, OwnedCertRevocationList,
     RevocationOptionsBuilder, VerifiedPath,
 };
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
 
 /// CAs, and the certificates that they have revoked.
 #[derive(Debug)]
 pub struct Trust {
     certificates: Vec<CertificateDer<'static>>,
-    anchors: Vec<TrustAnchor<'static>>,
+    /// The CAs whose issuer is not among them, with their certificates.
+    anchors: Vec<(TrustAnchor<'static>, CertificateDer<'static>)>,
+    /// The others, which stay subject to their issuers' revocations.
+    intermediates: Vec<CertificateDer<'static>>,
     revocations: Vec<CertRevocationList<'static>>,
 }
 
@@ -64,11 +67,27 @@ impl Trust {
     pub fn from_pem(authorities: &[u8], revocations: Option<&[u8]>) -> Result<Self, BadTrust> {
         let certificates: Vec<_> =
             CertificateDer::pem_slice_iter(authorities).map_while(Result::ok).collect();
-        let anchors = certificates
+        let parsed = certificates
             .iter()
-            .filter_map(|certificate| webpki::anchor_from_trusted_cert(certificate).ok());
-        let anchors: Vec<_> = anchors.map(|anchor| anchor.to_owned()).collect();
-        if anchors.is_empty() {
+            .filter_map(|der| Some((der, X509Certificate::from_der(der).ok()?.1)));
+        let parsed: Vec<_> = parsed.collect();
+        // Version 1 has no mark for CAs. A pinned leaf vouches for itself alone.
+        let authorities = || {
+            parsed.iter().filter(|(_, it)| {
+                it.is_ca() || (it.version() == X509Version::V1 && it.subject() == it.issuer())
+            })
+        };
+        let (mut anchors, mut intermediates) = (Vec::new(), Vec::new());
+        for (der, it) in authorities() {
+            if it.subject() != it.issuer()
+                && authorities().any(|(_, other)| other.subject() == it.issuer())
+            {
+                intermediates.push((*der).clone());
+            } else if let Ok(anchor) = webpki::anchor_from_trusted_cert(der) {
+                anchors.push((anchor.to_owned(), (*der).clone()));
+            }
+        }
+        if parsed.is_empty() {
             return Err(BadTrust::Certificates);
         }
         let lists = CertificateRevocationListDer::pem_slice_iter(revocations.unwrap_or_default());
@@ -78,12 +97,13 @@ impl Trust {
         let is_given = revocations.is_some_and(|text| !text.trim_ascii().is_empty());
         let revocations =
             lists.filter(|lists| !(is_given && lists.is_empty())).ok_or(BadTrust::Revocations)?;
-        Ok(Self { certificates, anchors, revocations })
+        Ok(Self { certificates, anchors, intermediates, revocations })
     }
 
     /// The CAs' names, from which a client picks its certificate.
     pub fn subjects(&self) -> Vec<DistinguishedName> {
-        self.anchors.iter().map(|anchor| DistinguishedName::in_sequence(&anchor.subject)).collect()
+        let parsed = self.certificates.iter().filter_map(|der| X509Certificate::from_der(der).ok());
+        parsed.map(|(_, it)| it.subject().as_raw().to_vec().into()).collect()
     }
 
     /// Checks a chain that may have `depth` intermediate CAs. Names are not looked at.
@@ -115,10 +135,14 @@ impl Trust {
             Peer::Backend => KeyUsage::server_auth(),
         };
         let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms.all;
+        // To webpki an anchor has no dates.
+        let current = self.anchors.iter().filter(|(_, der)| is_current(der, now).is_ok());
+        let anchors: Vec<_> = current.map(|(anchor, _)| anchor.clone()).collect();
+        let others = &[others, &self.intermediates].concat();
         let verified = EndEntityCert::try_from(leaf).and_then(|leaf| {
             leaf.verify_for_usage(
                 algorithms,
-                &self.anchors,
+                &anchors,
                 others,
                 now,
                 usage,

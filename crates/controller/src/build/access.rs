@@ -102,6 +102,9 @@ fn password(
     settings: &ConfigSettings,
     reading: &mut Reading<'_>,
 ) -> Option<Password> {
+    if let (None, Some(secret)) = (annotations.auth_type, &annotations.auth_secret) {
+        reading.findings.warn("auth-secret", secret, "needs auth-type; no password is asked for");
+    }
     let (is_digest, realm) = (annotations.auth_type?, &annotations.auth_realm);
     if realm == "off" || (is_digest && realm.is_empty()) {
         reading.findings.close("auth-realm", realm, "would turn the password off in nginx");

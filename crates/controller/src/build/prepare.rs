@@ -195,6 +195,16 @@ fn host_wishes(
     if annotations.ssl_passthrough && !options.passthrough {
         findings.ignore("ssl-passthrough", "true", "needs --enable-ssl-passthrough");
     }
+    let has_list = annotations.allowlist_source_range.is_some()
+        || annotations.whitelist_source_range.is_some()
+        || annotations.denylist_source_range.is_some();
+    if annotations.ssl_passthrough && options.passthrough && has_list {
+        findings.warn(
+            "ssl-passthrough",
+            "true",
+            "passes TLS on unread; address lists apply to plain HTTP only",
+        );
+    }
     HostWishes {
         app_root: redirects::app_root(annotations, findings),
         twin: annotations.from_to_www_redirect,

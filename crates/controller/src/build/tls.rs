@@ -126,6 +126,13 @@ pub(super) fn to_backend(
         }
         return None;
     };
+    if annotations.backend_protocol.is_http2() {
+        reading.findings.warn(
+            FIELD,
+            name.as_str(),
+            "does not apply to gRPC; the backend is not verified",
+        );
+    }
     let close =
         |reading: &mut Reading<'_>, cause| reading.findings.close(FIELD, name.as_str(), cause);
     let secret =

@@ -185,7 +185,7 @@ crate::declare! {
         }
         "Passwords" {
             /// Asks for a password.
-            auth_type: Opt<AuthType>, rejects;
+            auth_type: Opt<AuthType>, rejects, never_empty;
             /// The Secret of users: `NAME` or `NAMESPACE/NAME`.
             auth_secret: Opt<Word>, medium, closes;
             /// `auth-file`: its key `auth` is an htpasswd file. `auth-map`: each key is a user.
@@ -227,7 +227,7 @@ crate::declare! {
         }
         "Client certificates" {
             /// A Secret with `ca.crt`, and perhaps `ca.crl`, that the whole host's clients are checked against.
-            auth_tls_secret: Opt<Text>, medium;
+            auth_tls_secret: Opt<Text>, medium, never_empty;
             /// How strictly.
             auth_tls_verify_client: VerifyClient = "on", medium;
             /// How many intermediate CAs are allowed.

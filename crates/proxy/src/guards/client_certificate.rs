@@ -46,13 +46,7 @@ fn refuse(exchange: &mut Exchange, demand: &ClientAuth) -> Result<(), Answer> {
     }
 }
 
-/// Tells the backend who the client is.
-pub(super) fn describe(exchange: &mut Exchange) {
-    let headers = headers(exchange);
-    exchange.for_backend.extend(headers);
-}
-
-/// An empty value takes away what the client itself sent.
+/// What tells a backend who the client is. An empty value takes away what the client itself sent.
 pub(super) fn headers(exchange: &Exchange) -> Vec<(HeaderName, HeaderValue)> {
     let Some(demand) = &exchange.host.client_auth else { return Vec::new() };
     let described = [

@@ -62,11 +62,26 @@ pub(crate) async fn of_route(exchange: &mut Exchange, route: &Route) -> Result<(
     if let Some(limits) = access.limits.as_ref().filter(|_| !exchange.is_handed_over) {
         limit(exchange, limits)?;
     }
-    client_certificate::describe(exchange);
+    disown_claims(exchange, route);
     if access.password.is_none() && access.external.is_none() {
         return by_address(exchange, route).map(drop);
     }
     Box::pin(authenticate(exchange, route)).await
+}
+
+/// Backends believe the headers that guards set, so the client's own go whichever checks are run.
+pub(crate) fn disown_claims(exchange: &mut Exchange, route: &Route) {
+    let access = &route.policy.access;
+    let password = access.password.as_ref().filter(|_| !route.skips_auth).map(|_| AUTHORIZATION);
+    let copied = access.external.iter().flat_map(|service| &service.copied).cloned();
+    let described = client_certificate::headers(exchange);
+    exchange.for_backend.extend(
+        password
+            .into_iter()
+            .chain(copied)
+            .map(|name| (name, HeaderValue::from_static("")))
+            .chain(described),
+    );
 }
 
 fn limit(exchange: &mut Exchange, limits: &Limits) -> Result<(), Answer> {
@@ -104,10 +119,6 @@ async fn authenticate(exchange: &mut Exchange, route: &Route) -> Result<(), Answ
     let access = &route.policy.access;
     let password = access.password.as_deref().filter(|_| !route.skips_auth);
     let service = access.external.as_deref().filter(|_| !route.skips_auth);
-    // The backend believes these, so the client's own go whichever checks are run.
-    let copied = access.external.iter().flat_map(|service| &service.copied).cloned();
-    let removed = password.map(|_| AUTHORIZATION).into_iter().chain(copied);
-    exchange.for_backend.extend(removed.map(|name| (name, HeaderValue::from_static(""))));
 
     let mut refusal: Option<Answer> = None;
     for check in [Check::Digest, Check::Address, Check::Basic, Check::External] {

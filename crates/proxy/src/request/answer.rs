@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use hawsepipe_routing::TooCostly;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 use super::Exchange;
@@ -53,6 +53,10 @@ impl Answer {
     /// Whether this asks for credentials.
     pub(crate) fn is_challenge(&self) -> bool {
         self.error() == Some(StatusCode::UNAUTHORIZED)
+    }
+
+    pub(super) fn challenges(&self) -> impl Iterator<Item = &HeaderValue> {
+        self.headers.iter().filter(|(name, _)| name == WWW_AUTHENTICATE).map(|(_, value)| value)
     }
 
     /// Whether this says no, as opposed to saying that something failed.

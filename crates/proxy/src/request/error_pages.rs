@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use hawsepipe_routing::variable::Variable;
 use hawsepipe_routing::{Route, Upstream};
-use http::header::ACCEPT;
+use http::header::{ACCEPT, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::{Answer, Exchange, Outcome};
 use crate::backend::{self, Purpose};
 use crate::body::{Inbound, Payload};
+use crate::guards;
 
 /// Where a request goes whose route has no endpoints.
 pub(super) fn stand_in(exchange: &mut Exchange, route: &Route) -> Result<Upstream, Answer> {
@@ -29,6 +30,17 @@ pub(super) fn due(exchange: &Exchange, outcome: &Outcome) -> Option<StatusCode> 
         Err(answer) => answer.error()?,
     };
     pages.statuses.contains(&status).then_some(status)
+}
+
+/// Without them a browser would not ask for the password.
+pub(super) fn keep_challenges(exchange: &mut Exchange, outcome: &Outcome) {
+    let challenges: Vec<_> = match outcome {
+        Ok(response) => response.headers().get_all(WWW_AUTHENTICATE).iter().collect(),
+        Err(answer) => answer.challenges().collect(),
+    };
+    exchange
+        .for_client
+        .extend(challenges.into_iter().map(|value| (WWW_AUTHENTICATE, value.clone())));
 }
 
 pub(super) async fn fetch(
@@ -51,6 +63,7 @@ pub(super) async fn fetch(
             .filter(|payload| payload.can_be_sent_again())
     };
     exchange.for_backend.clear();
+    guards::disown_claims(exchange, &route);
     exchange.is_replaced = true;
     describe(exchange, status);
     tell(exchange, "x-original-uri", &Variable::RequestUri);

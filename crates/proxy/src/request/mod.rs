@@ -55,6 +55,7 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
             exchange.is_replaced = true;
             outcome = Err(redirect);
         } else if let Some(status) = error_pages::due(&exchange, &outcome) {
+            error_pages::keep_challenges(&mut exchange, &outcome);
             outcome = Box::pin(error_pages::fetch(&mut exchange, &mut body, status)).await;
         }
         match outcome {
