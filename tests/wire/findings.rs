@@ -37,7 +37,7 @@ fn firewall_that_would_block_closes_its_route_until_it_is_removed() {
 
 #[test]
 fn firewall_that_would_block_closes_its_route_where_snippets_are_not_allowed() {
-    let (mut proxy, _app) = echo_site(&[]);
+    let (mut proxy, _app) = echo_site(&[("annotations-risk-level", "Critical")]);
     proxy.apply(&behind_a_firewall("On"));
     assert_eq!(proxy.get("/admin").status, 503);
 }

@@ -12,6 +12,7 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 
 use crate::listeners::Role;
+use crate::streams::datagrams;
 use crate::worker::{Inbox, Work};
 
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -76,6 +77,9 @@ pub(crate) fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(kind == Type::STREAM)?;
+    if kind == Type::DGRAM {
+        datagrams::report_addresses(&socket, address.is_ipv4())?;
+    }
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     Ok(socket)

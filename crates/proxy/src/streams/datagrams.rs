@@ -22,8 +22,9 @@ pub(super) struct Ends {
     pub(super) local: Option<IpAddr>,
 }
 
-pub(super) fn report_addresses(socket: &UdpSocket) -> io::Result<()> {
-    if socket.local_addr()?.is_ipv4() {
+/// To be called before the socket is bound, since the kernel notes the address on arrival.
+pub(crate) fn report_addresses(socket: &socket2::Socket, is_ipv4: bool) -> io::Result<()> {
+    if is_ipv4 {
         Ok(setsockopt(socket, sockopt::Ipv4PacketInfo, &true)?)
     } else {
         Ok(setsockopt(socket, sockopt::Ipv6RecvPacketInfo, &true)?)

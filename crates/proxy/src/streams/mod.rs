@@ -1,6 +1,6 @@
 //! Traffic that is passed on as it is: TCP and UDP services, and TLS passthrough.
 
-mod datagrams;
+pub(crate) mod datagrams;
 pub(crate) mod tcp;
 pub(crate) mod udp;
 

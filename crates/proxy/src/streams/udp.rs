@@ -28,7 +28,6 @@ type Sessions = RefCell<HashMap<Ends, mpsc::Sender<Vec<u8>>>>;
 pub(crate) async fn serve(worker: Rc<Worker>, socket: std::net::UdpSocket) -> io::Result<()> {
     let local = socket.local_addr()?;
     let (socket, sessions) = (Rc::new(UdpSocket::from_std(socket)?), Rc::new(Sessions::default()));
-    datagrams::report_addresses(&socket)?;
     loop {
         let Ok((datagram, client)) = receive(&socket).await else { continue };
         let mut open = sessions.borrow_mut();
