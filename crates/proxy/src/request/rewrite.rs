@@ -7,14 +7,19 @@ use hawsepipe_routing::variable::Variable;
 use hawsepipe_routing::{Route, TooCostly, fields, normal_path};
 use http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, EXPIRES, SET_COOKIE};
 use http::{HeaderName, Response, StatusCode};
+use percent_encoding::AsciiSet;
 
 use super::expansion::{NOT_IN_URL, escape};
-use super::variables::ESCAPED_IN_PARAMETER;
 use super::{Answer, Exchange, redirects, script};
 use crate::body::Content;
 
 const X_FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 const X_ACCEL_REDIRECT: HeaderName = HeaderName::from_static("x-accel-redirect");
+/// What nginx escapes in a decoded group that it puts into a query. A `/` stays.
+#[rustfmt::skip]
+const ESCAPED_IN_QUERY: &AsciiSet = &NOT_IN_URL
+    .add(b'%').add(b'&').add(b'+').add(b';').add(b'?')
+    .add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 
 /// Says whether the path was rewritten.
 pub(super) fn of_route(exchange: &mut Exchange, route: &Route) -> Result<bool, Answer> {
@@ -70,7 +75,7 @@ fn query(exchange: &Exchange, target: &Replacement) -> Result<Vec<u8>, TooCostly
     let was_decoded = exchange.head.uri.path().contains(['%', '+']);
     let write = |variable: &Variable, value: &[u8], out: &mut Vec<u8>| {
         let is_decoded = was_decoded && exchange.is_decoded(variable);
-        escape(value, if is_decoded { ESCAPED_IN_PARAMETER } else { NOT_IN_URL }, out);
+        escape(value, if is_decoded { ESCAPED_IN_QUERY } else { NOT_IN_URL }, out);
     };
     let own = target.query.as_ref().map(|query| exchange.expand_with(query, write)).transpose()?;
     let parts = [own.as_deref(), exchange.query().filter(|_| target.keeps_query)];
