@@ -30,6 +30,7 @@ pub(super) fn apply(route: &mut Route, own: Option<&Level>, host: Option<&Level>
     let access = &route.policy.access;
     // The annotations' lists stand on the route's own level, before its snippet's.
     level.addresses = AddressRules([&access.addresses.0[..], &level.addresses.0].concat());
+    level.satisfy_any = level.satisfy_any.or(access.satisfy_any.then_some(true));
     let hides_added =
         access.external.is_some() && !route.skips_auth && level.script.marks.added.is_empty();
     if let Some(host) = host {
@@ -81,7 +82,7 @@ fn joined(first: Option<&Level>, second: Option<&Level>) -> Option<Level> {
 fn install(route: &mut Route, mut level: Level) {
     let mut policy = Policy::clone(&route.policy);
     policy.access.addresses = level.addresses.clone();
-    policy.access.satisfy_any |= level.satisfy_any.unwrap_or_default();
+    policy.access.satisfy_any = level.satisfy_any.unwrap_or_default();
     policy.access_log &= level.access_log.unwrap_or(true);
     if policy.protocol.is_http2() {
         let [connect, send, read] = level.grpc_timeouts;

@@ -7,9 +7,9 @@ use hawsepipe_routing::script::Script;
 
 use super::config;
 use crate::Severity;
-use crate::declared::{Annotations, ConfigSettings};
+use crate::declared::{Annotations, ConfigSettings, Risk};
 use crate::finding::Findings;
-use crate::snippets::{Compiled, Context, Fault, Level, compile};
+use crate::snippets::{Compiled, Context, Fault, Level, compile, syntax};
 
 /// The snippets of the settings.
 #[derive(Debug, Default)]
@@ -78,21 +78,28 @@ pub(super) fn of_ingress(
         texts.iter().filter_map(|(_, text, context)| Some((text.as_ref()?.as_str(), *context))),
     );
     let [host, route, auth] = texts.map(|(field, text, context)| {
+        let text = text?;
         let compiled = if settings.allow_snippet_annotations {
-            compile(text?, context, &|name| {
+            compile(text, context, &|name| {
                 declared.contains(name) || global.declared.contains(name)
             })
-            .and_then(
-                |compiled| {
-                    if context == Context::Route { Ok(compiled) } else { complete(compiled) }
-                },
-            )
+            .and_then(|compiled| {
+                if context == Context::Route {
+                    beside_settings(compiled, text, global)
+                } else {
+                    complete(compiled)
+                }
+            })
             .map_err(|fault| (fault.directive.clone(), fault.to_string()))
         } else {
-            Err((text?.clone(), "needs the setting allow-snippet-annotations".to_owned()))
+            Err((text.clone(), "needs the setting allow-snippet-annotations".to_owned()))
         };
         let closed = if context == Context::Host { "its hosts are" } else { "the routes are" };
         let complain = |(value, cause): (String, String)| {
+            // Below this level the Ingress is rejected, and so has no routes to close.
+            if settings.annotations_risk_level < Risk::Critical {
+                return findings.reject(field, &value, cause);
+            }
             findings.add(
                 Severity::Closed,
                 field,
@@ -124,6 +131,18 @@ fn complete(compiled: Compiled) -> Result<Compiled, Fault> {
         Some((_, fault)) => Err(fault.clone()),
         None => Ok(compiled),
     }
+}
+
+/// A route has one `limit_except`, and neither the settings' guard nor the Ingress's may be lost.
+fn beside_settings(compiled: Compiled, text: &str, global: &Global) -> Result<Compiled, Fault> {
+    let limits = |level: &Level| level.script.other_methods.is_some();
+    if !limits(&compiled.level) || !global.route.as_ref().is_some_and(limits) {
+        return Ok(compiled);
+    }
+    let directive = "limit_except".to_owned();
+    let line =
+        syntax::parse(text)?.iter().find(|own| own.name == directive).map_or(1, |own| own.line);
+    Err(Fault { line, directive, cause: "is also in the setting location-snippet".to_owned() })
 }
 
 fn report(field: &str, compiled: &Compiled, findings: &mut Findings) {

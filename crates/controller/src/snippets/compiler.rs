@@ -108,6 +108,10 @@ impl<'a> Compiler<'a> {
                 ("limit_except", Some(block))
                     if matches!(context, Context::Route | Context::Location) =>
                 {
+                    // The later would silently take the place of a guard.
+                    if level.script.other_methods.is_some() {
+                        return Err(self.fault("is given twice".into()));
+                    }
                     level.script.other_methods = Some(self.limit_except(&words, block)?)
                         .filter(|(_, rules)| !rules.0.is_empty());
                 }

@@ -49,6 +49,8 @@ const HONOURED: &[&str] = &[
     "if", "limit_except", "location", "more_clear_headers", "more_clear_input_headers", "more_set_headers",
     "more_set_input_headers", "proxy_hide_header", "proxy_set_header", "return", "rewrite", "satisfy", "set",
     "sub_filter", "sub_filter_once", "sub_filter_types",
+    "client_body_timeout", "grpc_connect_timeout", "grpc_read_timeout", "grpc_send_timeout", "keepalive_timeout",
+    "proxy_intercept_errors", "proxy_ssl_name", "proxy_ssl_server_name", "send_timeout",
 ];
 
 pub(super) fn tolerance(name: &str, words: &[&str], context: Context) -> Option<Tolerance> {
