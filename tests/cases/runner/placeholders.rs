@@ -14,6 +14,9 @@ pub(crate) fn fill(text: &str, scene: &Scene) -> String {
         .replace("{host}", &scene.host)
         .replace("{ns}", &scene.namespace)
         .replace("{class}", scene.class());
+    let run = Regex::new(r"\{(\d+) times ([^{}]+)\}").unwrap();
+    let text = run
+        .replace_all(&text, |found: &Captures<'_, str>| found[2].repeat(found[1].parse().unwrap()));
     let service = Regex::new(r"(//)?\{svc:([-a-z0-9]+)\}").unwrap();
     let text = service.replace_all(&text, |found: &Captures<'_, str>| {
         let slashes = found.get(1).map_or("", |slashes| slashes.as_str());
