@@ -1,0 +1,40 @@
+//! Debian's nginx, run as one process on a loopback port.
+
+use std::fs;
+use std::net::TcpStream;
+use std::process::Command;
+
+use hawsepipe_harness::{Client, FreePort, Process, eventually};
+use tempfile::TempDir;
+
+const BINARY: &str = "/usr/sbin/nginx";
+
+pub(crate) struct Nginx {
+    _process: Process,
+    port: FreePort,
+    _folder: TempDir,
+}
+
+impl Nginx {
+    /// Each of `servers` is the inside of a `server` block.
+    pub(crate) fn start(servers: &[String]) -> Self {
+        let (port, folder) = (FreePort::reserve(), TempDir::new().unwrap());
+        let address = port.address();
+        let servers: Vec<_> =
+            servers.iter().map(|text| format!("server {{\nlisten {address};\n{text}}}")).collect();
+        let config = include_str!("nginx.conf").replace("# servers", &servers.join("\n"));
+        fs::write(folder.path().join("nginx.conf"), config).unwrap();
+        let mut command = Command::new(BINARY);
+        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
+        let mut process = Process::spawn(&mut command);
+        eventually("nginx listens", || {
+            assert!(process.is_running(), "nginx refused its configuration");
+            TcpStream::connect(address).is_ok()
+        });
+        Self { _process: process, port, _folder: folder }
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        Client::at(self.port.address())
+    }
+}
