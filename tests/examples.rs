@@ -271,3 +271,20 @@ fn cors_and_limits_admit_one_origin_and_three_requests() {
         assert_eq!((response.status, allowed), (status, (origin == ORIGIN).then_some(ORIGIN)));
     }
 }
+
+#[test]
+fn snippets_shut_a_path_answer_redirect_and_set_headers() {
+    let settings: serde_json::Value =
+        serde_saphyr::from_str(&read("snippets", "settings.yaml")).unwrap();
+    let launcher = (settings["data"].as_object().unwrap().iter())
+        .fold(Launcher::new(BINARY), |all, (key, value)| all.setting(key, value.as_str().unwrap()));
+    let mut example = Example::start(launcher, "snippets", &["web"]);
+    let get = |path| example.proxy.get(&format!("http://shop.localhost{path}"));
+    assert_eq!(get("/metrics").status, 403);
+    assert_eq!(get("/robots.txt").text(), "User-agent: *\nDisallow: /cart\n");
+    assert_eq!(get("/basket/7").headers.get("Location"), Some("http://shop.localhost/cart/7"));
+
+    let request = Request::get("http://shop.localhost/").header("Cookie", "language=cy");
+    assert_eq!(example.proxy.send(&request).headers.get("X-Frame-Options"), Some("DENY"));
+    assert_eq!(example.backend("web").last_request().headers.get("X-Language"), Some("cy"));
+}
