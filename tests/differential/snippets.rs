@@ -131,10 +131,8 @@ fn branch(random: &mut Rng, place: Place) -> String {
             format!(" {} \"{pattern}\"", pick(random, &["~", "~", "~*", "!~", "!~*"]))
         }
     };
-    let inner = |_| match random.bool() {
-        true if place != Place::Host => mark(random),
-        _ => step(random, true),
-    };
+    let inner =
+        |_| if random.bool() && place != Place::Host { mark(random) } else { step(random, true) };
     let inner: Vec<_> = (0..2).map(inner).collect();
     format!("if ({}{test}) {{ {} }}", pick(random, SUBJECTS), inner.join(" "))
 }

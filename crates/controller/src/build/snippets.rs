@@ -25,6 +25,7 @@ pub(super) struct Global {
 #[derive(Debug, Default)]
 pub(super) struct Own {
     /// The inner `None` closes the hosts in which it is in force.
+    #[expect(clippy::option_option, reason = "absent, closed and compiled are three cases")]
     pub(super) host: Option<Option<Level>>,
     pub(super) route: Option<Level>,
     pub(super) auth: Option<Arc<Script>>,

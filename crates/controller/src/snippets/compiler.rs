@@ -100,10 +100,10 @@ impl<'a> Compiler<'a> {
             let has_paths = matches!(context, Context::Host | Context::Route | Context::Location);
             match (&*directive.name, &directive.block) {
                 ("location", Some(block)) if has_paths => {
-                    self.location(&words, block, &mut level)?
+                    self.location(&words, block, &mut level)?;
                 }
                 ("if", Some(block)) if context != Context::AllHosts => {
-                    level.script.steps.push(self.branch(&words, block, context)?)
+                    level.script.steps.push(self.branch(&words, block, context)?);
                 }
                 ("limit_except", Some(block))
                     if matches!(context, Context::Route | Context::Location) =>
@@ -141,10 +141,10 @@ impl<'a> Compiler<'a> {
         let script = &mut level.script;
         match (name, words) {
             ("proxy_set_header", [name, value]) => {
-                script.sent.extend(headers::name(name)?.zip(Some(self.template(value))))
+                script.sent.extend(headers::name(name)?.zip(Some(self.template(value))));
             }
             ("grpc_set_header", [name, value]) => {
-                level.grpc_sent.extend(headers::name(name)?.zip(Some(self.template(value))))
+                level.grpc_sent.extend(headers::name(name)?.zip(Some(self.template(value))));
             }
             ("proxy_hide_header", [name]) => script.hidden.extend(headers::name(name)?),
             ("sub_filter", [from, to])
@@ -159,30 +159,30 @@ impl<'a> Compiler<'a> {
                 ));
             }
             ("allow" | "deny", _) if context != Context::Auth => {
-                level.addresses.0.push(address_rule(name, words)?)
+                level.addresses.0.push(address_rule(name, words)?);
             }
             ("satisfy", [word @ ("any" | "all")]) => level.satisfy_any = Some(*word == "any"),
             ("auth_request_set", [variable, text]) => {
-                script.auth_sets.push((Self::own_variable(variable)?, self.template(text)))
+                script.auth_sets.push((Self::own_variable(variable)?, self.template(text)));
             }
             ("default_type", [kind]) => {
-                script.default_type = Some(kind.parse().or(Err(WRONG_ARGUMENTS))?)
+                script.default_type = Some(kind.parse().or(Err(WRONG_ARGUMENTS))?);
             }
             ("access_log", ["off"]) => level.access_log = Some(false),
             ("send_timeout", [time]) => script.patience.send = Some(value::<Time>(time)?),
             ("client_body_timeout", [time]) => script.patience.body = Some(value::<Time>(time)?),
             ("keepalive_timeout", [time] | [time, _]) => {
-                script.patience.idle = Some(value::<Time>(time)?)
+                script.patience.idle = Some(value::<Time>(time)?);
             }
             ("grpc_connect_timeout", [time]) => level.grpc_timeouts[0] = Some(value::<Time>(time)?),
             ("grpc_send_timeout", [time]) => level.grpc_timeouts[1] = Some(value::<Time>(time)?),
             ("grpc_read_timeout", [time]) => level.grpc_timeouts[2] = Some(value::<Time>(time)?),
             ("proxy_intercept_errors", [word]) => {
-                level.intercepts_errors = Some(value::<Switch>(word)?)
+                level.intercepts_errors = Some(value::<Switch>(word)?);
             }
             ("proxy_ssl_name", [text]) => level.tls_name = Some(self.template(text)),
             ("proxy_ssl_server_name", [word]) => {
-                level.sends_tls_name = Some(value::<Switch>(word)?)
+                level.sends_tls_name = Some(value::<Switch>(word)?);
             }
             _ => self.tolerate(name, words, context)?,
         }

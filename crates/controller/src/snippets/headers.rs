@@ -22,7 +22,7 @@ impl Compiler<'_> {
             ("more_clear_headers", [_, ..]) => marks.response.extend(self.edits(words, false)?),
             ("more_set_input_headers", [_, ..]) => marks.request.extend(self.edits(words, true)?),
             ("more_clear_input_headers", [_, ..]) => {
-                marks.request.extend(self.edits(words, false)?)
+                marks.request.extend(self.edits(words, false)?);
             }
             ("add_header", [header, text, always @ ..]) if matches!(always, [] | ["always"]) => {
                 marks.added.extend(

@@ -76,7 +76,7 @@ fn run_steps(
         match step {
             Step::Set(name, text) => set(exchange, name, text)?,
             Step::SetQuery(text) => {
-                exchange.retarget(exchange.path().to_vec(), exchange.expand_url(text)?)
+                exchange.retarget(exchange.path().to_vec(), exchange.expand_url(text)?);
             }
             Step::Rewrite(pattern, target, after) if capture_path(exchange, pattern)? => {
                 if let AfterRewrite::Redirect(status) = after {
