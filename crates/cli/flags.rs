@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
+use hawsepipe_controller::declare;
 use hawsepipe_controller::declared::Spec;
 use hawsepipe_controller::declared::syntax::{
     Address, Bool, Checks, Count, GoDuration, Int, Invalid, Line, List, Opt, Port, Reference,
     Seconds, Syntax,
 };
-use hawsepipe_controller::sources::ClusterAccess;
-use hawsepipe_controller::{Options, Source, declare};
 
 /// Where the status port is, unless `--status-port` says otherwise.
 pub(crate) const DEFAULT_STATUS_PORT: u16 = 10246;
@@ -92,53 +91,53 @@ declare! {
         }
         "Ingress status and Events" {
             /// Writes the controller's addresses into the status of Ingresses.
-            update_status: Bool = "true", unsupported;
+            update_status: Bool = "true";
             /// The last pod to exit empties that status.
-            update_status_on_shutdown: Bool = "true", unsupported;
+            update_status_on_shutdown: Bool = "true";
             /// How often the status is checked.
-            status_update_interval: Seconds = "60", unsupported;
+            status_update_interval: Seconds = "60";
             /// The Service whose addresses are published.
-            publish_service: Opt<Reference>, unsupported;
+            publish_service: Opt<Reference>;
             /// Fixed addresses to publish instead.
-            publish_status_address: List, unsupported;
+            publish_status_address: List;
             /// Publishes the internal addresses of nodes, not the external ones.
-            report_node_internal_ip_address: Bool = "false", unsupported;
+            report_node_internal_ip_address: Bool = "false";
             /// The Lease whose holder writes the status.
-            election_id: Line = "ingress-controller-leader", unsupported;
+            election_id: Line = "ingress-controller-leader";
             /// How long that Lease lasts.
-            election_ttl: GoDuration = "30s", unsupported;
+            election_ttl: GoDuration = "30s";
             /// Takes no Lease, and so writes no status.
-            disable_leader_election: Bool = "false", unsupported;
+            disable_leader_election: Bool = "false";
             /// Writes no Events on Ingresses and ConfigMaps.
-            disable_sync_events: Bool = "false", unsupported;
+            disable_sync_events: Bool = "false";
         }
         "Admission webhook" {
             /// The webhook's `host:port`.
-            validating_webhook: Opt<Line>, unsupported;
+            validating_webhook: Opt<Line>;
             /// Its certificate, in PEM.
-            validating_webhook_certificate: Opt<File>, unsupported;
+            validating_webhook_certificate: Opt<File>;
             /// Its key, in PEM.
-            validating_webhook_key: Opt<File>, unsupported;
+            validating_webhook_key: Opt<File>;
             /// Refuses hosts and paths that look like attacks on nginx.
-            deep_inspect: Bool = "true", unsupported;
+            deep_inspect: Bool = "true";
         }
         "Metrics" {
             /// Exports the `nginx_ingress_controller_*` series.
-            enable_metrics: Bool = "false", unsupported;
+            enable_metrics: Bool = "false";
             /// Labels the series of requests with their host.
-            metrics_per_host: Bool = "true", unsupported;
+            metrics_per_host: Bool = "true";
             /// Also counts requests for hosts that no rule names.
-            metrics_per_undefined_host: Bool = "false", unsupported;
+            metrics_per_undefined_host: Bool = "false";
             /// Labels requests with `2xx`, `3xx` and so on, not with their status.
-            report_status_classes: Bool = "false", unsupported;
+            report_status_classes: Bool = "false";
             /// Series of requests to leave out.
-            exclude_socket_metrics: List, unsupported;
+            exclude_socket_metrics: List;
             /// The buckets of durations.
-            time_buckets: Numbers = "0.005,0.01,0.025,0.05,0.1,0.25,0.5,1,2.5,5,10", unsupported;
+            time_buckets: Numbers = "0.005,0.01,0.025,0.05,0.1,0.25,0.5,1,2.5,5,10";
             /// The buckets of `request_size` and `response_size`.
-            length_buckets: Numbers = "10,20,30,40,50,60,70,80,90,100", unsupported;
+            length_buckets: Numbers = "10,20,30,40,50,60,70,80,90,100";
             /// The buckets of `bytes_sent`.
-            size_buckets: Numbers = "10,100,1000,10000,100000,1e6,1e7", unsupported;
+            size_buckets: Numbers = "10,100,1000,10000,100000,1e6,1e7";
             /// Above 1, the growth of the buckets of native histograms.
             bucket_factor: Number = "0", unsupported;
             /// The most buckets that a native histogram has.
@@ -213,54 +212,6 @@ declare! {
             stderrthreshold: Line = "2", inert;
             /// The detail of the log, by source file.
             vmodule: Opt<Line>, inert;
-        }
-    }
-}
-
-impl Flags {
-    /// Where the controller reads its objects.
-    pub(crate) fn source(&self) -> Source {
-        match &self.manifests {
-            Some(path) => Source::Files(path.clone()),
-            None => Source::Cluster(ClusterAccess {
-                kubeconfig: self.kubeconfig.clone(),
-                server: self.apiserver_host.clone(),
-                certificate_authority: self.certificate_authority.clone(),
-            }),
-        }
-    }
-
-    pub(crate) fn controller_options(&self) -> Options {
-        Options {
-            controller_class: self.controller_class.clone(),
-            ingress_class: self.ingress_class.clone(),
-            class_by_name: self.ingress_class_by_name,
-            without_class: self.watch_ingress_without_class,
-            disable_catch_all: self.disable_catch_all,
-            disable_external_names: self.disable_svc_external_name,
-            annotations_prefix: self.annotations_prefix.clone(),
-            validate_annotations: self.enable_annotation_validation,
-            settings: self.configmap.clone(),
-            default_backend: self.default_backend_service.clone(),
-            default_certificate: self.default_ssl_certificate.clone(),
-            tcp_services: self.tcp_services_configmap.clone(),
-            udp_services: self.udp_services_configmap.clone(),
-            passthrough: self.enable_ssl_passthrough,
-            traffic_ports: vec![self.http_port, self.https_port],
-            admin_ports: vec![self.healthz_port, self.status_port],
-            follow_zone_hints: self.enable_topology_aware_routing,
-            zone: None,
-            namespace: self.watch_namespace.clone(),
-            namespace_selector: self.watch_namespace_selector.clone(),
-            standalone: self.manifests.is_some(),
-        }
-    }
-
-    pub(crate) fn proxy_options(&self) -> hawsepipe_proxy::Options {
-        hawsepipe_proxy::Options {
-            http_port: self.http_port,
-            https_port: self.https_port,
-            health_path: self.health_check_path.clone(),
         }
     }
 }

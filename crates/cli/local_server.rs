@@ -36,10 +36,10 @@ pub(crate) fn runtime(name: &str) -> io::Result<Runtime> {
 }
 
 /// Answers requests on `address` for as long as the runtime lives. Returns the address it got.
-pub(crate) fn start(
+pub(crate) fn start<Answer: Future<Output = Response> + Send + 'static>(
     runtime: &Handle,
     address: SocketAddr,
-    answer: impl Fn(&Request<Incoming>) -> Response + Clone + Send + Sync + 'static,
+    answer: impl Fn(Request<Incoming>) -> Answer + Clone + Send + Sync + 'static,
 ) -> io::Result<SocketAddr> {
     let _entered = runtime.enter();
     let listener = listen(address)?;
@@ -60,10 +60,13 @@ pub(crate) fn start(
 
 /// A plain-text response.
 pub(crate) fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    typed(status, "text/plain; charset=utf-8", body)
+}
+
+pub(crate) fn typed(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    let plain = HeaderValue::from_static("text/plain; charset=utf-8");
-    response.headers_mut().insert(CONTENT_TYPE, plain);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response
 }
 
@@ -79,9 +82,15 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-async fn serve(stream: TcpStream, answer: impl Fn(&Request<Incoming>) -> Response) {
+async fn serve<Answer: Future<Output = Response>>(
+    stream: TcpStream,
+    answer: impl Fn(Request<Incoming>) -> Answer,
+) {
     _ = stream.set_nodelay(true);
-    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request))));
+    let service = service_fn(|request| {
+        let answer = answer(request);
+        async { Ok::<_, Infallible>(answer.await) }
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)

@@ -6,10 +6,13 @@ mod demo;
 mod flags;
 mod local_server;
 mod log;
+mod metrics;
+mod options;
 #[cfg(test)]
 mod reference;
 mod serve;
 mod signals;
+mod wait_shutdown;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,6 +24,11 @@ fn main() -> ExitCode {
     // This fails only if there is a provider already, and nothing has run yet.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
+    if std::env::args_os().next().is_some_and(wait_shutdown::is_named) {
+        let waited = wait_shutdown::run()
+            .inspect_err(|error| eprintln!("cannot stop the controller: {error}"));
+        return waited.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let invocation = command_line::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     if invocation.flags.version {
         let printed = writeln!(io::stdout(), "hawsepipe {}", env!("CARGO_PKG_VERSION"));

@@ -4,11 +4,12 @@
 //! ports and the proxy's workers each have threads of their own.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use anyhow::{Context, anyhow};
+use hawsepipe_controller::{Desk, Inquiries};
 use hawsepipe_proxy::Proxy;
 use hawsepipe_routing::Table;
 use tokio::sync::oneshot;
@@ -30,19 +31,18 @@ pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Resul
     let signalled = sender.clone();
     signals::watch(admin.handle(), move || _ = signalled.send(Event::Signal))
         .context("cannot watch for signals")?;
-    let state = Arc::new(admin::State::default());
+    let (inquiries, desk) = Inquiries::open();
+    let state = Arc::new(admin::State::new(flags.clone(), inquiries));
     admin::start(admin.handle(), flags, &state)?;
 
-    let slot = Arc::new(OnceLock::new());
-    let controller = Controller::start(flags, Arc::clone(&slot), sender)?;
+    let controller = Controller::start(flags, Arc::clone(&state), desk, sender)?;
     // The traffic ports stay closed until there is a table: a 404 would be a wrong answer.
     let proxy = match events.recv()? {
         Event::FirstTable(table) => Proxy::start(flags.proxy_options(), &table)?,
         Event::Signal => return Ok(()),
         Event::ControllerFailed(error) => return Err(error),
     };
-    let proxy = slot.get_or_init(|| proxy);
-    state.mark_serving();
+    let proxy = state.proxy.get_or_init(|| proxy);
     tracing::info!("ready to serve");
     on_ready(proxy);
 
@@ -50,7 +50,7 @@ pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Resul
     tracing::info!("shutting down");
     state.mark_stopping();
     thread::sleep(flags.shutdown_grace_period);
-    drop(controller);
+    controller.stop();
     proxy.drain();
     tracing::info!("drained; exiting in {} s", flags.post_shutdown_grace_period.as_secs());
     thread::sleep(flags.post_shutdown_grace_period);
@@ -70,29 +70,26 @@ fn wait_for_end(events: &Receiver<Event>) -> anyhow::Result<()> {
 
 /// The controller's thread. It stops watching when this is dropped.
 struct Controller {
-    _stop: oneshot::Sender<()>,
+    stop: oneshot::Sender<()>,
+    thread: thread::JoinHandle<()>,
 }
 
 impl Controller {
-    /// The first table goes to `events`, and later ones to the proxy that is then put in `proxy`.
+    /// The first table goes to `events`, and later ones to the proxy that is then put in `state`.
     fn start(
         flags: &Flags,
-        proxy: Arc<OnceLock<Proxy>>,
+        state: Arc<admin::State>,
+        desk: Desk,
         events: SyncSender<Event>,
     ) -> anyhow::Result<Self> {
         let (source, options) = (flags.source(), flags.controller_options());
         let mut first = Some(events.clone());
         let publish = move |table: &Arc<Table>| match first.take() {
             Some(events) => _ = events.send(Event::FirstTable(Arc::clone(table))),
-            None => proxy.wait().update(table),
+            None => state.proxy.wait().update(table),
         };
         let (stop, stopped) = oneshot::channel();
-        let control = async move {
-            tokio::select! {
-                error = hawsepipe_controller::run(source, options, publish) => Err(error),
-                _ = stopped => Ok(()),
-            }
-        };
+        let control = hawsepipe_controller::run(source, options, desk, stopped, publish);
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let body = move || {
@@ -104,7 +101,15 @@ impl Controller {
             _ = events.send(Event::ControllerFailed(error));
         };
         let thread = thread::Builder::new().name("controller".into());
-        thread.spawn(body).context("cannot start the controller's thread")?;
-        Ok(Self { _stop: stop })
+        Ok(Self {
+            stop,
+            thread: thread.spawn(body).context("cannot start the controller's thread")?,
+        })
+    }
+
+    /// Returns once the status is emptied, if it is to be, and the webhook closed.
+    fn stop(self) {
+        drop(self.stop);
+        _ = self.thread.join();
     }
 }

@@ -4,9 +4,11 @@
 mod health;
 mod status;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use hawsepipe_controller::Inquiries;
+use hawsepipe_proxy::Proxy;
 use http::StatusCode;
 use tokio::runtime::Handle;
 
@@ -14,16 +16,17 @@ use crate::flags::Flags;
 use crate::local_server::{Response, text};
 
 /// What the two ports report.
-#[derive(Debug, Default)]
 pub(crate) struct State {
-    has_table: AtomicBool,
+    flags: Flags,
+    inquiries: Inquiries,
+    /// Set once the first table is in service.
+    pub(crate) proxy: OnceLock<Proxy>,
     is_stopping: AtomicBool,
 }
 
 impl State {
-    /// The first table is in service.
-    pub(crate) fn mark_serving(&self) {
-        self.has_table.store(true, Ordering::Relaxed);
+    pub(crate) fn new(flags: Flags, inquiries: Inquiries) -> Self {
+        Self { flags, inquiries, proxy: OnceLock::new(), is_stopping: AtomicBool::new(false) }
     }
 
     /// The shutdown has begun.
@@ -32,7 +35,7 @@ impl State {
     }
 
     fn has_table(&self) -> bool {
-        self.has_table.load(Ordering::Relaxed)
+        self.proxy.get().is_some()
     }
 
     fn is_stopping(&self) -> bool {

@@ -5,18 +5,19 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use http::StatusCode;
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
 use super::{State, not_found};
 use crate::flags::DEFAULT_STATUS_PORT;
-use crate::local_server::{self, Response, text};
+use crate::local_server::{self, Response, text, typed};
 
 pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::Result<()> {
     let state = Arc::clone(state);
     let started =
         local_server::start(runtime, (Ipv4Addr::LOCALHOST, port).into(), move |request| {
-            answer(request.uri().path(), &state)
+            answer(request, Arc::clone(&state))
         });
     match started {
         // A second instance on one host should need only the ports that it is reached on.
@@ -32,8 +33,21 @@ pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::
     Ok(())
 }
 
-fn answer(path: &str, state: &State) -> Response {
-    match path {
+async fn answer(request: Request<Incoming>, state: Arc<State>) -> Response {
+    let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "");
+    match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+            text(StatusCode::METHOD_NOT_ALLOWED, "")
+        }
+        "/nginx_status" => state
+            .proxy
+            .get()
+            .map_or_else(not_ready, |proxy| text(StatusCode::OK, proxy.totals().stub_status())),
+        "/configuration/backends" => state
+            .inquiries
+            .backends()
+            .await
+            .map_or_else(not_ready, |json| typed(StatusCode::OK, "application/json", json)),
         "/healthz" => text(StatusCode::OK, ""),
         "/is-dynamic-lb-initialized" if state.has_table() => text(StatusCode::OK, "OK\n"),
         "/is-dynamic-lb-initialized" => text(StatusCode::INTERNAL_SERVER_ERROR, ""),

@@ -56,7 +56,9 @@ fn start_pods(runtime: &Handle) -> io::Result<String> {
         for pod in 1..=PODS_PER_SERVICE {
             let address =
                 local_server::start(runtime, (Ipv4Addr::LOCALHOST, 0).into(), move |_| {
-                    local_server::text(StatusCode::OK, format!("{service} (pod {pod})\n"))
+                    std::future::ready({
+                        local_server::text(StatusCode::OK, format!("{service} (pod {pod})\n"))
+                    })
                 })?;
             slices.push(endpoint_slice(service, pod, address));
         }

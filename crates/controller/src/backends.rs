@@ -115,6 +115,22 @@ impl Backends {
         }
     }
 
+    /// The Service port that each backend stands for.
+    pub(crate) fn targets(&self) -> HashMap<*const Backend, ServicePortRef> {
+        let entries = self
+            .by_service
+            .iter()
+            .flat_map(|(service, entries)| entries.iter().map(move |entry| (service, entry)));
+        entries
+            .map(|(service, entry)| {
+                (
+                    entry.backend.as_ptr(),
+                    ServicePortRef { service: service.clone(), port: entry.port.clone() },
+                )
+            })
+            .collect()
+    }
+
     /// Gives the backends of a Service their current endpoints.
     pub(crate) fn refresh(&mut self, name: &Name, objects: &Objects) {
         let Some(entries) = self.by_service.get_mut(name) else { return };

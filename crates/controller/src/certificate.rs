@@ -9,12 +9,29 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+use crate::objects::Name;
+
 /// A certificate chain with its private key.
 #[derive(Debug)]
 pub(crate) struct Certificate {
     pub(crate) key: Arc<CertifiedKey>,
     /// The DNS and IP names of the leaf, or its common name if it has none; in lower case.
     names: Vec<String>,
+    pub(crate) secret: Option<Name>,
+}
+
+/// What metrics say of a certificate.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the names are X.509's")]
+pub struct Particulars {
+    /// In Unix seconds.
+    pub not_after: u64,
+    /// In decimal.
+    pub serial: String,
+    pub issuer_serial: String,
+    pub issuer_organization: String,
+    pub issuer_name: String,
+    pub algorithm: &'static str,
 }
 
 /// Why a key pair cannot be served. No variant quotes the Secret.
@@ -50,7 +67,32 @@ impl Certificate {
             return Err(BadCertificate::Mismatch);
         }
         let names = names(&leaf);
-        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names })
+        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names, secret: None })
+    }
+
+    pub(crate) fn kept_in(self, secret: &Name) -> Self {
+        Self { secret: Some(secret.clone()), ..self }
+    }
+
+    pub(crate) fn particulars(&self) -> Option<Particulars> {
+        let (_, leaf) = X509Certificate::from_der(self.key.cert.first()?).ok()?;
+        let issuer = |id: &str| {
+            let part =
+                leaf.issuer().iter_attributes().find(|part| part.attr_type().to_id_string() == id);
+            part.and_then(|part| part.as_str().ok()).unwrap_or_default().to_owned()
+        };
+        Some(Particulars {
+            not_after: leaf.validity().not_after.timestamp().try_into().unwrap_or_default(),
+            serial: leaf.serial.to_string(),
+            issuer_serial: issuer("2.5.4.5"),
+            issuer_organization: issuer("2.5.4.10"),
+            issuer_name: issuer("2.5.4.3"),
+            algorithm: match self.key.key.algorithm() {
+                rustls::SignatureAlgorithm::RSA => "RSA",
+                rustls::SignatureAlgorithm::ECDSA => "ECDSA",
+                _ => "Ed25519",
+            },
+        })
     }
 
     /// The certificate of last resort, under the name that people know from ingress-nginx.

@@ -1,20 +1,30 @@
 //! The control loop: events in, tables out.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashSet;
 use hawsepipe_routing::Table;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use crate::dns::{Answer, Lookups};
-use crate::objects::{Changes, Objects};
-use crate::sources::{Batch, SourceError};
-use crate::{Builder, Finding, NoDefaultCertificate, Options, Severity, Source};
+use crate::inquiries::Inquiry;
+use crate::objects::{Changes, Kind, Objects};
+use crate::publishing::Publisher;
+use crate::sources::{Batch, Cluster, SourceError};
+use crate::{
+    Builder, Desk, Facts, Finding, History, NoDefaultCertificate, Options, Severity, Source,
+    webhook,
+};
 
 /// How long the first table waits for the addresses of its ExternalName Services.
 const FIRST_ANSWERS: Duration = Duration::from_secs(2);
+/// The Ingresses whose reviews are counted, and the longest name that one can have.
+const MAX_REVIEWED: usize = 20_000;
+const MAX_NAME: usize = 63 + 1 + 253;
 
 /// Why the controller cannot run.
 #[derive(Debug, thiserror::Error)]
@@ -25,25 +35,40 @@ pub enum Error {
     /// It has no certificate to fall back on.
     #[error(transparent)]
     Certificate(#[from] NoDefaultCertificate),
+    /// Its webhook cannot be opened.
+    #[error("cannot open the admission webhook")]
+    Webhook(#[source] std::io::Error),
     /// Its source has ended.
     #[error("the source of objects has ended")]
     Ended,
 }
 
-/// Watches `source` for ever. `publish` gets the current table once every kind has been read, and
-/// again after each change, including one that only swapped endpoints.
-pub async fn run(source: Source, options: Options, mut publish: impl FnMut(&Arc<Table>)) -> Error {
-    let from_files = matches!(source, Source::Files(_));
-    let mut control = match Control::start(source, options).await {
-        Ok(control) => control,
-        Err(error) => return error,
+/// Watches `source` until `stop` is ready. `publish` gets the current table once every kind has been
+/// read, and again after each change, including one that only swapped endpoints.
+pub async fn run(
+    source: Source,
+    options: Options,
+    mut desk: Desk,
+    stop: impl Future,
+    mut publish: impl FnMut(&Arc<Table>),
+) -> Result<(), Error> {
+    let (from_files, mut stop) = (matches!(source, Source::Files(_)), pin!(stop));
+    let mut webhook = JoinSet::new();
+    if let Some(options) = options.webhook.clone() {
+        webhook.spawn(webhook::open(options, desk.inquiries).await.map_err(Error::Webhook)?);
+    }
+    let mut control = tokio::select! {
+        control = Control::start(source, options) => control?,
+        _ = &mut stop => return Ok(()),
     };
     loop {
         let batch = tokio::select! {
-            batch = control.batches.recv() => match batch {
-                Some(batch) => Some(batch),
-                None => return Error::Ended,
-            },
+            batch = control.batches.recv() => Some(batch.ok_or(Error::Ended)?),
+            _ = &mut stop => break,
+            Some(inquiry) = desk.questions.recv() => {
+                control.answer(inquiry);
+                continue;
+            }
             Some(answer) = control.answers.recv() => {
                 control.take_answer(answer);
                 None
@@ -61,12 +86,22 @@ pub async fn run(source: Source, options: Options, mut publish: impl FnMut(&Arc<
             tracing::info!("manifests applied");
         }
     }
+    desk.questions.close();
+    if let Some(publisher) = control.publisher {
+        publisher.leave().await;
+    }
+    Ok(())
 }
 
 struct Control {
     batches: mpsc::Receiver<Batch>,
     answers: mpsc::Receiver<Answer>,
     lookups: Lookups,
+    options: Arc<Options>,
+    cluster: Option<Cluster>,
+    /// Started with the first table.
+    publisher: Option<Publisher>,
+    history: History,
     objects: Objects,
     builder: Builder,
     table: Option<Arc<Table>>,
@@ -77,12 +112,18 @@ struct Control {
 impl Control {
     async fn start(source: Source, mut options: Options) -> Result<Self, Error> {
         let (sender, answers) = mpsc::channel(64);
+        let (batches, cluster) = source.start(&mut options).await?;
+        let options = Arc::new(options);
         Ok(Self {
-            batches: source.start(&mut options).await?,
+            batches,
+            cluster,
+            publisher: None,
+            history: History::default(),
             answers,
             lookups: Lookups::new(sender),
             objects: Objects::default(),
-            builder: Builder::new(Arc::new(options))?,
+            builder: Builder::new(Arc::clone(&options))?,
+            options,
             table: None,
             logged: HashSet::default(),
         })
@@ -97,13 +138,24 @@ impl Control {
             self.objects.apply(event, &mut changes);
         }
         let is_first = self.table.is_none();
+        let began = Instant::now();
         match catch_unwind(AssertUnwindSafe(|| self.builder.update(&self.objects, &changes))) {
             Ok(Some(built)) => {
-                self.log(built.findings);
+                let is_rejected = |finding: &Finding| {
+                    finding.is_about_config_map && finding.severity == Severity::Rejected
+                };
+                self.note_build(began, built.findings.iter().any(is_rejected));
                 self.table = built.table.or(self.table.take());
+                self.show(&built.findings);
+                self.log(built.findings);
             }
-            Ok(None) => {}
-            Err(_) => tracing::error!("building the table failed; the last one stays in service"),
+            Ok(None) => {
+                self.publisher.iter().filter(|_| changes.statuses).for_each(Publisher::recheck)
+            }
+            Err(_) => {
+                self.note_build(began, true);
+                tracing::error!("building the table failed; the last one stays in service");
+            }
         }
         if changes.ingresses || changes.data || !changes.services.is_empty() {
             self.builder.backends.sweep();
@@ -115,6 +167,71 @@ impl Control {
         if is_first {
             _ = tokio::time::timeout(FIRST_ANSWERS, self.await_answers()).await;
         }
+    }
+
+    fn note_build(&mut self, began: Instant, has_failed: bool) {
+        let history = &mut self.history;
+        (history.build_time, history.has_failed) = (began.elapsed(), has_failed);
+        if has_failed {
+            history.failures += 1;
+        } else {
+            (history.builds, history.built_at) = (history.builds + 1, Some(SystemTime::now()));
+        }
+    }
+
+    /// A pod without a table must not take the Lease from one that has.
+    fn show(&mut self, findings: &[Finding]) {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| self.table.is_some()) else { return };
+        let view = self.builder.view(&self.objects, findings.to_vec());
+        match &self.publisher {
+            Some(publisher) => publisher.show(view),
+            None => {
+                self.publisher =
+                    Some(Publisher::start(cluster.client.clone(), &self.options.publishing, view))
+            }
+        }
+    }
+
+    fn answer(&mut self, inquiry: Inquiry) {
+        match inquiry {
+            Inquiry::Facts(answer) => _ = answer.send(self.facts()),
+            Inquiry::Backends(answer) => {
+                _ = answer.send(self.builder.backends_as_json(&self.objects))
+            }
+            Inquiry::Review(ingress, size, answer) => {
+                let began = Instant::now();
+                let reviewed =
+                    catch_unwind(AssertUnwindSafe(|| self.builder.review(&ingress, &self.objects)));
+                let Ok(Some(verdict)) = reviewed else { return };
+                self.history.last_review = Some((began.elapsed(), size));
+                // Anyone can ask about any name.
+                if self.history.reviews.len() >= MAX_REVIEWED {
+                    self.history.reviews.retain(|name, _| {
+                        self.objects.get(Kind::Ingress, name).is_some() && fastrand::bool()
+                    });
+                }
+                if ingress.name.as_str().len() <= MAX_NAME {
+                    let (admitted, refused) =
+                        self.history.reviews.entry(ingress.name.clone()).or_default();
+                    *if verdict.refusals.is_empty() { admitted } else { refused } += 1;
+                }
+                _ = answer.send(verdict);
+            }
+        }
+    }
+
+    fn facts(&self) -> Facts {
+        let mut facts = Facts {
+            history: self.history.clone(),
+            is_leading: self.publisher.as_ref().and_then(Publisher::is_leading),
+            api_silence: self.cluster.as_ref().map(Cluster::silence),
+            ..Facts::default()
+        };
+        for finding in &self.logged {
+            *facts.findings.entry((finding.object.clone(), finding.severity)).or_default() += 1;
+        }
+        self.builder.describe(&self.objects, &mut facts);
+        facts
     }
 
     async fn await_answers(&mut self) {

@@ -13,6 +13,8 @@ const MAX_QUOTED: usize = 120;
 pub struct Finding {
     /// The Ingress or ConfigMap.
     pub object: Name,
+    /// It is the latter.
+    pub is_about_config_map: bool,
     /// What became of it.
     pub severity: Severity,
     /// The annotation, setting or field.
@@ -36,11 +38,17 @@ pub enum Severity {
     Rejected,
 }
 
+impl Finding {
+    /// What is said, to someone who knows which object it is about.
+    pub fn without_object(&self) -> String {
+        // Everything may hold a tenant's text, which must not start a line of its own in a log.
+        format!("{} {:?} {}", self.field, self.value, self.message).replace(char::is_control, " ")
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Everything may hold a tenant's text, which must not start a line of its own in a log.
-        let line = format!("{}: {} {:?} {}", self.object, self.field, self.value, self.message);
-        f.write_str(&line.replace(char::is_control, " "))
+        write!(f, "{}: {}", self.object, self.without_object())
     }
 }
 
@@ -68,7 +76,14 @@ impl Findings {
             None => value.to_owned(),
         };
         let (object, field, message) = (self.object.clone(), field.to_owned(), message.to_string());
-        self.list.push(Finding { object, severity, field, value, message });
+        self.list.push(Finding {
+            object,
+            is_about_config_map: false,
+            severity,
+            field,
+            value,
+            message,
+        });
     }
 
     /// The object is served otherwise than written; `message` says how.

@@ -1,6 +1,7 @@
 //! What the command line tells the controller.
 
 use crate::objects::Name;
+use crate::{Publishing, WebhookOptions};
 
 /// What the command line tells the controller.
 #[derive(Debug, Clone)]
@@ -42,6 +43,12 @@ pub struct Options {
     pub follow_zone_hints: bool,
     /// The zone whose hints are followed.
     pub zone: Option<String>,
+    /// Hosts and paths that look like attacks on nginx are rejected.
+    pub deep_inspect: bool,
+    /// What is written to the cluster.
+    pub publishing: Publishing,
+    /// The admission webhook, if there is one.
+    pub webhook: Option<WebhookOptions>,
     /// The only namespace that is read.
     pub namespace: Option<String>,
     /// A label selector for the namespaces whose Ingresses are served.
@@ -73,6 +80,9 @@ impl Default for Options {
             admin_ports: Vec::new(),
             follow_zone_hints: false,
             zone: None,
+            deep_inspect: true,
+            publishing: Publishing::default(),
+            webhook: None,
             namespace: None,
             namespace_selector: None,
             standalone: true,

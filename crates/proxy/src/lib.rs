@@ -9,9 +9,9 @@
 //! - `backend` makes the attempts, over pooled connections.
 //! - `response` changes what comes back.
 //! - `body` moves the bytes in both directions.
+//! - `telemetry` logs, counts and traces.
 //! - `streams` passes on what is not HTTP.
 
-mod access_log;
 mod backend;
 mod body;
 mod client;
@@ -25,9 +25,11 @@ mod request;
 mod response;
 mod stream;
 mod streams;
+mod telemetry;
 mod tls;
 mod tunnel;
 mod values;
 mod worker;
 
 pub use proxy::{Options, Proxy, StartError};
+pub use telemetry::{metrics, tally};

@@ -1,5 +1,6 @@
 //! Starting, updating and stopping the proxy's threads.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -11,7 +12,10 @@ use arc_swap::ArcSwap;
 use hawsepipe_routing::Table;
 
 use crate::listeners::{Listeners, Role};
-use crate::{access_log, tls, worker};
+use crate::telemetry::metrics::{Histograms, Labels, MetricOptions};
+use crate::telemetry::tally::Totals;
+use crate::telemetry::{Exporter, LogWriter};
+use crate::{tls, worker};
 
 /// Without a CPU limit a pod sees all of its node's cores, and each worker keeps a pool.
 const MAX_DEFAULT_WORKERS: usize = 16;
@@ -25,6 +29,8 @@ pub struct Options {
     pub https_port: u16,
     /// On unknown hosts, paths that start with this get an empty 200.
     pub health_path: String,
+    /// What is counted of requests, if anything is.
+    pub metrics: Option<MetricOptions>,
 }
 
 /// Why the proxy could not start.
@@ -52,6 +58,8 @@ pub(crate) struct Shared {
     pub(crate) table: ArcSwap<Table>,
     pub(crate) terminator: tls::server::Terminator,
     pub(crate) connector: tls::backend::Connector,
+    pub(crate) totals: Totals,
+    pub(crate) exporter: Exporter,
     /// As it was bound.
     pub(crate) https_port: AtomicU16,
     /// Connections so far.
@@ -68,7 +76,7 @@ pub struct Proxy {
 struct Running {
     listeners: Listeners,
     workers: Vec<JoinHandle<()>>,
-    log: access_log::Writer,
+    log: LogWriter,
 }
 
 impl Proxy {
@@ -76,7 +84,11 @@ impl Proxy {
     pub fn start(options: Options, table: &Arc<Table>) -> Result<Self, StartError> {
         let listening = &table.settings.listening;
         let ports = [(Role::Http, options.http_port), (Role::Https, options.https_port)];
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let count = listening.workers.unwrap_or(cores.min(MAX_DEFAULT_WORKERS)).max(1);
         let shared = Arc::new(Shared {
+            totals: Totals((0..count).map(|_| Arc::default()).collect()),
+            exporter: Exporter::start()?,
             https_port: options.https_port.into(),
             options,
             terminator: tls::server::Terminator::new()?,
@@ -84,10 +96,11 @@ impl Proxy {
             table: ArcSwap::new(Arc::clone(table)),
             connections: AtomicU64::new(0),
         });
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let count = listening.workers.unwrap_or(cores.min(MAX_DEFAULT_WORKERS)).max(1);
-        let (log, queue) = access_log::Writer::start()?;
-        let started = (0..count).map(|index| worker::start(index, &shared, queue.clone()));
+        let (log, queue) = LogWriter::start()?;
+        let started =
+            shared.totals.0.iter().enumerate().map(|(index, tally)| {
+                worker::start(index, &shared, Arc::clone(tally), queue.clone())
+            });
         let (inboxes, workers) = started.collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
         let listeners = Listeners::open(ports, table, inboxes)?;
         shared
@@ -114,6 +127,22 @@ impl Proxy {
         self.running().as_ref()?.listeners.address(Role::Https)
     }
 
+    /// The counts of connections, requests and pools.
+    pub fn totals(&self) -> &Totals {
+        &self.shared.totals
+    }
+
+    /// The series of requests, added up over the workers.
+    pub fn series(&self) -> BTreeMap<Labels, Histograms> {
+        let (table, mut all) = (self.shared.table.load_full(), BTreeMap::new());
+        for tally in self.shared.totals.0.iter() {
+            let mut series = tally.series();
+            series.prune(&table);
+            series.add_to(&mut all);
+        }
+        all
+    }
+
     /// Closes the listeners, and returns once open connections have ended or the drain timeout has
     /// passed, and the access log is written.
     pub fn drain(&self) {
@@ -126,6 +155,7 @@ impl Proxy {
             }
         }
         log.finish();
+        self.shared.exporter.finish();
     }
 
     fn running(&self) -> MutexGuard<'_, Option<Running>> {

@@ -20,7 +20,9 @@ use crate::listener::Tenure;
 use crate::listeners::Role;
 use crate::proxy::Shared;
 use crate::request::RequestIds;
-use crate::{access_log, client, streams};
+use crate::telemetry::access_log;
+use crate::telemetry::tally::{Count, Tally};
+use crate::{client, streams};
 
 /// Connections that wait for a worker. Further ones wait in the kernel's queue.
 const INBOX: usize = 256;
@@ -29,10 +31,13 @@ const BLOCKING_THREADS: usize = 4;
 /// Copies of requests that one worker has under way. Further requests are not copied.
 const MIRROR_PLACES: usize = 256;
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+/// A scrape prunes the series too, but there may be nobody who scrapes.
+const SWEEPS_PER_PRUNING: u64 = 120;
 const DRAIN_CHECK_PERIOD: Duration = Duration::from_millis(10);
 
 pub(crate) struct Worker {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) tally: Arc<Tally>,
     pub(crate) pool: Rc<Pool>,
     pub(crate) log: access_log::Buffer,
     pub(crate) request_ids: RequestIds,
@@ -83,6 +88,7 @@ impl Drop for Counted {
 pub(crate) fn start(
     index: usize,
     shared: &Arc<Shared>,
+    tally: Arc<Tally>,
     log: access_log::Queue,
 ) -> io::Result<(Inbox, JoinHandle<()>)> {
     let (sender, arrivals) = mpsc::channel(INBOX);
@@ -100,7 +106,8 @@ pub(crate) fn start(
         let worker = Rc::new(Worker {
             shared,
             pool: Rc::default(),
-            log: access_log::Buffer::new(log),
+            log: access_log::Buffer::new(log, Arc::clone(&tally)),
+            tally,
             request_ids: RequestIds::default(),
             resolver: Resolver::default(),
             mirror_places: Arc::new(Semaphore::new(MIRROR_PLACES)),
@@ -160,8 +167,12 @@ async fn serve(worker: Rc<Worker>, work: Work) -> io::Result<()> {
 }
 
 async fn keep_sweeping(worker: Rc<Worker>) {
-    loop {
+    for round in 0_u64.. {
         sleep(SWEEP_PERIOD).await;
-        worker.pool.sweep(&worker.shared.table.load().settings.pooling);
+        let table = worker.shared.table.load();
+        worker.tally.set(Count::Pooled, worker.pool.sweep(&table.settings.pooling) as u64);
+        if round % SWEEPS_PER_PRUNING == 0 {
+            worker.tally.series().prune(&table);
+        }
     }
 }

@@ -8,9 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use crate::addresses::{AddressRules, AddressSet};
 use crate::limits::Limits;
 use crate::passwords::Password;
+use crate::pattern::ValueSet;
 use crate::recent::Recent;
 use crate::script::Script;
-use crate::{Pattern, Template, fields};
+use crate::{Template, fields};
 
 /// The guards of a route.
 #[derive(Debug, Clone, Default)]
@@ -80,19 +81,14 @@ pub struct AuthCache {
 pub struct Blocked {
     /// The header.
     pub header: HeaderName,
-    /// Whole values, in any case.
-    pub values: Vec<String>,
-    /// Patterns.
-    pub patterns: Vec<Pattern>,
+    /// What is refused.
+    pub values: ValueSet,
 }
 
 impl Blocked {
-    /// Whether a request is refused. A search that is given up counts as a match.
+    /// Whether a request is refused.
     pub fn refuses(&self, headers: &HeaderMap) -> bool {
-        let value = fields::joined(headers, &self.header).unwrap_or_default();
-        self.values.iter().any(|blocked| blocked.as_bytes().eq_ignore_ascii_case(&value))
-            || (!value.is_empty()
-                && self.patterns.iter().any(|pattern| pattern.is_match(&value) != Ok(false)))
+        self.values.contains(&fields::joined(headers, &self.header).unwrap_or_default())
     }
 }
 

@@ -27,16 +27,23 @@ pub enum Balance {
 pub struct HashBy {
     /// What is hashed.
     pub key: Template,
+    /// The same as it was written.
+    pub text: String,
     /// The key picks a group of this many endpoints, and the request a random member.
-    pub(crate) group_size: Option<usize>,
+    pub group_size: Option<usize>,
     /// It depends on nothing but the number of groups.
     groups: ArcSwapOption<Ring>,
 }
 
 impl HashBy {
     /// Hashes `key` to one endpoint, or to a group of them.
-    pub fn new(key: Template, group_size: Option<usize>) -> Self {
-        Self { key, group_size: group_size.map(|size| size.max(1)), groups: ArcSwapOption::empty() }
+    pub fn new(key: &str, group_size: Option<usize>) -> Self {
+        Self {
+            key: Template::parse(key),
+            text: key.into(),
+            group_size: group_size.map(|size| size.max(1)),
+            groups: ArcSwapOption::empty(),
+        }
     }
 
     pub(crate) fn group(&self, key: &[u8], count: usize) -> Option<usize> {

@@ -26,6 +26,11 @@ pub fn is_success_or_redirect(status: http::StatusCode) -> bool {
     matches!(status.as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308)
 }
 
+/// The bytes of these fields in HTTP/1, with the empty line after them.
+pub fn wire_length(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum::<usize>() + 2
+}
+
 /// The first cookie of this name, in any case.
 pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
     let lines = headers.get_all(COOKIE).iter();

@@ -86,6 +86,11 @@ impl<T> Hosts<T> {
         Ok(wildcard.map_or(&self.catch_all, |(_, host)| host))
     }
 
+    /// Whether `name` is literally some host or alias.
+    pub fn has_exact(&self, name: &str) -> bool {
+        self.exact.contains_key(name)
+    }
+
     /// The host of all unknown names.
     pub fn catch_all(&self) -> &T {
         &self.catch_all

@@ -21,6 +21,7 @@ pub struct Paths<T> {
     /// `None` on a plain host.
     patterns: Option<Vec<(Pattern, T)>>,
     fallback: T,
+    all: Vec<T>,
 }
 
 #[derive(Debug)]
@@ -72,16 +73,23 @@ impl<T: Clone> Paths<T> {
             let inserted = plain.insert(key, entry);
             debug_assert!(inserted.is_ok(), "keys are distinct and free of parameters");
         }
-        Self { plain, patterns: None, fallback }
+        let all = rules.iter().map(|(.., route)| route).chain([&fallback]).cloned().collect();
+        Self { plain, patterns: None, fallback, all }
     }
 
     /// Patterns, of which the first to match wins. `fallback` serves what none matches.
     pub fn patterns(patterns: Vec<(Pattern, T)>, fallback: T) -> Self {
-        Self { plain: matchit::Router::new(), patterns: Some(patterns), fallback }
+        let all = patterns.iter().map(|(_, route)| route).chain([&fallback]).cloned().collect();
+        Self { plain: matchit::Router::new(), patterns: Some(patterns), fallback, all }
     }
 
     pub(crate) fn are_patterns(&self) -> bool {
         self.patterns.is_some()
+    }
+
+    /// Every route, and last the fallback, which may be one of them.
+    pub fn all(&self) -> &[T] {
+        &self.all
     }
 
     /// The route of what nothing else matches.

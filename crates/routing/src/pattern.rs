@@ -181,6 +181,32 @@ impl Pattern {
     }
 }
 
+/// Whole values in any case, and patterns, as in one of nginx's maps.
+#[derive(Debug, Default)]
+pub struct ValueSet {
+    values: Vec<String>,
+    patterns: Vec<Pattern>,
+}
+
+impl ValueSet {
+    /// Adds a value, `~PATTERN` or `~*PATTERN`, which may be in quotes.
+    pub fn add(&mut self, entry: &str) -> Result<(), BadPattern> {
+        let entry = entry.trim_matches(['"', '\'']);
+        match Pattern::with_tilde(entry, Case::Matters) {
+            Some(pattern) => self.patterns.push(pattern?),
+            None => self.values.push(entry.to_owned()),
+        }
+        Ok(())
+    }
+
+    /// Whether `value` is among them. A search that is given up counts as a match.
+    pub fn contains(&self, value: &[u8]) -> bool {
+        self.values.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(value))
+            || (!value.is_empty()
+                && self.patterns.iter().any(|pattern| pattern.is_match(value) != Ok(false)))
+    }
+}
+
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pattern").field(&self.0.text).field(&self.0.case).finish()

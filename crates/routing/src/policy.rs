@@ -47,6 +47,17 @@ pub struct Policy {
     pub response: ResponsePolicy,
     /// Whether requests are written to the access log.
     pub access_log: bool,
+    /// How they are traced, if they are.
+    pub tracing: Option<Traced>,
+}
+
+/// How a route's requests are traced.
+#[derive(Debug, Clone)]
+pub struct Traced {
+    /// A client's trace is continued.
+    pub trusts_parent: bool,
+    /// The name of spans, if that is not the route's path.
+    pub name: Option<Template>,
 }
 
 /// Redirects that the proxy makes itself.

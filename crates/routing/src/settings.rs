@@ -1,6 +1,8 @@
 //! What holds for all hosts.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, StatusCode};
@@ -8,6 +10,8 @@ use ipnet::IpNet;
 
 use crate::Template;
 use crate::access::Blocked;
+use crate::addresses::AddressSet;
+use crate::pattern::ValueSet;
 use crate::responses::Compression;
 use crate::streams::StreamSettings;
 use crate::tls::Tls;
@@ -33,6 +37,10 @@ pub struct Settings {
     pub access_log: Option<AccessLog>,
     /// The ways of compressing responses, in order of preference.
     pub compression: Vec<Compression>,
+    /// Spans.
+    pub tracing: Arc<Tracing>,
+    /// Who may read `/nginx_status` on unknown hosts.
+    pub status_readers: AddressSet,
     /// TCP and UDP services.
     pub streams: StreamSettings,
     /// The status of the redirects to HTTPS and between twin hosts.
@@ -184,6 +192,41 @@ pub struct AccessLog {
     pub format: Template,
     /// How values are made safe for it.
     pub escape: Escape,
+    /// Where lines go.
+    pub destination: Arc<LogDestination>,
+    /// The targets that are not logged.
+    pub skipped: Option<ValueSet>,
+}
+
+/// Where the lines of a log go.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub enum LogDestination {
+    /// To standard output.
+    #[default]
+    Stdout,
+    /// To the end of a file.
+    File(PathBuf),
+    /// To `host:port`, by UDP.
+    Syslog(String),
+}
+
+/// Which spans are kept, and where they go.
+#[derive(Debug)]
+pub struct Tracing {
+    /// `host:port` of an OTLP receiver.
+    pub collector: String,
+    /// `service.name`.
+    pub service: String,
+    /// The share of traces that is sampled.
+    pub share: f64,
+    /// A parent's decision comes first.
+    pub follows_parent: bool,
+    /// Spans that may wait.
+    pub max_queued: usize,
+    /// Spans in one export.
+    pub max_batch: usize,
+    /// How long they wait for others.
+    pub delay: Duration,
 }
 
 /// How values are made safe for a log line.

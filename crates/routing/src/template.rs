@@ -51,11 +51,24 @@ impl Template {
         self.0.iter().all(|part| matches!(part, Part::Text(_)))
     }
 
-    /// Whether it reads a header of a response.
+    /// Whether it reads something that is not kept unless it is asked for.
     pub fn reads_responses(&self) -> bool {
-        use Variable::{SentHeader, UpstreamCookie, UpstreamHeader};
+        use Variable::{
+            RequestBody, SentHeader, UpstreamBytesReceived, UpstreamBytesSent, UpstreamCookie,
+            UpstreamHeader,
+        };
         self.0.iter().any(|part| {
-            matches!(part, Part::Variable(UpstreamHeader(_) | UpstreamCookie(_) | SentHeader(_)))
+            matches!(
+                part,
+                Part::Variable(
+                    UpstreamHeader(_)
+                        | UpstreamCookie(_)
+                        | SentHeader(_)
+                        | UpstreamBytesSent
+                        | UpstreamBytesReceived
+                        | RequestBody
+                )
+            )
         })
     }
 

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::Pattern;
 use hawsepipe_routing::access::{Access, Blocked};
 use hawsepipe_routing::addresses::{AddressRules, AddressSet, Verdict};
 use hawsepipe_routing::limits::{Limits, Rate};
 use hawsepipe_routing::passwords::Password;
-use hawsepipe_routing::pattern::Case;
+use hawsepipe_routing::pattern::ValueSet;
 use hawsepipe_routing::script::Script;
 use http::header::{REFERER, USER_AGENT};
 use ipnet::IpNet;
@@ -140,20 +139,18 @@ pub(super) fn blocked(settings: &ConfigSettings, findings: &mut Findings) -> Vec
     ];
     let mut all = Vec::new();
     for (key, header, entries) in lists.into_iter().filter(|(.., entries)| !entries.is_empty()) {
-        let mut blocked = Blocked { header, values: Vec::new(), patterns: Vec::new() };
-        for entry in entries.iter().map(|entry| entry.trim_matches(['"', '\''])) {
-            match Pattern::with_tilde(entry, Case::Matters) {
-                None => blocked.values.push(entry.to_owned()),
-                Some(Ok(pattern)) => blocked.patterns.push(pattern),
-                Some(Err(fault)) => config::reject(
+        let mut values = ValueSet::default();
+        for entry in entries {
+            if let Err(fault) = values.add(entry) {
+                config::reject(
                     findings,
                     key,
                     entry,
                     format_args!("is not a regular expression: {fault}"),
-                ),
+                );
             }
         }
-        all.push(blocked);
+        all.push(Blocked { header, values });
     }
     all
 }

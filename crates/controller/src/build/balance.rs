@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::Template;
 use hawsepipe_routing::affinity::Cookie;
 use hawsepipe_routing::balance::{Balance, HashBy};
 
@@ -23,7 +22,7 @@ pub(super) fn wishes(annotations: &Annotations) -> Wishes {
         let size =
             usize::try_from(annotations.upstream_hash_by_subset_size).ok().filter(|&size| size > 0);
         let group_size = annotations.upstream_hash_by_subset.then(|| size.unwrap_or(3));
-        Balance::Hash(Arc::new(HashBy::new(Template::parse(key), group_size)))
+        Balance::Hash(Arc::new(HashBy::new(key, group_size)))
     });
     Wishes {
         balance: hash.or_else(|| annotations.load_balance.clone()),

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hawsepipe_routing::addresses::AddressSet;
 use hawsepipe_routing::policy::{Retry, RetryOn};
 use hawsepipe_routing::settings::{
-    AccessLog, Believe, Clients, Escape, Forwarding, Headers, Listening, Names, Pooling,
+    Believe, Clients, Forwarding, Headers, Listening, Names, Pooling,
 };
 use hawsepipe_routing::streams::StreamSettings;
 use hawsepipe_routing::{Policy, Settings, Template};
 use http::{HeaderName, HeaderValue};
 
 use super::reading::{Reading, Reads};
-use super::{access, headers, policy, responses, snippets, streams, tls};
+use super::{access, headers, policy, responses, snippets, streams, telemetry, tls};
 use crate::certificate::Certificate;
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec};
@@ -171,9 +172,12 @@ fn settings(values: &ConfigSettings, options: &Options, reading: &mut Reading<'_
             max_age: values.upstream_keepalive_time,
             idle_timeout: values.upstream_keepalive_timeout,
         },
-        access_log: (!values.disable_access_log && !values.disable_http_access_log).then(|| {
-            access_log("log-format-upstream", &values.log_format_upstream, values, findings)
-        }),
+        access_log: telemetry::http_log(values, findings),
+        tracing: Arc::new(telemetry::tracing(values)),
+        status_readers: AddressSet::new(
+            &[&values.nginx_status_ipv4_whitelist[..], &values.nginx_status_ipv6_whitelist]
+                .concat(),
+        ),
         compression: responses::compression(values, findings),
         streams: stream_settings(values, findings),
         redirect_status: values.http_redirect_code,
@@ -240,25 +244,6 @@ fn stream_settings(values: &ConfigSettings, findings: &mut Findings) -> StreamSe
                 .filter(|limit| !limit.is_zero()),
         },
         replies: values.proxy_stream_responses,
-        access_log: (!values.disable_access_log && !values.disable_stream_access_log)
-            .then(|| access_log("log-format-stream", &values.log_format_stream, values, findings)),
+        access_log: telemetry::stream_log(values, findings),
     }
-}
-
-fn access_log(
-    key: &str,
-    format: &str,
-    values: &ConfigSettings,
-    findings: &mut Findings,
-) -> AccessLog {
-    let format = Template::parse(format);
-    for name in format.custom_names() {
-        findings.warn(key, &format!("${name}"), "is not a known variable; it has no value");
-    }
-    let escape = match (values.log_format_escape_none, values.log_format_escape_json) {
-        (true, _) => Escape::LineEnds,
-        (false, true) => Escape::Json,
-        (false, false) => Escape::Hex,
-    };
-    AccessLog { format, escape }
 }

@@ -14,6 +14,7 @@ mod certificates;
 mod ciphers;
 mod class;
 mod config;
+mod describing;
 mod external_auth;
 mod fastcgi;
 mod headers;
@@ -26,10 +27,12 @@ mod prepare;
 mod reading;
 mod redirects;
 mod responses;
+mod review;
 mod route;
 mod scripted;
 mod snippets;
 mod streams;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -45,6 +48,7 @@ use self::config::Config;
 use self::host::BuiltHost;
 use self::prepare::Prepared;
 use self::reading::Reads;
+pub(crate) use self::review::Verdict;
 use self::uses::{Members, Uses};
 use crate::backends::Backends;
 use crate::certificate::Certificate;
@@ -122,6 +126,9 @@ impl Builder {
 
     fn build(&mut self, objects: &Objects) -> Built {
         let mut findings = self.read_config(objects);
+        for finding in &mut findings {
+            finding.is_about_config_map = true;
+        }
         let table = self.config.clone().map(|config| {
             let served = self.prepare_ingresses(objects, &config, &mut findings);
             Arc::new(self.assemble(&served, objects, &config, &mut findings))

@@ -9,7 +9,7 @@ use hawsepipe_routing::policy::{
 use hawsepipe_routing::{Policy, Template};
 
 use super::reading::Reading;
-use super::{access, fastcgi, headers, redirects, responses};
+use super::{access, fastcgi, headers, redirects, responses, telemetry};
 use crate::declared::{Annotations, ConfigSettings};
 use crate::finding::Findings;
 
@@ -51,6 +51,7 @@ pub(super) fn of_route(
         retry: retry(annotations, settings),
         response: responses::of_route(annotations, &mut reading.findings),
         access_log: annotations.enable_access_log,
+        tracing: telemetry::traced(annotations, settings),
     }
 }
 

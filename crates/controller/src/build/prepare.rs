@@ -13,7 +13,9 @@ use super::certificates::{self, TlsChoice};
 use super::config::Config;
 use super::names::{self, Alias};
 use super::reading::{Reading, Reads};
-use super::{access, annotations, balance, canary, modsecurity, policy, redirects, snippets, tls};
+use super::{
+    access, annotations, balance, canary, modsecurity, policy, redirects, review, snippets, tls,
+};
 use crate::declared::Annotations;
 use crate::finding::Findings;
 use crate::objects::{Ingress, Objects, PortRef, ServicePortRef};
@@ -117,6 +119,7 @@ pub(super) fn prepare(
     if options.disable_catch_all && ingress.default_backend.is_some() {
         reading.findings.reject("spec.defaultBackend", "", "is forbidden by --disable-catch-all");
     }
+    review::inspect(ingress, options, &mut reading.findings);
     let paths = paths(ingress, &mut reading.findings);
     let canary =
         annotations.canary.then(|| Arc::new(canary::rules(&annotations, &mut reading.findings)));

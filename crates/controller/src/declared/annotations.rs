@@ -318,12 +318,12 @@ crate::declare! {
             enable_access_log: Bool = "true";
             /// nginx's trace of rewrites.
             enable_rewrite_log: Bool, inert;
-            /// Traces requests.
-            enable_opentelemetry: Bool = "false", unsupported;
+            /// Traces requests. Defaults to the setting; the other two need it to be true.
+            enable_opentelemetry: Opt<Bool>;
             /// The name of their spans.
-            opentelemetry_operation_name: Text, medium, unsupported;
+            opentelemetry_operation_name: Opt<SpanName>, medium, rejects;
             /// Continues the client's trace.
-            opentelemetry_trust_incoming_span: Bool = "true", unsupported;
+            opentelemetry_trust_incoming_span: Opt<Bool>;
         }
     }
 }

@@ -51,6 +51,7 @@ choice! {
         "307" => StatusCode::TEMPORARY_REDIRECT,
         "308" => StatusCode::PERMANENT_REDIRECT,
     }
+    Sampler -> Option<bool>, str::trim { "AlwaysOn" => Some(true), "AlwaysOff" => Some(false), "TraceIdRatioBased" => None }
     Satisfy -> bool, str::trim { "all" => false, "any" => true }
     AuthType -> bool, str::trim { "basic" => false, "digest" => true }
     UsersForm -> bool, str::trim { "auth-file" => false, "auth-map" => true }

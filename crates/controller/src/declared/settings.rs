@@ -21,9 +21,9 @@ crate::declare! {
             /// The longest wait for open connections at shutdown.
             worker_shutdown_timeout: Time = "240s";
             /// Who may read `/nginx_status`.
-            nginx_status_ipv4_whitelist: LooseRanges = "127.0.0.1", unsupported;
+            nginx_status_ipv4_whitelist: LooseRanges = "127.0.0.1";
             /// The same for IPv6.
-            nginx_status_ipv6_whitelist: LooseRanges = "::1", unsupported;
+            nginx_status_ipv6_whitelist: LooseRanges = "::1";
         }
         "Clients" {
             /// For a TLS handshake, and for a request's head.
@@ -275,7 +275,7 @@ crate::declare! {
             /// Permits the `*-snippet` annotations.
             allow_snippet_annotations: Bool = "false";
             /// The admission webhook refuses special characters in Exact and Prefix paths.
-            strict_validate_path_type: Bool = "true", unsupported;
+            strict_validate_path_type: Bool = "true";
         }
         "Snippets" {
             /// nginx directives for all HTTP traffic.
@@ -323,51 +323,51 @@ crate::declare! {
             /// Writes none for TCP and UDP.
             disable_stream_access_log: Bool = "false";
             /// Targets that are not logged: a whole value or `~regex`.
-            skip_access_log_urls: List, unsupported;
+            skip_access_log_urls: List;
             /// Logs requests to auth services.
             enable_auth_access_log: Bool = "false", unsupported;
             /// A file for the access log; the default stands for stdout.
-            access_log_path: Line = "/var/log/nginx/access.log", unsupported;
+            access_log_path: Line = "/var/log/nginx/access.log";
             /// The same for HTTP alone.
-            http_access_log_path: Line, unsupported;
+            http_access_log_path: Line;
             /// The same for TCP and UDP alone.
-            stream_access_log_path: Line, unsupported;
+            stream_access_log_path: Line;
             /// A file for the proxy's own log; the default stands for stderr.
             error_log_path: Line = "/var/log/nginx/error.log", unsupported;
             /// The least severity in that log.
             error_log_level: Word = "notice", unsupported;
             /// Sends the access log to syslog.
-            enable_syslog: Bool = "false", unsupported;
+            enable_syslog: Bool = "false";
             /// Its host.
-            syslog_host: Line, unsupported;
+            syslog_host: Line;
             /// Its UDP port.
-            syslog_port: Port = "514", unsupported;
+            syslog_port: Port = "514";
         }
         "Tracing" {
             /// Traces every route.
-            enable_opentelemetry: Bool = "false", unsupported;
+            enable_opentelemetry: Bool = "false";
             /// The name of spans.
-            opentelemetry_operation_name: Text, unsupported;
+            opentelemetry_operation_name: Text;
             /// Continues the client's trace.
-            opentelemetry_trust_incoming_span: Bool = "true", unsupported;
+            opentelemetry_trust_incoming_span: Bool = "true";
             /// The OTLP/gRPC collector.
-            otlp_collector_host: Line, unsupported;
+            otlp_collector_host: Line;
             /// Its port.
-            otlp_collector_port: Port = "4317", unsupported;
+            otlp_collector_port: Port = "4317";
             /// `service.name`.
-            otel_service_name: Line = "nginx", unsupported;
+            otel_service_name: Line = "nginx";
             /// `AlwaysOn`, `AlwaysOff` or `TraceIdRatioBased`.
-            otel_sampler: Word = "AlwaysOn", unsupported;
+            otel_sampler: Sampler = "AlwaysOn";
             /// The share that `TraceIdRatioBased` samples.
-            otel_sampler_ratio: Word = "0.01", unsupported;
+            otel_sampler_ratio: Share = "0.01";
             /// Follows the parent span's decision.
-            otel_sampler_parent_based: Bool = "true", unsupported;
+            otel_sampler_parent_based: Bool = "true";
             /// Spans that may wait for export.
-            otel_max_queuesize: Count = "2048", unsupported;
+            otel_max_queuesize: Count = "2048";
             /// Spans in one export.
-            otel_max_export_batch_size: Count = "512", unsupported;
+            otel_max_export_batch_size: Count = "512";
             /// Milliseconds between exports.
-            otel_schedule_delay_millis: Count = "5000", unsupported;
+            otel_schedule_delay_millis: Count = "5000";
         }
         "Tuning of nginx" {
             /// Log buffering.

@@ -178,6 +178,7 @@ character_sets! {
     Urls, "urls, with blanks", "-._~/:,?&= ";
     ParameterValue, "variables, letters, digits, `-_/.`", "-_/.${}";
     CipherList, "OpenSSL list", "!:+-_@=";
+    SpanName, "letters, digits, `_-`", "_-";
     UrlWithVariables, "url, with variables", "-._~/:,?&=$ ";
     Target, "target", "-._~/:$";
     PatternText, "pattern", r"-._~/:^$[](){}*+?|&=\";

@@ -23,6 +23,13 @@ syntax! {
 }
 
 syntax! {
+    /// A number from 0 to 1.
+    Share, "0 to 1", |text, _| -> f64 {
+        text.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| Invalid::not_a("a number from 0 to 1"))
+    }
+}
+
+syntax! {
     /// A TCP or UDP port.
     Port, "port", |text, _| -> u16 { text.parse().map_err(|_| Invalid::not_a("a port from 0 to 65535")) }
 }

@@ -8,7 +8,7 @@ use hawsepipe_routing::passwords::{HashKind, Users};
 use hawsepipe_routing::trust::{BadTrust, Trust};
 use k8s_openapi::api::core::v1 as api;
 
-use super::{Kind, Name, Object, Reduce};
+use super::{Kind, Name, Object, Reduce, Version};
 use crate::certificate::{BadCertificate, Certificate};
 
 const USED_KEYS: [&str; 5] = ["tls.crt", "tls.key", "ca.crt", "ca.crl", "auth"];
@@ -16,6 +16,7 @@ const MAX_HASH: usize = 512;
 
 /// The usable part of a Secret.
 pub struct Secret {
+    name: Name,
     data: BTreeMap<String, Vec<u8>>,
     certificate: OnceLock<Result<Arc<Certificate>, BadCertificate>>,
     trust: OnceLock<Result<Arc<Trust>, BadTrust>>,
@@ -32,7 +33,9 @@ impl Secret {
     /// Its key pair, which is loaded when it is first asked for.
     pub(crate) fn certificate(&self) -> Result<Arc<Certificate>, BadCertificate> {
         let load = || match (self.get("tls.crt"), self.get("tls.key")) {
-            (Some(chain), Some(key)) => Certificate::from_pem(chain, key).map(Arc::new),
+            (Some(chain), Some(key)) => {
+                Certificate::from_pem(chain, key).map(|loaded| Arc::new(loaded.kept_in(&self.name)))
+            }
             _ => Err(BadCertificate::Incomplete),
         };
         self.certificate.get_or_init(load).clone()
@@ -90,6 +93,10 @@ impl fmt::Debug for Secret {
 /// A ConfigMap.
 #[derive(Debug, PartialEq)]
 pub struct ConfigMap {
+    /// Tells it from an earlier object of the same name.
+    pub uid: Option<String>,
+    /// See the type.
+    pub version: Version,
     /// Its `data`.
     pub data: BTreeMap<String, String>,
 }
@@ -97,12 +104,13 @@ pub struct ConfigMap {
 impl Reduce for api::Secret {
     const KIND: Kind = Kind::Secret;
 
-    fn reduce(self, _: &Name) -> Object {
+    fn reduce(self, name: &Name) -> Object {
         let encoded = self.data.into_iter().flatten().map(|(key, value)| (key, value.0));
         let plain =
             self.string_data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
         let data = encoded.chain(plain).filter(|(key, value)| is_usable(key, value)).collect();
         Object::Secret(Arc::new(Secret {
+            name: name.clone(),
             data,
             certificate: OnceLock::new(),
             trust: OnceLock::new(),
@@ -116,6 +124,10 @@ impl Reduce for api::ConfigMap {
     const KIND: Kind = Kind::ConfigMap;
 
     fn reduce(self, _: &Name) -> Object {
-        Object::ConfigMap(Arc::new(ConfigMap { data: self.data.unwrap_or_default() }))
+        Object::ConfigMap(Arc::new(ConfigMap {
+            uid: self.metadata.uid,
+            version: Version(self.metadata.resource_version),
+            data: self.data.unwrap_or_default(),
+        }))
     }
 }

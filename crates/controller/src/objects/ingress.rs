@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hawsepipe_routing::paths::PathType;
 use k8s_openapi::api::networking::v1 as api;
 
-use super::{Kind, Name, Object, PortRef, Reduce};
+use super::{Kind, Name, Object, PortRef, Reduce, Status, Version};
 
 /// A copy of the whole object, which kubectl keeps in an annotation.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -17,6 +17,10 @@ pub struct Ingress {
     pub name: Name,
     /// Tells it from an earlier object of the same name.
     pub uid: Option<String>,
+    /// See the type.
+    pub version: Version,
+    /// Its `status.loadBalancer`.
+    pub status: Status,
     /// When it was created, in Unix seconds. One that does not say is the youngest.
     pub created: i64,
     /// `spec.ingressClassName`.
@@ -32,7 +36,7 @@ pub struct Ingress {
 }
 
 /// The paths of one host.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
     /// In lower case; empty for the catch-all.
     pub host: Arc<str>,
@@ -41,12 +45,14 @@ pub struct Rule {
 }
 
 /// One path of a rule.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Path {
     /// As written, but `/` if that is empty.
     pub text: Arc<str>,
     /// ImplementationSpecific counts as Prefix. The error is a type that does not exist.
     pub kind: Result<PathType, Box<str>>,
+    /// The type, if it is one that promises a literal path.
+    pub strict_type: Option<&'static str>,
     /// `None` for a `resource` backend.
     pub backend: Option<ServicePortRef>,
 }
@@ -61,7 +67,7 @@ pub struct ServicePortRef {
 }
 
 /// One item of `spec.tls`.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct TlsItem {
     /// In lower case.
     pub hosts: Box<[String]>,
@@ -92,6 +98,7 @@ impl Reduce for api::Ingress {
     const KIND: Kind = Kind::Ingress;
 
     fn reduce(self, name: &Name) -> Object {
+        let status = Status::of(&self);
         let spec = self.spec.unwrap_or_default();
         let annotations = self.metadata.annotations.into_iter().flatten();
         let tls_item = |item: api::IngressTLS| TlsItem {
@@ -104,6 +111,8 @@ impl Reduce for api::Ingress {
         Object::Ingress(Arc::new(Ingress {
             name: name.clone(),
             uid: self.metadata.uid,
+            version: Version(self.metadata.resource_version),
+            status,
             created: self.metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
             class: spec.ingress_class_name,
             annotations: annotations.filter(|(key, _)| key != LAST_APPLIED).collect(),
@@ -117,6 +126,7 @@ impl Reduce for api::Ingress {
 fn rule(ingress: &Name, rule: api::IngressRule) -> Rule {
     let path = |path: api::HTTPIngressPath| Path {
         text: path.path.as_deref().filter(|text| !text.is_empty()).unwrap_or("/").into(),
+        strict_type: ["Exact", "Prefix"].into_iter().find(|kind| *kind == path.path_type),
         kind: match path.path_type.to_ascii_lowercase().as_str() {
             "exact" => Ok(PathType::Exact),
             "prefix" | "implementationspecific" | "" => Ok(PathType::Prefix),

@@ -7,6 +7,7 @@ mod data;
 mod ingress;
 mod name;
 mod service;
+mod status;
 mod store;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use data::{ConfigMap, Secret};
 pub use ingress::{Ingress, IngressClass, Path, Rule, ServicePortRef, TlsItem};
 pub use name::Name;
 pub use service::{EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
+pub use status::{Status, StatusEntry, Version};
 pub use store::{Changes, Event, Objects};
 
 /// The kinds that are read.

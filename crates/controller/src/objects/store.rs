@@ -27,6 +27,8 @@ pub struct Changes {
     pub ingresses: bool,
     /// A Secret or a ConfigMap, which matters only if something reads it.
     pub data: bool,
+    /// The status of an Ingress.
+    pub statuses: bool,
     /// The Services whose ports or endpoints changed.
     pub services: HashSet<Name>,
 }
@@ -77,6 +79,11 @@ impl Objects {
 
     fn set(&mut self, kind: Kind, name: Name, new: Option<Object>, changes: &mut Changes) {
         if self.get(kind, &name) == new.as_ref() {
+            if let (Some(Object::Ingress(old)), Some(Object::Ingress(new))) =
+                (self.get(kind, &name), &new)
+            {
+                changes.statuses |= old.status.follow(&new.status);
+            }
             return;
         }
         match kind {

@@ -1,6 +1,7 @@
 //! Where objects come from.
 
 mod cluster;
+mod contact;
 mod files;
 pub mod manifest;
 mod zone;
@@ -8,6 +9,7 @@ mod zone;
 use std::path::PathBuf;
 
 pub use cluster::{ClusterAccess, ConnectError};
+pub(crate) use contact::Cluster;
 use tokio::sync::mpsc;
 
 use crate::Options;
@@ -46,21 +48,23 @@ impl Source {
     pub(crate) async fn start(
         self,
         options: &mut Options,
-    ) -> Result<mpsc::Receiver<Batch>, SourceError> {
+    ) -> Result<(mpsc::Receiver<Batch>, Option<Cluster>), SourceError> {
         let (batches, receiver) = mpsc::channel(256);
+        let mut cluster = None;
         match self {
             Self::Cluster(access) => {
                 let client = access.connect().await?;
                 if options.follow_zone_hints {
                     options.zone = zone::find(&client).await;
                 }
-                cluster::watch(client, options, batches);
+                cluster::watch(client.clone(), options, batches);
+                cluster = Some(Cluster::probing(client));
             }
             Self::Files(path) => {
                 let started = files::watch(path.clone(), options.namespace.clone(), batches);
                 started.map_err(|source| SourceError::Read { path, source })?;
             }
         }
-        Ok(receiver)
+        Ok((receiver, cluster))
     }
 }

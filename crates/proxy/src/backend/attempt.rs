@@ -17,6 +17,7 @@ use super::link::{Destination, Link};
 use super::patience::Patience;
 use super::{Download, Failure, connect};
 use crate::body::{Content, Upload};
+use crate::telemetry::tally::Count;
 use crate::worker::Worker;
 
 type Unsent = Box<Request<Upload>>;
@@ -30,11 +31,21 @@ pub(crate) struct Attempt {
     /// Absent for the last attempt, which ends with the exchange.
     pub(crate) ended: Option<Duration>,
     pub(crate) status: Option<StatusCode>,
+    /// Bytes of the request's head, if a variable asks for them.
+    pub(crate) head_length: usize,
 }
 
 impl Attempt {
     pub(crate) fn new(address: SocketAddr, started: Instant) -> Self {
-        Self { address, started, connected: None, answered: None, ended: None, status: None }
+        Self {
+            address,
+            started,
+            connected: None,
+            answered: None,
+            ended: None,
+            status: None,
+            head_length: 0,
+        }
     }
 }
 
@@ -59,6 +70,7 @@ pub(super) async fn make(
     loop {
         let pooled =
             may_reuse.then(|| worker.pool.take(destination, pooling, record.started)).flatten();
+        worker.tally.add(if pooled.is_some() { Count::Reused } else { Count::Opened }, 1);
         let (mut link, connected) = if let Some(link) = pooled {
             (link, record.started)
         } else {

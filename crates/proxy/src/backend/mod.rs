@@ -34,6 +34,7 @@ use self::retry::Tries;
 pub(crate) use self::side::SideRequest;
 use crate::body::{Content, Payload};
 use crate::request::{Answer, Exchange};
+use crate::telemetry::tally::Count;
 use crate::tls::backend::Connector;
 pub(crate) use crate::tls::backend::Tls;
 
@@ -66,7 +67,7 @@ pub(crate) async fn forward(
     let mut tries = Tries::new(&policy.retry, upstream, exchange.method(), now);
     let outcome = loop {
         let endpoint = picker.pick(tries.failed(), now).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        let record = Attempt::new(endpoint.address, now);
+        let mut record = Attempt::new(endpoint.address, now);
         let outcome = if protocol == Protocol::FastCgi {
             let parameters = fastcgi::parameters(exchange, policy, payload)?;
             let record = exchange.attempts.begin(record);
@@ -78,6 +79,11 @@ pub(crate) async fn forward(
                 http2: protocol.is_http2(),
             };
             let request = headers::request(exchange, policy, &destination, payload, purpose)?;
+            if exchange.settings().headers.are_read_later {
+                let line = format!("{} {} HTTP/1.1\r\n", request.method(), request.uri());
+                record.head_length =
+                    line.len() + hawsepipe_routing::fields::wire_length(request.headers());
+            }
             let way = Way {
                 worker: &exchange.connection.worker,
                 destination: &destination,
@@ -93,7 +99,10 @@ pub(crate) async fn forward(
             failure.report(exchange);
         }
         match tries.next(&endpoint, status).filter(|_| payload.can_be_sent_again()) {
-            Some(at) => now = at,
+            Some(at) => {
+                exchange.connection.worker.tally.add(Count::Retries, 1);
+                now = at;
+            }
             None => break outcome,
         }
     };

@@ -67,8 +67,9 @@ impl Pool {
         }
     }
 
-    /// Drops the connections that are too old, and those that their backends have closed.
-    pub(crate) fn sweep(&self, pooling: &Pooling) {
+    /// Drops the connections that are too old, and those that their backends have closed, and says
+    /// how many are left.
+    pub(crate) fn sweep(&self, pooling: &Pooling) -> usize {
         let (now, mut links) = (Instant::now(), self.links.borrow_mut());
         links.retain(|_, queue| {
             queue.retain_mut(|link| {
@@ -78,5 +79,6 @@ impl Pool {
             !queue.is_empty()
         });
         self.count.set(links.values().map(VecDeque::len).sum());
+        self.count.get()
     }
 }

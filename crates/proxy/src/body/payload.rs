@@ -140,6 +140,9 @@ impl Payload {
         if policy.buffered {
             received.hold().await?;
         }
+        if exchange.settings().headers.are_read_later {
+            exchange.body_start = received.held.start();
+        }
         Ok(Self(Some(Rc::new(received))))
     }
 

@@ -77,6 +77,13 @@ impl Spool {
         self.in_file + (self.pieces.len() * PIECE + self.tail.len()) as u64
     }
 
+    /// The first piece, unless that is in the file.
+    pub(super) fn start(&self) -> Option<Bytes> {
+        (self.in_file == 0 && self.len() > 0).then(|| {
+            self.pieces.first().cloned().unwrap_or_else(|| Bytes::copy_from_slice(&self.tail))
+        })
+    }
+
     /// Keeps `data`, and says whether there is room for more.
     pub(crate) async fn push(&mut self, mut data: &[u8]) -> bool {
         while let Some((filling, rest)) = data.split_at_checked(PIECE - self.tail.len()) {

@@ -12,6 +12,7 @@ use hawsepipe_routing::settings::Clients;
 use super::{Connection, DRAIN_PATIENCE, SEND_TIMEOUT};
 use crate::deadline::Deadline;
 use crate::stream::Tap;
+use crate::telemetry::tally::{Count, Tally};
 
 /// A write of this many bytes is more than the answer to a ping or two.
 const MORE_THAN_ACKS: usize = 64;
@@ -81,15 +82,18 @@ impl Activity {
     }
 
     /// Counts a request, and gives the time of its first byte.
-    pub(crate) fn begin_request(&self) -> Instant {
+    pub(crate) fn begin_request(&self, tally: &Tally) -> Instant {
+        tally.add(Count::Requests, 1);
+        tally.add(Count::Woken, (self.in_progress.get() == 0).into());
         self.requests.update(|count| count + 1);
         self.in_progress.update(|count| count + 1);
         self.head_since.take().unwrap_or_else(Instant::now)
     }
 
-    pub(crate) fn end_request(&self, now: Instant) {
+    pub(crate) fn end_request(&self, tally: &Tally, now: Instant) {
         self.in_progress.update(|count| count - 1);
         if self.in_progress.get() == 0 {
+            tally.add(Count::Rested, 1);
             self.idle_since.set(now);
             if let Some(task) = self.http2_task.take() {
                 task.wake();

@@ -13,6 +13,7 @@ use super::activity::Activity;
 use super::proxy_protocol::Relayed;
 use crate::request::Exchange;
 use crate::stream::Stream;
+use crate::telemetry::tally::Count;
 use crate::tls::server::Session;
 use crate::worker::Worker;
 
@@ -55,6 +56,7 @@ pub(crate) struct Upgraded {
 
 impl Connection {
     pub(super) fn new(worker: Rc<Worker>, peer: SocketAddr, local: SocketAddr) -> Self {
+        worker.tally.add(Count::Accepted, 1);
         Self {
             limits: worker.shared.table.load().settings.clients.clone(),
             serial: worker.shared.connections.fetch_add(1, Relaxed) + 1,
@@ -116,5 +118,11 @@ impl Connection {
 
     pub(crate) fn address_text(address: IpAddr) -> HeaderValue {
         HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static(""))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.worker.tally.add(Count::Closed, 1);
     }
 }

@@ -22,6 +22,7 @@ pub(crate) use self::activity::Pull;
 pub(crate) use self::connection::{Connection, Security, Upgraded};
 use crate::listeners::Role;
 use crate::stream::{Peeked, Stream};
+use crate::telemetry::tally::Count;
 use crate::worker::Worker;
 use crate::{streams, tls};
 
@@ -99,7 +100,14 @@ async fn open(
         });
     }
     if role == Role::Https {
-        let Some(hello) = tls::server::read_hello(&mut socket).await? else {
+        // A balancer's check connects and leaves, which is no failure.
+        let failed = |error: &io::Error| {
+            connection.worker.tally.add(
+                Count::FailedHandshakes,
+                (error.kind() != io::ErrorKind::UnexpectedEof).into(),
+            );
+        };
+        let Some(hello) = tls::server::read_hello(&mut socket).await.inspect_err(failed)? else {
             connection.secure(Security::Missing);
             return Ok((Box::new(socket), Speech::Http1));
         };
@@ -109,7 +117,7 @@ async fn open(
         let shared = &connection.worker.shared;
         let config =
             shared.terminator.configure(&hello, &shared.table.load()).map_err(io::Error::other)?;
-        let (stream, session) = hello.accept(socket, config).await?;
+        let (stream, session) = hello.accept(socket, config).await.inspect_err(failed)?;
         let speech = if session.is_http2 { Speech::Http2 } else { Speech::Http1 };
         connection.secure(Security::Tls(session));
         return Ok((stream, speech));

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use hawsepipe_routing::access::AuthAnswer;
 use hawsepipe_routing::endpoint::Endpoint;
 use hawsepipe_routing::limits::Place;
@@ -22,6 +23,7 @@ use super::identity::Identity;
 use super::script::Scratch;
 use crate::backend::{Attempt, Failure};
 use crate::client::Connection;
+use crate::telemetry::{self, spans::Span};
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -55,6 +57,9 @@ pub(crate) struct Exchange {
     pub(crate) auth_answer: Option<Arc<AuthAnswer>>,
     /// Its place among its client's requests in progress.
     pub(crate) place: Option<Place>,
+    pub(crate) span: Option<Box<Span>>,
+    /// The start of the request's body, if a variable asks for it.
+    pub(crate) body_start: Option<Bytes>,
     pub(crate) to_canary: bool,
     pub(crate) logged: bool,
     generated_id: OnceCell<HeaderValue>,
@@ -120,7 +125,7 @@ impl Exchange {
     pub(super) fn begin(connection: &Rc<Connection>, head: Parts, host: Arc<Host>) -> Box<Self> {
         Box::new(Self {
             client: Identity::of(connection, &head.headers, &host.settings.forwarding),
-            started: connection.activity.begin_request(),
+            started: connection.activity.begin_request(&connection.worker.tally),
             logged: !host.is_catch_all(),
             connection: Rc::clone(connection),
             head,
@@ -140,6 +145,8 @@ impl Exchange {
             allowed_origin: None,
             auth_answer: None,
             place: None,
+            span: None,
+            body_start: None,
             to_canary: false,
             generated_id: OnceCell::new(),
             head_length: 0,
@@ -263,6 +270,19 @@ impl Exchange {
         self.generated_id.get_or_init(|| self.connection.worker.request_ids.next())
     }
 
+    /// 499, as in nginx, if the client left before there was a response.
+    pub(crate) fn status_code(&self) -> u16 {
+        self.status.map_or(499, |status| status.as_u16())
+    }
+
+    pub(crate) fn request_length(&self) -> u64 {
+        self.head_length as u64 + self.received.as_ref().map_or(0, |count| count.get())
+    }
+
+    pub(crate) fn bytes_sent(&self) -> u64 {
+        self.response_head_length as u64 + self.sent
+    }
+
     /// Bytes of the body of the last backend's response.
     pub(crate) fn backend_bytes(&self) -> u64 {
         let was_answered = self.attempts.last.as_ref().is_some_and(|last| last.answered.is_some());
@@ -275,10 +295,8 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let now = Instant::now();
-        self.connection.activity.end_request(now);
+        self.connection.activity.end_request(&self.connection.worker.tally, now);
         self.attempts.tell_time(now);
-        if let Some(log) = self.settings().access_log.as_ref().filter(|_| self.logged) {
-            self.connection.worker.log.write(log, |variable, out| self.write_value(variable, out));
-        }
+        telemetry::report(self, now);
     }
 }

@@ -20,7 +20,8 @@ use std::sync::Arc;
 use hawsepipe_routing::balance::Balance;
 use hawsepipe_routing::paths::Found;
 use hawsepipe_routing::{Route, Upstream};
-use http::{Request, Response, StatusCode};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 pub(crate) use self::answer::{Answer, HungUp};
@@ -30,7 +31,7 @@ pub(crate) use self::redirects::absolute;
 use crate::backend::{self, Purpose};
 use crate::body::{Content, Inbound, Outgoing};
 use crate::client::Connection;
-use crate::{guards, response};
+use crate::{guards, response, telemetry};
 
 /// How often one request may be routed anew.
 const MAX_ROUNDS: usize = 10;
@@ -95,6 +96,7 @@ async fn on_route(
     body: &mut Inbound,
 ) -> Result<Option<Response<Content>>, Answer> {
     let policy = &route.policy;
+    telemetry::spans::begin(exchange, route);
     body.check_length(&policy.body)?;
     if policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
@@ -137,14 +139,24 @@ fn run_host(exchange: &mut Exchange) -> Result<(), Answer> {
     script::run(exchange, script.as_deref()).map(drop)
 }
 
-/// Cloud load balancers probe the traffic ports without naming a host.
+/// Cloud load balancers and monitors probe the traffic ports without naming a host.
 fn answer_probe(exchange: &mut Exchange) -> Result<(), Answer> {
-    let health_path = exchange.connection.worker.shared.options.health_path.as_bytes();
-    if exchange.host.is_catch_all() && exchange.path().starts_with(health_path) {
-        exchange.logged = false;
-        return Err(Answer::text(StatusCode::OK, ""));
-    }
-    Ok(())
+    let shared = &exchange.connection.worker.shared;
+    let answer = match exchange.path() {
+        _ if !exchange.host.is_catch_all() => return Ok(()),
+        path if path.starts_with(shared.options.health_path.as_bytes()) => {
+            Answer::text(StatusCode::OK, "")
+        }
+        path if !path.starts_with(b"/nginx_status") => return Ok(()),
+        // A forwarding header can claim any address.
+        _ if !exchange.settings().status_readers.contains(exchange.connection.source.ip()) => {
+            StatusCode::FORBIDDEN.into()
+        }
+        _ => Answer::text(StatusCode::OK, shared.totals.stub_status())
+            .with(CONTENT_TYPE, HeaderValue::from_static("text/plain")),
+    };
+    exchange.logged = false;
+    Err(answer)
 }
 
 fn choose_route(exchange: &mut Exchange) -> Result<Arc<Route>, Answer> {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use hawsepipe_routing::fields;
+use hawsepipe_routing::hex::hex;
 use hawsepipe_routing::tls::Verification;
 use hawsepipe_routing::variable::Variable;
 use http::header::{SET_COOKIE, UPGRADE};
@@ -13,9 +14,6 @@ use super::Exchange;
 use crate::backend::{self, Attempt};
 use crate::guards;
 use crate::values::Out;
-
-/// What nginx logs for a client that left before there was a response.
-const CLIENT_LEFT: u16 = 499;
 
 #[rustfmt::skip]
 pub(super) const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC
@@ -119,14 +117,14 @@ impl Exchange {
                 out.text(canary.map_or("", |canary| canary.upstream.backend.name()))
             }
 
-            Variable::Status => {
-                out.number(self.status.map_or(CLIENT_LEFT, |status| status.as_u16()))
-            }
-            Variable::RequestLength => {
-                out.number(self.head_length as u64 + self.received.as_ref().map_or(0, |n| n.get()))
-            }
+            Variable::Status => out.number(self.status_code()),
+            Variable::RequestLength => out.number(self.request_length()),
             Variable::RequestTime => out.seconds(self.started.elapsed()),
-            Variable::BytesSent => out.number(self.response_head_length as u64 + self.sent),
+            Variable::BytesSent => out.number(self.bytes_sent()),
+            Variable::RequestBody => out.text(self.body_start.as_ref()?),
+            Variable::TraceId => out.text(hex(&self.span.as_ref()?.trace)),
+            Variable::SpanId => out.text(hex(&self.span.as_ref()?.id)),
+            Variable::Traceparent => out.text(self.span.as_ref()?.traceparent()),
             Variable::BodyBytesSent => out.number(self.sent),
             Variable::UpstreamStatus if self.attempts.last.is_none() => {
                 out.text(self.auth_answer.as_ref()?.status.as_str())
@@ -136,11 +134,13 @@ impl Exchange {
             | Variable::UpstreamConnectTime
             | Variable::UpstreamHeaderTime
             | Variable::UpstreamResponseTime
+            | Variable::UpstreamBytesSent
+            | Variable::UpstreamBytesReceived
             | Variable::UpstreamResponseLength => {
                 self.attempts.last.as_ref()?;
                 for (index, attempt) in self.attempts.iter().enumerate() {
                     out.text(if index == 0 { "" } else { ", " });
-                    if write_attempt(attempt, self.backend_bytes(), variable, &mut out).is_none() {
+                    if write_attempt(attempt, self, variable, &mut out).is_none() {
                         out.text("-");
                     }
                 }
@@ -191,7 +191,7 @@ impl Exchange {
 
 fn write_attempt(
     attempt: &Attempt,
-    last_length: u64,
+    exchange: &Exchange,
     variable: &Variable,
     out: &mut Out<'_>,
 ) -> Option<()> {
@@ -203,7 +203,22 @@ fn write_attempt(
         Variable::UpstreamResponseTime => {
             out.seconds(attempt.ended.unwrap_or_else(|| attempt.started.elapsed()))
         }
-        _ => out.number(attempt.ended.map_or(last_length, |_| 0)),
+        _ if attempt.connected.is_none() => out.number(0),
+        Variable::UpstreamBytesSent => out.number(
+            (attempt.head_length as u64 + exchange.request_length())
+                .saturating_sub(exchange.head_length as u64),
+        ),
+        _ if attempt.ended.is_some() => out.number(0),
+        Variable::UpstreamBytesReceived => {
+            let status_line = "HTTP/1.1 200 \r\n".len()
+                + attempt.status?.canonical_reason().unwrap_or_default().len();
+            let head = exchange
+                .upstream_headers
+                .as_ref()
+                .map_or(0, |headers| status_line + fields::wire_length(headers));
+            out.number(head as u64 + exchange.backend_bytes())
+        }
+        _ => out.number(exchange.backend_bytes()),
     };
     Some(())
 }

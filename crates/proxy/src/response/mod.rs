@@ -19,8 +19,8 @@ use crate::body::{Content, Outgoing};
 use crate::client::{Pull, Upgraded};
 use crate::request::Exchange;
 
-/// `HTTP/1.1 200 `, a line end, the `Date` line that hyper adds, and the empty line.
-const HEAD_EXTRA: usize = 13 + 2 + 37 + 2;
+/// `HTTP/1.1 200 `, a line end, and the `Date` line that hyper adds.
+const HEAD_EXTRA: usize = 13 + 2 + 37;
 
 /// Changes a backend's response as its route and the settings say.
 pub(crate) fn from_backend(
@@ -122,10 +122,12 @@ fn finish(
         head.version = Version::HTTP_10;
     }
     exchange.status = Some(head.status);
-    if exchange.logged && exchange.settings().access_log.is_some() {
-        let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
+    if exchange.settings().access_log.is_some()
+        || connection.worker.shared.options.metrics.is_some()
+    {
         let reason = head.status.canonical_reason().unwrap_or_default();
-        exchange.response_head_length = HEAD_EXTRA + reason.len() + fields.sum::<usize>();
+        exchange.response_head_length =
+            HEAD_EXTRA + reason.len() + hawsepipe_routing::fields::wire_length(&head.headers);
     }
     if head.status == StatusCode::SWITCHING_PROTOCOLS
         && let Content::Backend(download) = &mut content

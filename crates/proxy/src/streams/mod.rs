@@ -61,8 +61,12 @@ impl Session {
             Variable::StreamProtocol => out
                 .text(if matches!(self.service.port, StreamPort::Tcp(_)) { "TCP" } else { "UDP" }),
             Variable::Status => out.text(self.endpoint.map_or("502", |_| "200")),
-            Variable::BytesSent => out.number(self.traffic.sent.get()),
-            Variable::BytesReceived => out.number(self.traffic.received.get()),
+            Variable::BytesSent | Variable::UpstreamBytesReceived => {
+                out.number(self.traffic.sent.get())
+            }
+            Variable::BytesReceived | Variable::UpstreamBytesSent => {
+                out.number(self.traffic.received.get())
+            }
             Variable::SessionTime => out.seconds(self.started.elapsed()),
             Variable::UpstreamAddress => out.display(self.endpoint?),
             Variable::BackendName => out.text(self.service.backend.name()),

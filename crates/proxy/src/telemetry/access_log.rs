@@ -2,63 +2,52 @@
 //! so a stalled reader costs lines and never delays a request.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, Write};
-use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::io::Write;
+use std::mem;
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, TrySendError};
 use std::time::Duration;
-use std::{mem, thread};
 
-use hawsepipe_routing::settings::{AccessLog, Escape};
+use hawsepipe_routing::settings::{AccessLog, Escape, LogDestination};
 use hawsepipe_routing::template::Part;
 use hawsepipe_routing::variable::Variable;
 use tokio::sync::Notify;
 
+use super::tally::{Count, Tally};
+
 /// A batch is passed on at this size, or after [`BATCH_AGE`].
 const BATCH_BYTES: usize = 32 * 1024;
 const BATCH_AGE: Duration = Duration::from_millis(20);
-/// With full batches, 8 MiB.
-const QUEUED_BATCHES: usize = 256;
-/// The longest wait for a stalled reader at exit.
-const LAST_WAIT: Duration = Duration::from_secs(5);
 
-pub(crate) type Queue = SyncSender<Vec<u8>>;
+pub(crate) type Queue = SyncSender<Batch>;
 
-/// The thread that writes to standard output.
-pub(crate) struct Writer {
-    finished: Receiver<()>,
-}
-
-impl Writer {
-    pub(crate) fn start() -> io::Result<(Self, Queue)> {
-        let (queue, batches) = mpsc::sync_channel::<Vec<u8>>(QUEUED_BATCHES);
-        let (finish, finished) = mpsc::sync_channel(0);
-        thread::Builder::new().name("access-log".into()).spawn(move || {
-            for batch in batches {
-                // With nobody reading there is nobody to tell.
-                _ = io::stdout().write_all(&batch);
-            }
-            drop(finish);
-        })?;
-        Ok((Self { finished }, queue))
-    }
-
-    /// Waits until what was queued is written. Every [`Queue`] must have been dropped.
-    pub(crate) fn finish(self) {
-        _ = self.finished.recv_timeout(LAST_WAIT);
-    }
+/// Whole lines for one destination.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(super) destination: Arc<LogDestination>,
+    pub(super) lines: Vec<u8>,
 }
 
 /// One worker's lines that are not yet queued.
 pub(crate) struct Buffer {
     queue: Queue,
-    lines: RefCell<Vec<u8>>,
+    tally: Arc<Tally>,
+    /// One for each destination in use.
+    batches: RefCell<Vec<Batch>>,
     has_lines: Notify,
     /// Lines lost since the queue last had room.
     dropped: Cell<usize>,
 }
 
 impl Buffer {
-    pub(crate) fn new(queue: Queue) -> Self {
-        Self { queue, lines: RefCell::default(), has_lines: Notify::new(), dropped: Cell::new(0) }
+    pub(crate) fn new(queue: Queue, tally: Arc<Tally>) -> Self {
+        Self {
+            queue,
+            tally,
+            batches: RefCell::default(),
+            has_lines: Notify::new(),
+            dropped: Cell::new(0),
+        }
     }
 
     /// Adds a line. `value` appends a variable's value, or gives `None` if it has none.
@@ -67,16 +56,25 @@ impl Buffer {
         log: &AccessLog,
         value: impl Fn(&Variable, &mut Vec<u8>) -> Option<()>,
     ) {
-        let mut lines = self.lines.borrow_mut();
-        if lines.is_empty() {
+        let mut batches = self.batches.borrow_mut();
+        if !batches.iter().any(|batch| batch.destination == log.destination) {
+            batches.push(Batch {
+                destination: Arc::clone(&log.destination),
+                lines: Vec::with_capacity(1024),
+            });
             self.has_lines.notify_one();
         }
+        let Some(Batch { lines, .. }) =
+            batches.iter_mut().find(|batch| batch.destination == log.destination)
+        else {
+            return;
+        };
         for part in log.format.parts() {
             let start = lines.len();
             match part {
                 Part::Text(text) => lines.extend_from_slice(text.as_bytes()),
-                Part::Variable(variable) => match value(variable, &mut lines) {
-                    Some(()) => escape(&mut lines, start, log.escape),
+                Part::Variable(variable) => match value(variable, lines) {
+                    Some(()) => escape(lines, start, log.escape),
                     None if log.escape == Escape::Hex => lines.push(b'-'),
                     None => {}
                 },
@@ -84,7 +82,7 @@ impl Buffer {
         }
         lines.push(b'\n');
         let is_full = lines.len() >= BATCH_BYTES;
-        drop(lines);
+        drop(batches);
         if is_full {
             self.flush();
         }
@@ -99,22 +97,26 @@ impl Buffer {
     }
 
     pub(crate) fn flush(&self) {
-        let mut lines = self.lines.borrow_mut();
-        if lines.is_empty() {
-            return;
-        }
-        match self.queue.try_send(mem::take(&mut lines)) {
-            Ok(()) if self.dropped.get() > 0 => {
-                tracing::warn!(lines = self.dropped.take(), "the access log's reader fell behind");
+        let mut batches = self.batches.borrow_mut();
+        for batch in mem::take(&mut *batches) {
+            match self.queue.try_send(batch) {
+                Ok(()) if self.dropped.get() > 0 => {
+                    tracing::warn!(
+                        lines = self.dropped.take(),
+                        "the access log's reader fell behind"
+                    );
+                }
+                Err(TrySendError::Full(batch)) if batch.lines.len() < BATCH_BYTES => {
+                    batches.push(batch);
+                    self.has_lines.notify_one();
+                }
+                Err(TrySendError::Full(batch)) => {
+                    let lost = memchr::memchr_iter(b'\n', &batch.lines).count();
+                    self.dropped.update(|count| count + lost);
+                    self.tally.add(Count::DroppedLines, lost as u64);
+                }
+                Ok(()) | Err(TrySendError::Disconnected(_)) => {}
             }
-            Err(TrySendError::Full(batch)) if batch.len() < BATCH_BYTES => {
-                *lines = batch;
-                self.has_lines.notify_one();
-            }
-            Err(TrySendError::Full(batch)) => {
-                self.dropped.update(|count| count + memchr::memchr_iter(b'\n', &batch).count());
-            }
-            Ok(()) | Err(TrySendError::Disconnected(_)) => {}
         }
     }
 }
@@ -150,12 +152,19 @@ fn escape(line: &mut Vec<u8>, start: usize, style: Escape) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc;
+
     use hawsepipe_routing::Template;
 
     use super::*;
 
     fn write(buffer: &Buffer, escape: Escape, value: Option<&[u8]>) {
-        let log = AccessLog { format: Template::parse("<$uri>"), escape };
+        let log = AccessLog {
+            format: Template::parse("<$uri>"),
+            escape,
+            destination: Arc::default(),
+            skipped: None,
+        };
         buffer.write(&log, |_, out| value.map(|value| out.extend_from_slice(value)));
     }
 
@@ -170,20 +179,20 @@ mod tests {
             (Escape::Json, None, b"<>"),
         ] {
             let (queue, batches) = mpsc::sync_channel(1);
-            let buffer = Buffer::new(queue);
+            let buffer = Buffer::new(queue, Arc::default());
             write(&buffer, style, value);
             buffer.flush();
-            assert_eq!(batches.recv().unwrap(), [expected, b"\n"].concat(), "{style:?}");
+            assert_eq!(batches.recv().unwrap().lines, [expected, b"\n"].concat(), "{style:?}");
         }
     }
 
     #[test]
     fn lines_for_a_stalled_reader_are_dropped_and_counted() {
         let (queue, _batches) = mpsc::sync_channel(1);
-        let buffer = Buffer::new(queue);
+        let buffer = Buffer::new(queue, Arc::default());
         for _ in 0..3 {
             write(&buffer, Escape::Hex, Some(&vec![b'x'; BATCH_BYTES]));
         }
-        assert_eq!((buffer.dropped.get(), buffer.lines.borrow().len()), (2, 0));
+        assert_eq!((buffer.dropped.get(), buffer.batches.borrow().len()), (2, 0));
     }
 }

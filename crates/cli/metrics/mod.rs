@@ -1,0 +1,44 @@
+//! `/metrics`, under ingress-nginx's names. What it lacks starts with `hawsepipe_`.
+
+mod controller;
+mod page;
+mod process;
+mod traffic;
+
+use std::fmt;
+
+use hawsepipe_controller::Facts;
+use hawsepipe_proxy::Proxy;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
+use prometheus_client::registry::Registry;
+
+use self::page::Page;
+use crate::flags::Flags;
+
+pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The text of one scrape.
+pub(crate) fn render(
+    flags: &Flags,
+    facts: Option<Facts>,
+    proxy: Option<&Proxy>,
+) -> Result<String, fmt::Error> {
+    let pod = crate::options::own_pod().unwrap_or_default();
+    let mut page = Page::new(pod.namespace(), pod.name(), &flags.controller_class);
+    process::describe(&mut page, flags.enable_metrics);
+    if flags.enable_metrics {
+        facts.inspect(|facts| controller::describe(&mut page, facts, flags));
+        proxy.inspect(|proxy| traffic::describe(&mut page, proxy, flags));
+    }
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(page));
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+impl Collector for Page {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        self.write(encoder)
+    }
+}

@@ -1,0 +1,146 @@
+//! The families of one scrape.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+
+pub(super) type Labels = Arc<Vec<(&'static str, String)>>;
+
+#[derive(Debug)]
+pub(super) struct Page {
+    /// The labels that say which controller this is.
+    own: [(&'static str, String); 3],
+    families: Vec<Family>,
+}
+
+#[derive(Debug)]
+pub(super) struct Family {
+    name: String,
+    help: &'static str,
+    kind: MetricType,
+    samples: Vec<(Labels, Sample)>,
+}
+
+#[derive(Debug)]
+enum Sample {
+    Number(f64),
+    /// A sum, and each bucket's bound and own count.
+    Histogram(f64, Vec<(f64, u64)>),
+}
+
+impl Page {
+    pub(super) fn new(namespace: &str, pod: &str, class: &str) -> Self {
+        let own = [
+            ("controller_namespace", namespace.into()),
+            ("controller_pod", pod.into()),
+            ("controller_class", class.into()),
+        ];
+        Self { own, families: Vec::new() }
+    }
+
+    /// The controller's own labels, and `more`.
+    pub(super) fn labels(&self, more: &[(&'static str, &str)]) -> Labels {
+        Arc::new(
+            self.own
+                .iter()
+                .cloned()
+                .chain(more.iter().map(|&(key, value)| (key, value.to_owned())))
+                .collect(),
+        )
+    }
+
+    /// A name that starts with `_` is one of ingress-nginx's. The encoder adds `_total` to a counter,
+    /// so those that lack it there are of no type.
+    pub(super) fn family(
+        &mut self,
+        kind: MetricType,
+        name: &str,
+        help: &'static str,
+    ) -> &mut Family {
+        let name = if name.starts_with('_') {
+            format!("nginx_ingress_controller{name}")
+        } else {
+            name.to_owned()
+        };
+        self.families.push_mut(Family { name, help, kind, samples: Vec::new() })
+    }
+
+    /// A family of one sample, with the controller's labels.
+    pub(super) fn single(&mut self, kind: MetricType, name: &str, help: &'static str, value: f64) {
+        let labels = self.labels(&[]);
+        self.family(kind, name, help).add(&labels, value);
+    }
+
+    /// A family with a sample for each of `rows`.
+    pub(super) fn table<'a, const N: usize>(
+        &mut self,
+        kind: MetricType,
+        name: &str,
+        help: &'static str,
+        rows: impl IntoIterator<Item = ([(&'static str, &'a str); N], f64)>,
+    ) {
+        let samples = rows
+            .into_iter()
+            .map(|(labels, value)| (self.labels(&labels), Sample::Number(value)))
+            .collect();
+        self.family(kind, name, help).samples = samples;
+    }
+
+    pub(super) fn write(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for Family { name, help, kind, samples } in
+            self.families.iter().filter(|family| !family.samples.is_empty())
+        {
+            let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
+            for (labels, sample) in samples {
+                let mut labelled =
+                    if labels.is_empty() { None } else { Some(family.encode_family(&**labels)?) };
+                let write = |metric: &mut prometheus_client::encoding::MetricEncoder<'_>| match (
+                    sample, kind,
+                ) {
+                    (Sample::Number(value), MetricType::Counter) => {
+                        metric.encode_counter::<NoLabelSet, _, f64>(value, None)
+                    }
+                    (Sample::Number(value), _) => metric.encode_gauge(value),
+                    (Sample::Histogram(sum, buckets), _) => metric.encode_histogram::<NoLabelSet>(
+                        *sum,
+                        buckets.iter().map(|(_, count)| count).sum(),
+                        buckets,
+                        None,
+                    ),
+                };
+                if let Some(metric) = &mut labelled {
+                    write(metric)?;
+                } else {
+                    drop(labelled);
+                    write(&mut family)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Family {
+    pub(super) fn add(&mut self, labels: &Labels, value: f64) {
+        self.samples.push((Arc::clone(labels), Sample::Number(value)));
+    }
+
+    /// `counts` has one more item than `bounds`, for what is above them all.
+    pub(super) fn add_histogram(
+        &mut self,
+        labels: &Labels,
+        sum: f64,
+        bounds: &[f64],
+        counts: &[u64],
+    ) {
+        let buckets = bounds.iter().copied().chain([f64::INFINITY]).zip(counts.iter().copied());
+        self.samples.push((Arc::clone(labels), Sample::Histogram(sum, buckets.collect())));
+    }
+}
+
+#[expect(clippy::cast_precision_loss, reason = "a sample is a float")]
+pub(super) fn float(count: u64) -> f64 {
+    count as f64
+}

@@ -1,0 +1,153 @@
+//! The proxy's series.
+
+use std::collections::BTreeMap;
+
+use hawsepipe_proxy::Proxy;
+use hawsepipe_proxy::metrics::Measure;
+use hawsepipe_proxy::tally::Count;
+use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram, Unknown};
+
+use super::page::{Page, float};
+use crate::flags::Flags;
+
+const HISTOGRAMS: [(Measure, &str, &str); 7] = [
+    (
+        Measure::RequestDuration,
+        "_request_duration_seconds",
+        "Time from a request's first byte to its response's last",
+    ),
+    (Measure::ConnectDuration, "_connect_duration_seconds", "Time until the backend was connected"),
+    (Measure::HeaderDuration, "_header_duration_seconds", "Time until the backend's head came"),
+    (
+        Measure::ResponseDuration,
+        "_response_duration_seconds",
+        "Time until the backend's response ended",
+    ),
+    (Measure::RequestSize, "_request_size", "Bytes of a request"),
+    (Measure::ResponseSize, "_response_size", "Bytes of a response"),
+    (Measure::BytesSent, "_bytes_sent", "Bytes sent to a client"),
+];
+
+pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
+    requests(page, proxy, flags);
+    let totals = proxy.totals();
+    let (count, [active, writing, waiting]) =
+        (|count| float(totals.of(count)), totals.connections().map(float));
+    let states = [("active", active), ("reading", 0.0), ("writing", writing), ("waiting", waiting)];
+    page.table(
+        Gauge,
+        "_nginx_process_connections",
+        "Clients' open connections",
+        states.map(|(state, value)| ([("state", state)], value)),
+    );
+    let accepted =
+        ["accepted", "handled"].map(|state| ([("state", state)], count(Count::Accepted)));
+    page.table(Counter, "_nginx_process_connections", "Clients' connections so far", accepted);
+    for (kind, name, help, which) in [
+        (Counter, "_nginx_process_requests", "Requests so far", Count::Requests),
+        (Counter, "hawsepipe_retries", "Attempts after a request's first", Count::Retries),
+        (
+            Counter,
+            "hawsepipe_tls_handshake_failures",
+            "Handshakes with clients that failed",
+            Count::FailedHandshakes,
+        ),
+        (
+            Counter,
+            "hawsepipe_backend_connections_opened",
+            "Connections to backends that were opened",
+            Count::Opened,
+        ),
+        (
+            Counter,
+            "hawsepipe_backend_connections_reused",
+            "Requests that went over a pooled connection",
+            Count::Reused,
+        ),
+        (
+            Gauge,
+            "hawsepipe_backend_connections_pooled",
+            "Connections to backends that are kept for reuse",
+            Count::Pooled,
+        ),
+        (
+            Counter,
+            "hawsepipe_dropped_log_lines",
+            "Access log lines that a slow reader cost",
+            Count::DroppedLines,
+        ),
+        (
+            Counter,
+            "hawsepipe_dropped_spans",
+            "Spans that found the queue full",
+            Count::DroppedSpans,
+        ),
+    ] {
+        page.single(kind, name, help, count(which));
+    }
+}
+
+fn requests(page: &mut Page, proxy: &Proxy, flags: &Flags) {
+    let Some(options) = flags.metric_options() else { return };
+    let is_wanted = |name: &str| {
+        !flags.exclude_socket_metrics.iter().any(|left_out| {
+            name.strip_prefix('_') == Some(left_out.trim_start_matches("nginx_ingress_controller_"))
+        })
+    };
+    let (series, mut labelled, mut latencies) = (proxy.series(), Vec::new(), BTreeMap::new());
+    for (it, histograms) in &series {
+        let status = if options.status_classes {
+            format!("{}xx", it.status / 100)
+        } else {
+            it.status.to_string()
+        };
+        let route = [
+            ("namespace", &*it.namespace),
+            ("ingress", &it.ingress),
+            ("service", &it.service),
+            ("canary", &it.canary),
+        ];
+        let more = [("path", &*it.path), ("method", it.method), ("status", &status)];
+        let host = options.per_host.then_some(("host", &*it.host));
+        labelled.push((
+            page.labels(&route.into_iter().chain(more).chain(host).collect::<Vec<_>>()),
+            histograms,
+        ));
+        let [_, connect, ..] = histograms;
+        let (sum, count) = latencies.entry(route).or_insert((0.0, 0.0));
+        (*sum, *count) = (*sum + connect.sum, *count + float(connect.counts.iter().sum()));
+    }
+    if is_wanted("_requests") {
+        let family = page.family(Unknown, "_requests", "Requests");
+        for (labels, [all, ..]) in &labelled {
+            family.add(labels, float(all.counts.iter().sum()));
+        }
+    }
+    for (measure, name, help) in HISTOGRAMS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
+        let family = page.family(Histogram, name, help);
+        for (labels, histograms) in &labelled {
+            let observed = histograms
+                .get(measure as usize)
+                .filter(|it| it.counts.iter().any(|&count| count > 0));
+            if let Some((it, bounds)) = observed.zip(options.bounds.get(measure as usize)) {
+                family.add_histogram(labels, it.sum, bounds, &it.counts);
+            }
+        }
+    }
+    // Flagger reads these two halves of a summary.
+    if is_wanted("_ingress_upstream_latency_seconds") {
+        let help = "Time until the backend was connected";
+        page.table(
+            Unknown,
+            "_ingress_upstream_latency_seconds_sum",
+            help,
+            latencies.iter().map(|(route, (sum, _))| (*route, *sum)),
+        );
+        page.table(
+            Unknown,
+            "_ingress_upstream_latency_seconds_count",
+            help,
+            latencies.iter().map(|(route, (_, count))| (*route, *count)),
+        );
+    }
+}

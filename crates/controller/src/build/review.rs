@@ -1,0 +1,139 @@
+//! The verdict on an Ingress that is about to be stored. The build's own first stage gives it.
+
+use std::sync::Arc;
+
+use super::prepare::{Prepared, prepare};
+use super::{Builder, class};
+use crate::finding::Findings;
+use crate::objects::{Ingress, Objects};
+use crate::{Finding, Options, Severity};
+
+const DEAD_ANNOTATIONS: [&str; 3] = ["enable-influxdb", "influxdb-", "secure-verify-ca-secret"];
+
+/// What is said of an Ingress.
+#[derive(Debug, Default)]
+pub(crate) struct Verdict {
+    /// It is admitted if there is none.
+    pub(crate) refusals: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Builder {
+    /// Changes nothing. `None` until there are settings to judge by.
+    pub(crate) fn review(&self, ingress: &Arc<Ingress>, objects: &Objects) -> Option<Verdict> {
+        let (config, options) = (self.config.as_ref()?, &*self.options);
+        let mut verdict = Verdict::default();
+        let is_watched =
+            options.namespace.as_ref().is_none_or(|only| only == ingress.name.namespace());
+        if !is_watched || !class::Selector::new(objects, options).is_ours(ingress) {
+            let mut findings = Findings::about(&ingress.name);
+            inspect(ingress, options, &mut findings);
+            verdict.refusals.extend(findings.into_list().iter().map(Finding::without_object));
+            return Some(verdict);
+        }
+        let is_odd = |byte: u8| !byte.is_ascii_alphanumeric() && !b"/._-".contains(&byte);
+        for path in ingress
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.paths)
+            .filter(|path| path.text.bytes().any(is_odd))
+        {
+            let list = if config.values.strict_validate_path_type {
+                &mut verdict.refusals
+            } else {
+                &mut verdict.warnings
+            };
+            list.extend(path.strict_type.map(|kind| {
+                format!("path {} cannot be used with pathType {kind}", path.text.escape_debug())
+            }));
+        }
+        for (key, _) in &ingress.annotations {
+            if key.starts_with("nginx.ingress.kubernetes.io/")
+                && options.annotations_prefix != "nginx.ingress.kubernetes.io"
+            {
+                verdict.refusals.push(format!(
+                    "annotation {key} lacks the prefix {}",
+                    options.annotations_prefix
+                ));
+            } else if key.ends_with("-snippet") && !config.values.allow_snippet_annotations {
+                verdict
+                    .refusals
+                    .push(format!("annotation {key} needs the setting allow-snippet-annotations"));
+            }
+        }
+        let (prepared, _, findings) = prepare(ingress, None, objects, config, options, 0);
+        for finding in findings {
+            let (field, text) = (&finding.field, finding.without_object());
+            let is_refused = finding.severity == Severity::Rejected
+                || (finding.severity == Severity::Closed && field.ends_with("-snippet"));
+            let key = format!("{}/{field}", options.annotations_prefix);
+            match (is_refused, ingress.annotation(&key)) {
+                (true, Some(_)) => verdict
+                    .refusals
+                    .push(format!("annotation {key} contains invalid value: {text}")),
+                (true, None) => verdict.refusals.push(text),
+                _ if DEAD_ANNOTATIONS.iter().any(|dead| field.starts_with(dead)) => {
+                    verdict.warnings.push(format!("annotation {field} is deprecated"))
+                }
+                _ => verdict.warnings.push(text),
+            }
+        }
+        verdict.refusals.extend(prepared.and_then(|prepared| self.conflict(&prepared)));
+        Some(verdict)
+    }
+
+    /// A host and path that only another Ingress has so far.
+    fn conflict(&self, new: &Prepared) -> Option<String> {
+        let canary = format!("{}/canary", self.options.annotations_prefix);
+        let competes = |prepared: &&Prepared| prepared.ingress.annotation(&canary).is_none();
+        let served =
+            || self.ingresses.values().filter_map(|entry| entry.served.as_deref()).filter(competes);
+        let own = served().find(|served| served.ingress.name == new.ingress.name);
+        let wanted: foldhash::HashSet<_> =
+            Some(new).filter(competes)?.paths.iter().map(|path| (&path.host, &path.text)).collect();
+        let had: foldhash::HashSet<_> =
+            own.iter().flat_map(|own| &own.paths).map(|path| (&path.host, &path.text)).collect();
+        let taken = served().flat_map(|other| {
+            other.paths.iter().map(move |path| (other, (&path.host, &path.text)))
+        });
+        let (other, (host, path)) = taken
+            .filter(|(_, key)| wanted.contains(key) && !had.contains(key))
+            .min_by_key(|(other, key)| (other.ingress.created, *key))?;
+        let host = if host.is_empty() { "_" } else { host };
+        Some(format!(
+            "host {host:?} and path {path:?} is already defined in ingress {}",
+            other.ingress.name
+        ))
+    }
+}
+
+/// Rejects what ingress-nginx takes for an attack on its configuration. None would do harm here,
+/// but an Ingress that was never served must not come to life by the switch.
+pub(super) fn inspect(ingress: &Ingress, options: &Options, findings: &mut Findings) {
+    const MARKS: [&str; 7] = [
+        "/etc/passwd",
+        "/etc/shadow",
+        "/etc/group",
+        "/etc/nginx",
+        "/etc/ingress-controller",
+        "/var/run/secrets",
+        "_by_lua",
+    ];
+    let is_suspect = |text: &str| {
+        let is_directive = |word| text.split_once(word).is_some_and(|(_, rest)| rest.contains(';'));
+        MARKS.iter().any(|mark| text.contains(mark))
+            || is_directive("alias")
+            || is_directive("root")
+    };
+    let hosts = ingress.rules.iter().map(|rule| ("host", &*rule.host));
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths).map(|path| ("path", &*path.text));
+    let secrets =
+        ingress.tls.iter().filter_map(|item| Some(("secretName", item.secret.as_ref()?.name())));
+    for (field, text) in hosts
+        .chain(paths)
+        .chain(secrets)
+        .filter(|(_, text)| options.deep_inspect && is_suspect(text))
+    {
+        findings.reject(field, text, "is forbidden by --deep-inspect");
+    }
+}

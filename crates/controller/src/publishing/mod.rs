@@ -1,0 +1,140 @@
+//! What is written to the cluster: the Lease, the status of Ingresses, and Events.
+//!
+//! Every pod serves traffic, but only the leader writes. All calls fit the permissions that
+//! ingress-nginx's chart grants, which allow `update` but not `patch`.
+
+mod addresses;
+mod events;
+mod lease;
+mod status;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::Finding;
+use crate::objects::{ConfigMap, Ingress, Name};
+
+/// The client has no deadline of its own.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What is written, and in whose name.
+#[derive(Debug, Clone, Default)]
+pub struct Publishing {
+    /// This pod, if it is known.
+    pub pod: Option<Name>,
+    /// The Lease's name and duration, unless none is to be taken.
+    pub election: Option<(String, Duration)>,
+    /// How the status is kept up, unless it is not.
+    pub status: Option<StatusOptions>,
+    /// Events are written.
+    pub events: bool,
+}
+
+/// Where the addresses in the status come from. The first that is given applies.
+#[derive(Debug, Clone)]
+pub struct StatusOptions {
+    /// Addresses and host names.
+    pub fixed: Vec<String>,
+    /// A Service.
+    pub service: Option<Name>,
+    /// Otherwise they are the nodes', and these are their internal ones.
+    pub internal: bool,
+    /// How often they are looked up.
+    pub interval: Duration,
+    /// The last pod to exit empties the status.
+    pub clear_at_exit: bool,
+}
+
+/// What the latest build was made of, and what it found.
+#[derive(Debug, Default)]
+pub(crate) struct View {
+    /// The Ingresses of our class, each with whether it is served.
+    pub(crate) ingresses: Vec<(Arc<Ingress>, bool)>,
+    /// The ConfigMaps that flags name.
+    pub(crate) config_maps: Vec<(Name, Arc<ConfigMap>)>,
+    pub(crate) findings: Vec<Finding>,
+}
+
+/// The tasks that write. They end when this is dropped.
+pub(crate) struct Publisher {
+    client: Client,
+    options: Publishing,
+    view: watch::Sender<Arc<View>>,
+    /// `None` until the Lease has been held.
+    leading: watch::Receiver<Option<bool>>,
+    tasks: JoinSet<()>,
+}
+
+impl Publisher {
+    pub(crate) fn start(client: Client, options: &Publishing, view: View) -> Self {
+        let (view, views) = watch::channel(Arc::new(view));
+        let (lead, leading) = watch::channel(None);
+        let mut tasks = JoinSet::new();
+        if let Some((name, duration)) = &options.election {
+            tasks.spawn(
+                lease::Candidate::new(&client, options.pod.as_ref(), name, *duration).run(lead),
+            );
+            if let Some(status) = options.status.clone() {
+                tasks.spawn(status::keep_up(
+                    client.clone(),
+                    status,
+                    options.pod.clone(),
+                    views.clone(),
+                    leading.clone(),
+                ));
+            }
+        }
+        if options.events {
+            // Without a leader all pods write, and the Events' names keep them single.
+            let leading = options.election.as_ref().map(|_| leading.clone());
+            tasks.spawn(events::keep_up(client.clone(), views, leading));
+        }
+        Self { client, options: options.clone(), view, leading, tasks }
+    }
+
+    pub(crate) fn show(&self, view: View) {
+        self.view.send_replace(Arc::new(view));
+    }
+
+    /// Someone has changed the status of an Ingress.
+    pub(crate) fn recheck(&self) {
+        self.view.send_modify(|_| {});
+    }
+
+    pub(crate) fn is_leading(&self) -> Option<bool> {
+        *self.leading.borrow()
+    }
+
+    /// Stops writing. The Lease is not given up, as in ingress-nginx.
+    pub(crate) async fn leave(mut self) {
+        self.tasks.shutdown().await;
+        let status = self
+            .options
+            .status
+            .as_ref()
+            .filter(|status| status.clear_at_exit && self.options.election.is_some());
+        if let Some((status, pod)) = status.zip(self.options.pod.as_ref()) {
+            let view = Arc::clone(&self.view.borrow());
+            _ = tokio::time::timeout(
+                PATIENCE,
+                status::clear_if_last(&self.client, status, pod, &view),
+            )
+            .await;
+        }
+    }
+}
+
+/// A call to the API server, under a deadline.
+async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    tokio::time::timeout(PATIENCE, request)
+        .await
+        .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+}
+
+fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}

@@ -1,0 +1,128 @@
+//! Keeping `status.loadBalancer` of the served Ingresses at the controller's addresses.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::networking::v1::{
+    self as api, IngressLoadBalancerIngress, IngressLoadBalancerStatus, IngressStatus,
+};
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
+
+use super::{StatusOptions, View, addresses, call, has_code};
+use crate::objects::{Ingress, Name, StatusEntry};
+
+/// How soon a failure, or a lack of addresses, is tried again.
+const RETRY: Duration = Duration::from_secs(2);
+/// The least time between two passes. It also paces a quarrel with another writer.
+const PAUSE: Duration = Duration::from_millis(500);
+const WRITES_AT_ONCE: usize = 8;
+
+pub(super) async fn keep_up(
+    client: Client,
+    options: StatusOptions,
+    pod: Option<Name>,
+    mut views: watch::Receiver<Arc<View>>,
+    mut leading: watch::Receiver<Option<bool>>,
+) {
+    if options.fixed.is_empty() && options.service.is_none() && pod.is_none() {
+        return tracing::info!(
+            "no status is written without --publish-service, --publish-status-address, or POD_NAME and POD_NAMESPACE"
+        );
+    }
+    while leading.wait_for(|leads| *leads == Some(true)).await.is_ok() {
+        tokio::select! {
+            () = lead(&client, &options, pod.as_ref(), &mut views) => return,
+            _ = async { leading.wait_for(|leads| *leads != Some(true)).await.is_ok() } => {}
+        }
+    }
+}
+
+async fn lead(
+    client: &Client,
+    options: &StatusOptions,
+    pod: Option<&Name>,
+    views: &mut watch::Receiver<Arc<View>>,
+) {
+    let (mut entries, mut stale_at, mut is_failing) = (Vec::new(), Instant::now(), false);
+    loop {
+        let mut outcome = Ok(());
+        if Instant::now() >= stale_at {
+            outcome = addresses::find(client, options, pod).await.map(|found| entries = found);
+            stale_at = Instant::now()
+                + if entries.is_empty() || outcome.is_err() { RETRY } else { options.interval };
+        }
+        let view = Arc::clone(&views.borrow_and_update());
+        // No address is more likely a pod that is not ready yet than a controller that is gone.
+        if !entries.is_empty() {
+            outcome = outcome.and(write_all(client, &view, &entries).await);
+        }
+        drop(view);
+        if let (Err(error), false) =
+            (&outcome, std::mem::replace(&mut is_failing, outcome.is_err()))
+        {
+            tracing::warn!("cannot keep up the status of Ingresses: {error}");
+        }
+        tokio::time::sleep(PAUSE).await;
+        let next = if is_failing { Instant::now() + RETRY } else { stale_at };
+        if let Ok(Err(_)) = tokio::time::timeout_at(next.into(), views.changed()).await {
+            return;
+        }
+    }
+}
+
+/// One failure does not keep the others from being written.
+async fn write_all(client: &Client, view: &View, entries: &[StatusEntry]) -> kube::Result<()> {
+    let due = view
+        .ingresses
+        .iter()
+        .filter(|(ingress, is_served)| *is_served && !ingress.status.is(entries));
+    let writes: Vec<_> = due.map(|(ingress, _)| write(client, ingress, entries)).collect();
+    stream::iter(writes)
+        .buffer_unordered(WRITES_AT_ONCE)
+        .fold(Ok(()), async |all, one| all.and(one))
+        .await
+}
+
+async fn write(client: &Client, ingress: &Ingress, entries: &[StatusEntry]) -> kube::Result<()> {
+    let api = Api::<api::Ingress>::namespaced(client.clone(), ingress.name.namespace());
+    let mut latest = match call(api.get(ingress.name.name())).await {
+        Err(error) if has_code(&error, 404) => return Ok(()),
+        latest => latest?,
+    };
+    if StatusEntry::all_of(&latest) != entries {
+        let given = |entry: &StatusEntry| IngressLoadBalancerIngress {
+            hostname: entry.hostname.clone(),
+            ip: entry.ip.clone(),
+            ports: None,
+        };
+        let load_balancer =
+            IngressLoadBalancerStatus { ingress: Some(entries.iter().map(given).collect()) };
+        latest.status = Some(IngressStatus { load_balancer: Some(load_balancer) });
+        call(api.replace_status(ingress.name.name(), &PostParams::default(), &latest)).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn clear_if_last(
+    client: &Client,
+    options: &StatusOptions,
+    pod: &Name,
+    view: &View,
+) {
+    let clear = async {
+        let is_alone = addresses::fellows(client, pod)
+            .await?
+            .iter()
+            .all(|fellow| fellow.name_any() == pod.name());
+        if is_alone && addresses::find(client, options, Some(pod)).await?.len() <= 1 {
+            write_all(client, view, &[]).await?;
+        }
+        Ok::<_, kube::Error>(())
+    };
+    if let Err(error) = clear.await {
+        tracing::info!("the status of Ingresses is left as it is: {error}");
+    }
+}

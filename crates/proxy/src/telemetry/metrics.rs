@@ -1,0 +1,201 @@
+//! The series of requests. Their number follows from the configuration, and not from what clients
+//! send, and each goes with its route.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use hawsepipe_routing::{Origin, Table};
+
+use crate::request::Exchange;
+
+/// Hosts that no rule names, which one worker tells apart if it is asked to.
+const MAX_UNDEFINED: usize = 1000;
+#[rustfmt::skip]
+const METHODS: [&str; 9] = ["GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH", "CONNECT", "TRACE"];
+
+/// What is counted, and how finely.
+#[derive(Debug, Clone)]
+pub struct MetricOptions {
+    /// Series have a host.
+    pub per_host: bool,
+    /// Hosts that no rule names are counted too.
+    pub undefined_hosts: bool,
+    /// Statuses are told apart by their first digit alone.
+    pub status_classes: bool,
+    /// The upper bounds of each [`Measure`]'s buckets, in ascending order.
+    pub bounds: [Vec<f64>; MEASURES],
+}
+
+/// What is measured of a request.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "the names are the histograms'")]
+pub enum Measure {
+    RequestDuration,
+    ConnectDuration,
+    HeaderDuration,
+    ResponseDuration,
+    RequestSize,
+    ResponseSize,
+    BytesSent,
+}
+
+/// How many there are.
+pub const MEASURES: usize = Measure::BytesSent as usize + 1;
+
+/// What tells one series from another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "the names are the labels'")]
+pub struct Labels {
+    pub namespace: Arc<str>,
+    pub ingress: Arc<str>,
+    pub service: Arc<str>,
+    pub path: Arc<str>,
+    pub method: &'static str,
+    /// With classes, a multiple of 100.
+    pub status: u16,
+    pub host: Box<str>,
+    pub canary: Box<str>,
+}
+
+/// One histogram.
+#[derive(Debug, Clone, Default)]
+pub struct Histogram {
+    /// Of all that was observed.
+    pub sum: f64,
+    /// The observations in each bucket alone, and last those above all bounds.
+    pub counts: Vec<u64>,
+}
+
+/// A histogram for each [`Measure`].
+pub type Histograms = [Histogram; MEASURES];
+
+/// One worker's series, by a keyed hash of their labels.
+#[derive(Default)]
+pub(crate) struct AllSeries {
+    series: HashMap<u64, Series>,
+    undefined: usize,
+    hasher: foldhash::quality::RandomState,
+}
+
+struct Series {
+    labels: Labels,
+    /// A name by which its host is found in a table.
+    host_name: Box<str>,
+    is_undefined: bool,
+    histograms: Histograms,
+}
+
+impl AllSeries {
+    pub(super) fn count(&mut self, exchange: &Exchange, options: &MetricOptions, now: Instant) {
+        let Some(route) = &exchange.route else { return };
+        let name = exchange.host_name();
+        let is_defined = *name == *exchange.host.name
+            || exchange.connection.worker.shared.table.load().hosts.has_exact(&name);
+        if options.per_host && !is_defined && !options.undefined_hosts {
+            return;
+        }
+        let Origin { namespace, name: ingress, service, path, .. } = &route.origin;
+        let method = METHODS
+            .into_iter()
+            .find(|method| *method == exchange.head.method.as_str())
+            .unwrap_or("invalid_method");
+        let status = exchange.status_code();
+        let status = if options.status_classes { status / 100 * 100 } else { status };
+        let canary = route
+            .canary
+            .as_ref()
+            .filter(|_| exchange.to_canary)
+            .map_or("", |canary| canary.upstream.backend.name());
+        let key_for = |host: &str| {
+            self.hasher.hash_one((namespace, ingress, service, path, method, status, host, canary))
+        };
+        let mut host = if options.per_host { &*name } else { "" };
+        let mut is_undefined = options.per_host && !is_defined;
+        if is_undefined
+            && self.undefined >= MAX_UNDEFINED
+            && !self.series.contains_key(&key_for(host))
+        {
+            (host, is_undefined) = (&exchange.host.name, false);
+        }
+        let series = self.series.entry(key_for(host)).or_insert_with(|| {
+            self.undefined += usize::from(is_undefined);
+            let (namespace, ingress, service, path) =
+                (namespace.clone(), ingress.clone(), service.clone(), path.clone());
+            Series {
+                labels: Labels {
+                    namespace,
+                    ingress,
+                    service,
+                    path,
+                    method,
+                    status,
+                    host: host.into(),
+                    canary: canary.into(),
+                },
+                host_name: name.as_ref().into(),
+                is_undefined,
+                histograms: options
+                    .bounds
+                    .each_ref()
+                    .map(|bounds| Histogram { sum: 0.0, counts: vec![0; bounds.len() + 1] }),
+            }
+        });
+        for ((histogram, bounds), value) in
+            series.histograms.iter_mut().zip(&options.bounds).zip(measure(exchange, now))
+        {
+            if let Some((value, count)) = value.and_then(|value| {
+                Some((
+                    value,
+                    histogram.counts.get_mut(bounds.partition_point(|&bound| bound < value))?,
+                ))
+            }) {
+                *count += 1;
+                histogram.sum += value;
+            }
+        }
+    }
+
+    /// Drops the series of routes that are gone.
+    pub(crate) fn prune(&mut self, table: &Table) {
+        self.series.retain(|_, Series { labels, host_name, .. }| {
+            let is_theirs = |origin: &Origin| {
+                (&origin.path, &origin.name, &origin.namespace, &origin.service)
+                    == (&labels.path, &labels.ingress, &labels.namespace, &labels.service)
+            };
+            let Ok(host) = table.hosts.find(host_name) else { return false };
+            let locations = host.locations.iter().map(|location| &location.route);
+            host.paths.all().iter().chain(locations).any(|route| is_theirs(&route.origin))
+        });
+        self.undefined = self.series.values().filter(|series| series.is_undefined).count();
+    }
+
+    pub(crate) fn add_to(&self, all: &mut BTreeMap<Labels, Histograms>) {
+        for Series { labels, histograms, .. } in self.series.values() {
+            for (total, own) in all.entry(labels.clone()).or_default().iter_mut().zip(histograms) {
+                total.sum += own.sum;
+                total.counts.resize(own.counts.len(), 0);
+                total.counts.iter_mut().zip(&own.counts).for_each(|(total, own)| *total += own);
+            }
+        }
+    }
+}
+
+/// In the order of [`Measure`]. The backend's times count only if there was one attempt.
+#[expect(clippy::cast_precision_loss, reason = "a metric is a float")]
+fn measure(exchange: &Exchange, now: Instant) -> [Option<f64>; MEASURES] {
+    let attempt =
+        exchange.attempts.last.as_ref().filter(|_| exchange.attempts.iter().nth(1).is_none());
+    let sent = exchange.bytes_sent() as f64;
+    [
+        Some((now - exchange.started).as_secs_f64()),
+        attempt.and_then(|attempt| attempt.connected).map(|time| time.as_secs_f64()),
+        attempt.and_then(|attempt| attempt.answered).map(|time| time.as_secs_f64()),
+        attempt.map(|attempt| (now - attempt.started).as_secs_f64()),
+        Some(exchange.request_length() as f64),
+        Some(sent),
+        Some(sent),
+    ]
+}
