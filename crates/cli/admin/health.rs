@@ -39,7 +39,9 @@ pub(super) fn start(runtime: &Handle, flags: &Flags, state: &Arc<State>) -> anyh
 
 async fn answer(uri: Uri, state: Arc<State>) -> Response {
     match uri.path() {
-        path if path == state.flags.health_check_path => verdict(&state),
+        path if path == state.flags.health_check_path => {
+            verdict(state.has_table(), state.is_stopping())
+        }
         "/metrics" => {
             scrape(state).await.unwrap_or_else(|| text(StatusCode::INTERNAL_SERVER_ERROR, ""))
         }
@@ -58,10 +60,10 @@ async fn scrape(state: Arc<State>) -> Option<Response> {
 }
 
 /// The API server has no part in this: a pod that has lost it still serves its last table.
-fn verdict(state: &State) -> Response {
-    if state.is_stopping() {
+fn verdict(has_table: bool, is_stopping: bool) -> Response {
+    if is_stopping {
         text(StatusCode::INTERNAL_SERVER_ERROR, "shutting down")
-    } else if state.has_table() {
+    } else if has_table {
         text(StatusCode::OK, "ok")
     } else {
         text(StatusCode::INTERNAL_SERVER_ERROR, "waiting for the first configuration")
@@ -74,11 +76,8 @@ mod tests {
 
     #[test]
     fn healthy_only_from_the_first_table_until_the_shutdown() {
-        let state = State::default();
-        assert_eq!(verdict(&state).status(), 500);
-        state.mark_serving();
-        assert_eq!(verdict(&state).status(), 200);
-        state.mark_stopping();
-        assert_eq!(verdict(&state).status(), 500);
+        let statuses = [(false, false), (true, false), (true, true)]
+            .map(|(has_table, is_stopping)| verdict(has_table, is_stopping).status());
+        assert_eq!(statuses, [500, 200, 500]);
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
 use super::{State, not_found};
@@ -17,7 +16,7 @@ pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::
     let state = Arc::clone(state);
     let started =
         local_server::start(runtime, (Ipv4Addr::LOCALHOST, port).into(), move |request| {
-            answer(request, Arc::clone(&state))
+            answer(request.map(drop), Arc::clone(&state))
         });
     match started {
         // A second instance on one host should need only the ports that it is reached on.
@@ -33,7 +32,7 @@ pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::
     Ok(())
 }
 
-async fn answer(request: Request<Incoming>, state: Arc<State>) -> Response {
+async fn answer(request: Request<()>, state: Arc<State>) -> Response {
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "");
     match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
@@ -59,13 +58,19 @@ async fn answer(request: Request<Incoming>, state: Arc<State>) -> Response {
 mod tests {
     use super::*;
 
-    #[test]
-    fn alive_at_once_but_initialized_only_with_a_table() {
-        let state = State::default();
-        let paths = ["/healthz", "/is-dynamic-lb-initialized", "/configuration/certs"];
-        let statuses = || paths.map(|path| answer(path, &state).status());
-        assert_eq!(statuses(), [200, 500, 404]);
-        state.mark_serving();
-        assert_eq!(statuses(), [200, 200, 404]);
+    #[tokio::test]
+    async fn nothing_but_liveness_is_reported_before_the_first_table_and_no_key_ever() {
+        let state =
+            Arc::new(State::new(Flags::default(), hawsepipe_controller::Inquiries::open().0));
+        for (method, path, status) in [
+            ("GET", "/healthz", 200),
+            ("GET", "/is-dynamic-lb-initialized", 500),
+            ("GET", "/configuration/backends", 503),
+            ("POST", "/configuration/backends", 405),
+            ("GET", "/configuration/certs", 404),
+        ] {
+            let request = Request::builder().method(method).uri(path).body(()).unwrap();
+            assert_eq!(answer(request, Arc::clone(&state)).await.status(), status, "{path}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 pub(super) type Labels = Arc<Vec<(&'static str, String)>>;
@@ -94,11 +94,7 @@ impl Page {
         {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
             for (labels, sample) in samples {
-                let mut labelled =
-                    if labels.is_empty() { None } else { Some(family.encode_family(&**labels)?) };
-                let write = |metric: &mut prometheus_client::encoding::MetricEncoder<'_>| match (
-                    sample, kind,
-                ) {
+                let write = |metric: &mut MetricEncoder<'_>| match (sample, kind) {
                     (Sample::Number(value), MetricType::Counter) => {
                         metric.encode_counter::<NoLabelSet, _, f64>(value, None)
                     }
@@ -110,11 +106,10 @@ impl Page {
                         None,
                     ),
                 };
-                if let Some(metric) = &mut labelled {
-                    write(metric)?;
-                } else {
-                    drop(labelled);
+                if labels.is_empty() {
                     write(&mut family)?;
+                } else {
+                    write(&mut family.encode_family(&**labels)?)?;
                 }
             }
         }

@@ -31,9 +31,9 @@ const HISTOGRAMS: [(Measure, &str, &str); 7] = [
 pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
     requests(page, proxy, flags);
     let totals = proxy.totals();
-    let (count, [active, writing, waiting]) =
+    let (count, [active, writing, idle]) =
         (|count| float(totals.of(count)), totals.connections().map(float));
-    let states = [("active", active), ("reading", 0.0), ("writing", writing), ("waiting", waiting)];
+    let states = [("active", active), ("reading", 0.0), ("writing", writing), ("waiting", idle)];
     page.table(
         Gauge,
         "_nginx_process_connections",

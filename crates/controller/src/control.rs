@@ -150,7 +150,7 @@ impl Control {
                 self.log(built.findings);
             }
             Ok(None) => {
-                self.publisher.iter().filter(|_| changes.statuses).for_each(Publisher::recheck)
+                self.publisher.iter().filter(|_| changes.statuses).for_each(Publisher::recheck);
             }
             Err(_) => {
                 self.note_build(began, true);
@@ -187,7 +187,7 @@ impl Control {
             Some(publisher) => publisher.show(view),
             None => {
                 self.publisher =
-                    Some(Publisher::start(cluster.client.clone(), &self.options.publishing, view))
+                    Some(Publisher::start(cluster.client.clone(), &self.options.publishing, view));
             }
         }
     }
@@ -196,7 +196,7 @@ impl Control {
         match inquiry {
             Inquiry::Facts(answer) => _ = answer.send(self.facts()),
             Inquiry::Backends(answer) => {
-                _ = answer.send(self.builder.backends_as_json(&self.objects))
+                _ = answer.send(self.builder.backends_as_json(&self.objects));
             }
             Inquiry::Review(ingress, size, answer) => {
                 let began = Instant::now();

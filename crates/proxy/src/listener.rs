@@ -48,7 +48,7 @@ impl Listener {
         let (mut tenure, inboxes) = (Tenure { stopped, _close: close }, Arc::clone(inboxes));
         if is_udp {
             runtime.spawn(async move {
-                hand_over(&inboxes, Work::Datagrams(socket.into(), tenure)).await
+                hand_over(&inboxes, Work::Datagrams(socket.into(), tenure)).await;
             });
         } else {
             // Accepted sockets inherit it.

@@ -124,6 +124,7 @@ pub enum Believe {
 
 /// Headers that are added to or taken from every exchange.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a setting of its own")]
 pub struct Headers {
     /// Which request headers are passed on.
     pub names: Names,

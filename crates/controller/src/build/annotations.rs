@@ -57,7 +57,7 @@ pub(super) fn read(
         match (values.set(spec, text, checks), spec.on_invalid) {
             (Ok(()), _) => findings.note_support(spec, text),
             (Err(invalid), OnInvalid::Ignored) => {
-                findings.fall_back(name, text, invalid, config.default_text(spec))
+                findings.fall_back(name, text, invalid, config.default_text(spec));
             }
             (Err(invalid), OnInvalid::Closed) => broken_guards.push((spec, text, invalid.0)),
             (Err(invalid), OnInvalid::Rejected) => findings.reject(name, text, invalid),

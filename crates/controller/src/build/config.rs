@@ -103,7 +103,7 @@ fn parse(
             Err(_) if text.is_empty() => {}
             Ok(()) if text.is_empty() => _ = accepted.insert(spec.field, text),
             Err(invalid) if spec.on_invalid == OnInvalid::Rejected => {
-                reject(findings, key, text, invalid)
+                reject(findings, key, text, invalid);
             }
             Err(invalid) => findings.fall_back(key, text, invalid, spec.default),
             Ok(()) => {

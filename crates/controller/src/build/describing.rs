@@ -106,7 +106,7 @@ impl Builder {
                 set(own, "trafficShapingPolicy", shaping(&canary.rules));
             }
         }
-        Value::from_iter(all.into_values()).to_string()
+        all.into_values().collect::<Value>().to_string()
     }
 
     fn enter<'a>(
@@ -146,7 +146,7 @@ impl Builder {
                     "conditional_samesite_none": it.spares_old_browsers, "change_on_failure": it.change_on_failure,
                 });
                 cookie.as_object_mut().into_iter().for_each(|fields| {
-                    fields.retain(|_, value| !value.is_null() && *value != false)
+                    fields.retain(|_, value| !value.is_null() && *value != false);
                 });
                 let mode = if it.persistent { "persistent" } else { "balanced" };
                 set(
@@ -172,7 +172,7 @@ fn item(name: &str, target: Option<&ServicePortRef>, objects: &Objects) -> Value
     };
     let spec = target.and_then(|target| objects.service(&target.service)).map_or(json!({}), |service| {
         let ports = service.ports.iter().map(|it| json!({"name": it.name, "protocol": it.protocol, "port": it.number, "targetPort": port(&it.target)}));
-        json!({"ports": Value::from_iter(ports), "clusterIP": service.cluster_ip, "externalName": service.external_name.as_deref()})
+        json!({"ports": ports.collect::<Value>(), "clusterIP": service.cluster_ip, "externalName": service.external_name.as_deref()})
     });
     json!({
         "name": name,

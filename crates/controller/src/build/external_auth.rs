@@ -103,7 +103,7 @@ fn cache(
     // A variable that is always empty would give one client's verdict to all.
     let key = KnownVariables::parse(text, Checks::Off);
     let key = key.map_err(|invalid| {
-        reading.findings.warn("auth-cache-key", text, format_args!("{invalid}; nothing is cached"))
+        reading.findings.warn("auth-cache-key", text, format_args!("{invalid}; nothing is cached"));
     });
     Some(AuthCache { key: key.ok()?, lives: lives.to_vec(), answers: Mutex::default() })
 }

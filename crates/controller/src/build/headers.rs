@@ -42,7 +42,11 @@ pub(super) fn of_setting(
     };
     let entry = |(header, value): (&String, &String)| {
         let name = name(header).map_err(|cause| {
-            reading.findings.warn(key, map.as_str(), format_args!("{cause}; that entry is ignored"))
+            reading.findings.warn(
+                key,
+                map.as_str(),
+                format_args!("{cause}; that entry is ignored"),
+            );
         });
         Some((name.ok()?, Template::parse(value.trim())))
     };
@@ -120,7 +124,11 @@ fn origins(text: &str, findings: &mut Findings) -> Option<Vec<String>> {
             None if entry == "*" => return None,
             None if entry == "null" => origins.push(entry.to_owned()),
             None if is_host(entry) => {
-                findings.ignore(FIELD, entry, format_args!("has no scheme (write https://{entry})"))
+                findings.ignore(
+                    FIELD,
+                    entry,
+                    format_args!("has no scheme (write https://{entry})"),
+                );
             }
             Some((scheme, host))
                 if !scheme.is_empty()

@@ -147,7 +147,7 @@ impl<'a> Merge<'a, '_> {
             && let Some((_, fault)) = owner.snippets.needed.iter().find(|(name, _)| !is_set(name))
         {
             self.warn(owner, |findings| {
-                findings.close("configuration-snippet", &fault.directive, fault)
+                findings.close("configuration-snippet", &fault.directive, fault);
             });
             route.policy = Arc::new(Policy { closed: true, ..Policy::clone(&route.policy) });
         }

@@ -172,9 +172,12 @@ impl Builder {
                 {
                     entry
                 }
-                entry => {
-                    self.prepare(ingress, entry.and_then(|entry| entry.served), objects, config)
-                }
+                entry => self.prepare(
+                    ingress,
+                    entry.and_then(|entry| entry.served).as_deref(),
+                    objects,
+                    config,
+                ),
             };
             findings.extend_from_slice(&entry.findings);
             served.extend(entry.served.clone());
@@ -189,24 +192,17 @@ impl Builder {
     fn prepare(
         &mut self,
         latest: &Arc<Ingress>,
-        earlier: Option<Arc<Prepared>>,
+        earlier: Option<&Prepared>,
         objects: &Objects,
         config: &Config,
     ) -> Entry {
         self.serial += 1;
         let attempt = |ingress| {
-            prepare::prepare(
-                ingress,
-                earlier.as_deref(),
-                objects,
-                config,
-                &self.options,
-                self.serial,
-            )
+            prepare::prepare(ingress, earlier, objects, config, &self.options, self.serial)
         };
         let (mut served, mut reads, findings) = attempt(latest);
         if let Some(earlier) =
-            earlier.as_ref().filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
+            earlier.filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
         {
             // Prepared anew, so that it follows its Secrets and the settings.
             let (prepared, more_reads, _) = attempt(&earlier.ingress);

@@ -101,7 +101,7 @@ pub(super) fn compression(values: &ConfigSettings, findings: &mut Findings) -> V
                         "gzip-disable",
                         text,
                         format_args!("is not a regular expression: {fault}"),
-                    )
+                    );
                 };
                 pattern.map_err(complain).ok()
             });

@@ -73,7 +73,7 @@ impl Builder {
                     .push(format!("annotation {key} contains invalid value: {text}")),
                 (true, None) => verdict.refusals.push(text),
                 _ if DEAD_ANNOTATIONS.iter().any(|dead| field.starts_with(dead)) => {
-                    verdict.warnings.push(format!("annotation {field} is deprecated"))
+                    verdict.warnings.push(format!("annotation {field} is deprecated"));
                 }
                 _ => verdict.warnings.push(text),
             }

@@ -35,7 +35,7 @@ pub(super) fn read(options: &Options, reading: &mut Reading<'_>) -> Vec<Entry> {
             match parse(key, text, protocol, options) {
                 Ok(entry) => entries.push(entry),
                 Err(cause) => {
-                    findings.warn(key, text, format_args!("{cause}; the port stays closed"))
+                    findings.warn(key, text, format_args!("{cause}; the port stays closed"));
                 }
             }
         }

@@ -103,7 +103,7 @@ impl Parameters {
             match u8::try_from(length) {
                 Ok(short @ ..0x80) => self.pairs.push(short),
                 _ => {
-                    self.pairs.extend((u32::try_from(length).unwrap_or(0) | 1 << 31).to_be_bytes())
+                    self.pairs.extend((u32::try_from(length).unwrap_or(0) | 1 << 31).to_be_bytes());
                 }
             }
         }
@@ -173,7 +173,7 @@ async fn send(
         let frame = frame.transpose().map_err(Failure::Client)?;
         match &frame {
             Some(frame) => {
-                write_records(&mut records, STDIN, frame.data_ref().map_or(&[], |data| data))
+                write_records(&mut records, STDIN, frame.data_ref().map_or(&[], |data| data));
             }
             None => records.extend(record_header(STDIN, 0)),
         }

@@ -56,7 +56,7 @@ pub(crate) async fn serve(
         Speech::Http1 => Box::pin(http1::serve(Rc::new(connection), stream)).await,
         Speech::Http2 => Box::pin(http2::serve(Rc::new(connection), stream)).await,
         Speech::Opaque(backend, settings) => {
-            Box::pin(streams::tcp::pass_through(stream, &backend, &settings)).await
+            Box::pin(streams::tcp::pass_through(stream, &backend, &settings)).await;
         }
     }
     Ok(())

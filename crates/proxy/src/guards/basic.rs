@@ -61,7 +61,7 @@ async fn verify(headers: &HeaderMap, demand: &Password) -> Option<bool> {
     if is_remembered() {
         return Some(true);
     }
-    let lane = LANES.get(Arc::as_ptr(&demand.users).addr() % LANES.len())?.lock().await;
+    let turn = LANES.get(Arc::as_ptr(&demand.users).addr() % LANES.len())?.lock().await;
     // A page's first requests come together, and one check does for all.
     if is_remembered() {
         return Some(true);
@@ -69,7 +69,7 @@ async fn verify(headers: &HeaderMap, demand: &Password) -> Option<bool> {
     let (permit, hash) = (HASHING.acquire().await.ok()?, line.hash().to_owned());
     // The turn goes with the work, which a client that leaves does not stop.
     let hashing = tokio::task::spawn_blocking(move || {
-        (hashes::matches(kind, &hash, &password), lane, permit)
+        (hashes::matches(kind, &hash, &password), turn, permit)
     });
     let (matches, ..) = &hashing.await.ok()?;
     if *matches {

@@ -80,10 +80,10 @@ impl Totals {
 
     /// The text of nginx's `stub_status`.
     pub fn stub_status(&self) -> String {
-        let ([active, writing, waiting], accepted, requests) =
+        let ([active, writing, idle], accepted, requests) =
             (self.connections(), self.of(Count::Accepted), self.of(Count::Requests));
         format!(
-            "Active connections: {active} \nserver accepts handled requests\n {accepted} {accepted} {requests} \nReading: 0 Writing: {writing} Waiting: {waiting} \n"
+            "Active connections: {active} \nserver accepts handled requests\n {accepted} {accepted} {requests} \nReading: 0 Writing: {writing} Waiting: {idle} \n"
         )
     }
 }
