@@ -3,9 +3,14 @@
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod churn;
+mod events;
+mod leader;
 mod outages;
+mod replicas;
 mod serving;
+mod status;
 mod topology;
+mod webhook;
 mod wildcard;
 
 use hawsepipe_harness::{

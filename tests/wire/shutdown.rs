@@ -2,14 +2,15 @@
 
 use std::net::TcpStream;
 use std::thread;
+use std::time::{Duration, Instant};
 
-use hawsepipe_harness::{Backend, Client, Proxy, Request, eventually};
+use hawsepipe_harness::{Backend, Behaviour, Client, PATIENCE, Proxy, Request, eventually};
 
 use crate::websockets::tunnel;
 use crate::{echo_site, https, scripted_site, site};
 
 /// Sends SIGTERM, and waits until the drain has begun.
-fn begin_drain(proxy: &Proxy) {
+pub(crate) fn begin_drain(proxy: &Proxy) {
     proxy.process.terminate();
     eventually("the listener closes", || TcpStream::connect(proxy.client().http).is_err());
 }
@@ -88,4 +89,56 @@ fn health_fails_while_new_connections_are_served_for_the_grace_period() {
 
     eventually("the health check fails", || health.send(&Request::get("/healthz")).status == 500);
     assert_eq!(proxy.get("/").status, 200);
+}
+
+/// A client that is refused or reset before any backend saw its request can safely try elsewhere.
+#[test]
+fn under_load_every_request_that_reached_the_backend_is_answered() {
+    const CLIENTS: usize = 8;
+    let delay = Duration::from_millis(5);
+    let app = Backend::start("app", Behaviour { delay, ..Behaviour::default() });
+    let mut proxy = site(&[]).with(&app).start();
+    let (client, request) = (proxy.client(), Request::post("/", "order"));
+    let deadline = Instant::now() + PATIENCE;
+    let load = |keeps_alive: bool| {
+        let mut answered = 0;
+        while let Ok(mut connection) = client.connect_for(&request) {
+            assert!(Instant::now() < deadline, "the listener never closed");
+            for _ in 0..if keeps_alive { 100 } else { 1 } {
+                let Ok(response) = connection.try_exchange(&request) else { break };
+                assert_eq!(response.status, 200);
+                answered += 1;
+            }
+        }
+        answered
+    };
+
+    let answered: usize = thread::scope(|scope| {
+        let loads: Vec<_> =
+            (0..CLIENTS).map(|index| scope.spawn(move || load(index % 2 == 0))).collect();
+        eventually("the load has built up", || app.requests().len() >= 200);
+        proxy.process.terminate();
+        loads.into_iter().map(|load| load.join().unwrap()).sum()
+    });
+    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
+    assert_eq!(answered, app.requests().len());
+    assert_eq!(proxy.process.stdout.matching("POST").len(), answered);
+}
+
+#[test]
+fn accepted_connection_gets_its_first_request_answered() {
+    let (mut proxy, _app) = echo_site(&[]);
+    let request = Request::get("/").to_bytes();
+    let (start, rest) = request.split_at(10);
+    let (mut silent, mut midway) = (proxy.connect(), proxy.connect());
+    midway.send(start);
+    // Connections are accepted in order.
+    assert_eq!(proxy.get("/").status, 200);
+
+    begin_drain(&proxy);
+    silent.send(&request);
+    midway.send(rest);
+    assert_eq!([silent.read_response().status, midway.read_response().status], [200; 2]);
+    drop((silent, midway));
+    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
 }

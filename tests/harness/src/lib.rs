@@ -35,6 +35,7 @@ mod ingress;
 mod log;
 pub mod manifest;
 mod message;
+mod metrics;
 mod pki;
 mod process;
 mod proxy;
@@ -42,13 +43,14 @@ pub mod proxy_protocol;
 mod request;
 mod tls;
 mod wait;
+mod webhook;
 mod websocket;
 
 pub use backend::{
     Backend, Behaviour, GRPC_TRAILERS, Http2Call, Network, Protocol, Scripted, ScriptedHttp2,
 };
 pub use client::Client;
-pub use cluster::{Cluster, Dns};
+pub use cluster::{ApiCall, Cluster, Dns};
 pub use connection::Connection;
 pub use free_port::FreePort;
 pub use http2::Http2Connection;
@@ -57,12 +59,14 @@ pub use ingress::{Ingress, Port, Rule};
 pub use log::Log;
 pub use manifest::Manifest;
 pub use message::{Headers, Received, Response};
+pub use metrics::{Metrics, Sample};
 pub use pki::{Authority, Certificate};
 pub use process::Process;
 pub use proxy::{Launcher, Proxy};
 pub use request::Request;
 pub use tls::client_hello;
 pub use wait::{PATIENCE, eventually, holds_within};
+pub use webhook::WebhookFiles;
 
 /// The host of a [`Request`] or a [`Rule`] that names none.
 pub const HOST: &str = "shop.example.test";

@@ -15,6 +15,7 @@ pub struct Log(Arc<(Mutex<Content>, Condvar)>);
 struct Content {
     lines: Vec<String>,
     ended: bool,
+    stalled: bool,
 }
 
 impl Content {
@@ -30,6 +31,8 @@ impl Log {
         thread::spawn(move || {
             for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
                 writer.update(|content| content.lines.push(String::from_utf8_lossy(&line).into()));
+                let (content, changed) = &*writer.0;
+                drop(changed.wait_while(content.lock().unwrap(), |content| content.stalled));
             }
             writer.update(|content| content.ended = true);
         });
@@ -54,6 +57,13 @@ impl Log {
         let line = self.matching(text).into_iter().nth(earlier);
         let Some(line) = line else { panic!("no further line contains {text:?} in:\n{self}") };
         line
+    }
+
+    /// Runs `work` while nobody reads the stream, so that its pipe fills.
+    pub fn while_stalled(&self, work: impl FnOnce()) {
+        self.update(|content| content.stalled = true);
+        work();
+        self.update(|content| content.stalled = false);
     }
 
     pub(crate) fn wait_for_end(&self) {

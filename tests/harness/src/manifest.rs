@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::Certificate;
 
 /// The namespace of the settings ConfigMap and of the controller's Pod.
-pub(crate) const SYSTEM_NAMESPACE: &str = "ingress-system";
+pub const SYSTEM_NAMESPACE: &str = "ingress-system";
 const SETTINGS_NAME: &str = "settings";
 
 /// Something that Kubernetes objects describe.
@@ -34,6 +34,11 @@ pub fn named(kind: &str, name: &str) -> Value {
     let version = match kind {
         "Ingress" | "IngressClass" => "networking.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => {
+            "rbac.authorization.k8s.io/v1"
+        }
+        "ValidatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
         _ => "v1",
     };
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}})
@@ -51,7 +56,15 @@ pub fn in_namespace(namespace: &str, manifest: &impl Manifest) -> Vec<Value> {
 }
 
 pub(crate) fn is_namespaced(object: &Value) -> bool {
-    !matches!(object["kind"].as_str(), Some("IngressClass" | "Namespace" | "Node"))
+    const CLUSTER_WIDE: [&str; 6] = [
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "IngressClass",
+        "Namespace",
+        "Node",
+        "ValidatingWebhookConfiguration",
+    ];
+    !CLUSTER_WIDE.iter().any(|&kind| object["kind"] == kind)
 }
 
 /// An IngressClass that belongs to `controller`.

@@ -37,8 +37,12 @@ pub struct Launcher {
 impl Launcher {
     /// Prepares to run `binary`, or `$HAWSEPIPE_BIN` if that is set.
     pub fn new(binary: impl AsRef<Path>) -> Self {
+        Self::of(Process::command(binary))
+    }
+
+    /// Prepares to run `command`, whatever `$HAWSEPIPE_BIN` says.
+    pub fn of(mut command: Command) -> Self {
         let folder = Folder::new();
-        let mut command = Process::command(binary);
         command.arg("--manifests").arg(folder.path());
         command.arg(manifest::settings_flag()).args(ISOLATING_FLAGS);
         Self { command, folder, settings: Vec::new() }
@@ -53,6 +57,12 @@ impl Launcher {
     /// Adds an argument. It follows the launcher's own, and so overrides them.
     pub fn flag(mut self, argument: &str) -> Self {
         self.command.arg(argument);
+        self
+    }
+
+    /// Adds several arguments.
+    pub fn flags(mut self, arguments: &[impl AsRef<OsStr>]) -> Self {
+        self.command.args(arguments);
         self
     }
 

@@ -50,6 +50,11 @@ impl ScriptedHttp2 {
         Self { name: name.into(), pod, calls, _listener: listener, _addresses: addresses }
     }
 
+    /// The address of its pod.
+    pub fn address(&self) -> SocketAddr {
+        self.pod
+    }
+
     /// Waits for the next request, on whichever connection.
     #[track_caller]
     pub fn accept(&mut self) -> Http2Call {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::TOKEN;
 use crate::{Client, Request, Response, manifest};
@@ -32,7 +32,8 @@ impl Api {
 
     #[track_caller]
     pub(super) fn delete(&self, object: &Value) {
-        outcome(self.call("DELETE", &path(object), None));
+        // No kubelet would ever finish the deletion of a Pod.
+        outcome(self.call("DELETE", &format!("{}?gracePeriodSeconds=0", path(object)), None));
     }
 
     #[track_caller]
@@ -40,10 +41,28 @@ impl Api {
         outcome(self.call("GET", &path(object), None))
     }
 
+    #[track_caller]
+    pub(super) fn events(&self) -> Vec<Value> {
+        let list = outcome(self.call("GET", "/api/v1/events", None)).unwrap();
+        list["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// Whether `user` may do that to a core resource in the controller's namespace.
+    #[track_caller]
+    pub(super) fn allows(&self, user: &str, verb: &str, resource: &str) -> bool {
+        let namespace = manifest::SYSTEM_NAMESPACE;
+        let attributes = json!({"namespace": namespace, "verb": verb, "resource": resource});
+        let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+        let target = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        outcome(self.call("POST", target, Some(&review))).unwrap()["status"]["allowed"] == true
+    }
+
     fn call(&self, method: &str, target: &str, body: Option<&Value>) -> io::Result<Response> {
+        let media_type =
+            if method == "PATCH" { "application/apply-patch+yaml" } else { "application/json" };
         let request = Request::new(method, &format!("https://{}{target}", self.address))
             .header("Authorization", &format!("Bearer {TOKEN}"))
-            .header("Content-Type", "application/apply-patch+yaml")
+            .header("Content-Type", media_type)
             .body(body.map(Value::to_string).unwrap_or_default());
         Client::at(self.address).try_send(&request)
     }

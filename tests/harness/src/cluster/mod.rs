@@ -4,10 +4,12 @@
 //! loopback addresses in an EndpointSlice, and pods need a range of their own.
 
 mod api;
+mod audit;
 mod dns;
+mod rbac;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -15,15 +17,17 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::api::Api;
+pub use self::audit::ApiCall;
 pub use self::dns::Dns;
 use crate::backend::Addresses;
 use crate::manifest::{self, Manifest, SYSTEM_NAMESPACE};
 use crate::proxy::ISOLATING_FLAGS;
-use crate::{Authority, Network, Process, holds_within};
+use crate::{Authority, Log, Network, Process, eventually, holds_within};
 
 const API_SERVER_PATIENCE: Duration = Duration::from_secs(90);
 const POD_NAME: &str = "hawsepipe";
 const TOKEN: &str = "tests";
+const ACCOUNT_TOKEN: &str = "account";
 
 /// A control plane that belongs to one test.
 pub struct Cluster {
@@ -37,6 +41,9 @@ pub struct Cluster {
 impl Cluster {
     /// The node of hawsepipe's Pod. A test that needs the Node itself creates it.
     pub const NODE: &str = "worker";
+
+    /// The Lease that the ServiceAccount may use.
+    pub const LEASE: &str = "ingress-nginx-leader";
 
     /// Whether this process was started by `tests/cluster/run`.
     pub fn is_available() -> bool {
@@ -86,6 +93,9 @@ impl Cluster {
             "--tls-cert-file=tls.crt",
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--audit-policy-file=audit-policy.json",
+            "--audit-log-path=audit.log",
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -104,10 +114,36 @@ impl Cluster {
     /// Starts the hawsepipe at `binary` for this cluster. [`Client::of`](crate::Client::of) waits
     /// until it serves.
     pub fn launch(&self, binary: impl AsRef<Path>, flags: &[&str]) -> Process {
-        let mut command = Process::command(binary);
-        command.env("POD_NAME", POD_NAME).env("POD_NAMESPACE", SYSTEM_NAMESPACE);
-        command.arg("--kubeconfig").arg(self.kubeconfig()).arg(manifest::settings_flag());
-        Process::spawn(command.args(ISOLATING_FLAGS).args(flags))
+        Process::spawn(self.controller(binary.as_ref(), POD_NAME, TOKEN).args(flags))
+    }
+
+    /// The same as `pod`, which the test creates, and as a ServiceAccount that may do exactly what
+    /// ingress-nginx's Helm chart allows.
+    pub fn launch_confined(&self, binary: impl AsRef<Path>, pod: &str, flags: &[&str]) -> Process {
+        self.apply(&rbac::objects(Self::LEASE));
+        let is_allowed = |verb, resource| self.api.allows(&rbac::user(), verb, resource);
+        eventually("both roles are in force", || {
+            is_allowed("list", "nodes") && is_allowed("get", "pods")
+        });
+        assert!(!is_allowed("delete", "pods"), "the API server does not enforce RBAC");
+
+        let mut command = self.controller(binary.as_ref(), pod, ACCOUNT_TOKEN);
+        Process::spawn(command.arg(format!("--election-id={}", Self::LEASE)).args(flags))
+    }
+
+    /// What the API server has answered to that ServiceAccount so far.
+    pub fn confined_calls(&self) -> Vec<ApiCall> {
+        audit::calls(&fs::read_to_string(self.folder.path().join("audit.log")).unwrap())
+    }
+
+    /// The Events about objects of this kind and name.
+    #[track_caller]
+    pub fn events(&self, kind: &str, name: &str) -> Vec<Value> {
+        let mut events = self.api.events();
+        events.retain(|event| {
+            event["involvedObject"]["kind"] == kind && event["involvedObject"]["name"] == name
+        });
+        events
     }
 
     /// Creates or replaces objects, with their namespaces and any `status` that they have.
@@ -138,16 +174,36 @@ impl Cluster {
     /// Runs `kubectl apply` on a file with these objects.
     #[track_caller]
     pub fn kubectl_apply(&self, manifest: &impl Manifest) {
+        let (status, stderr) = self.try_kubectl_apply(manifest, &[]);
+        assert!(status.success(), "kubectl apply failed:\n{stderr}");
+    }
+
+    /// The same with further `arguments`, where failure is a possible outcome. Gives its stderr.
+    #[track_caller]
+    pub fn try_kubectl_apply(
+        &self,
+        manifest: &impl Manifest,
+        arguments: &[&str],
+    ) -> (ExitStatus, Log) {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": manifest.objects()});
         self.write("applied.json", &list.to_string());
         let mut command = Command::new("kubectl");
-        command.current_dir(&self.folder).env("KUBECONFIG", self.kubeconfig());
+        command.current_dir(&self.folder).env("KUBECONFIG", self.kubeconfig(TOKEN));
         command.args(["apply", "--cache-dir=cache", "--filename=applied.json"]);
-        assert!(Process::spawn(&mut command).wait_for_exit().success(), "kubectl apply failed");
+        let mut kubectl = Process::spawn(command.args(arguments));
+        (kubectl.wait_for_exit(), kubectl.stderr.clone())
     }
 
-    fn kubeconfig(&self) -> PathBuf {
-        self.folder.path().join("kubeconfig")
+    fn controller(&self, binary: &Path, pod: &str, token: &str) -> Command {
+        let mut command = Process::command(binary);
+        command.env("POD_NAME", pod).env("POD_NAMESPACE", SYSTEM_NAMESPACE);
+        command.arg("--kubeconfig").arg(self.kubeconfig(token)).arg(manifest::settings_flag());
+        command.args(ISOLATING_FLAGS);
+        command
+    }
+
+    fn kubeconfig(&self, token: &str) -> PathBuf {
+        self.folder.path().join(format!("{token}.kubeconfig"))
     }
 
     fn write_credentials(&self) {
@@ -157,19 +213,24 @@ impl Cluster {
             "server": format!("https://{address}"),
             "certificate-authority": self.folder.path().join("ca.crt"),
         });
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "tests", "cluster": server}],
-            "users": [{"name": "tests", "user": {"token": TOKEN}}],
-            "contexts": [{"name": "tests", "context": {"cluster": "tests", "user": "tests"}}],
-            "current-context": "tests",
-        });
-        self.write("kubeconfig", &kubeconfig.to_string());
+        for token in [TOKEN, ACCOUNT_TOKEN] {
+            let kubeconfig = json!({
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": "tests", "cluster": server}],
+                "users": [{"name": "tests", "user": {"token": token}}],
+                "contexts": [{"name": "tests", "context": {"cluster": "tests", "user": "tests"}}],
+                "current-context": "tests",
+            });
+            fs::write(self.kubeconfig(token), kubeconfig.to_string()).unwrap();
+        }
         self.write("ca.crt", &Authority::shared().pem());
         self.write("tls.crt", &certificate.pem);
         self.write("tls.key", &certificate.key);
-        self.write("tokens.csv", &format!("{TOKEN},admin,admin,system:masters\n"));
+        let account = rbac::user();
+        let users = format!("{TOKEN},admin,admin,system:masters\n{ACCOUNT_TOKEN},{account},1\n");
+        self.write("tokens.csv", &users);
+        self.write("audit-policy.json", &audit::policy(&account).to_string());
     }
 
     fn write(&self, name: &str, content: &str) {
