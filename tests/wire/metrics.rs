@@ -1,7 +1,7 @@
 //! The series about the controller, its certificates and its process.
 
 use hawsepipe_harness::{
-    Authority, Backend, Behaviour, Client, HOST, Ingress, Metrics, Request, eventually, manifest,
+    Authority, Backend, Client, HOST, Ingress, Metrics, Request, Scripted, eventually, manifest,
 };
 
 use crate::{annotated, echo_site, site};
@@ -149,10 +149,10 @@ fn retries_pool_use_and_failed_handshakes_are_counted() {
     Client::at(proxy.client().https).connect().send([0x16, 3, 1, 0, 4, 0xff, 0, 0, 0]);
     Metrics::once(&proxy.process, "hawsepipe_tls_handshake_failures_total", &[], 1);
 
-    let dead = Backend::start("app", Behaviour { pods: 2, dead: 2, ..Behaviour::default() });
-    proxy.apply(&dead);
-    let tries = Ingress::new("web").annotation("proxy-next-upstream-tries", "2");
-    proxy.apply(&tries);
-    assert_eq!(proxy.get("/").status, 502);
+    let failing = Scripted::new("app");
+    proxy.apply(&failing);
+    client.send(Request::get("/").to_bytes());
+    failing.accept().read_request();
+    failing.accept().answer("hello");
     Metrics::once(&proxy.process, "hawsepipe_retries_total", &[], 1);
 }

@@ -1,7 +1,8 @@
 //! The series that count requests have ingress-nginx's names and labels, and a bounded number.
 
 use hawsepipe_harness::{
-    Backend, Behaviour, HOST, Ingress, Metrics, Proxy, Request, Rule, Scripted, eventually,
+    Backend, Behaviour, HOST, Ingress, Metrics, Proxy, Request, Response, Rule, Scripted,
+    eventually,
 };
 
 use crate::{annotated_site, configured, hawsepipe, site};
@@ -36,6 +37,12 @@ fn bounds(metrics: &Metrics, histogram: &str) -> Vec<f64> {
         .collect()
 }
 
+fn length_on_the_wire(response: &Response) -> u64 {
+    let field = |(name, value)| format!("{name}: {value}\r\n").len();
+    let fields: usize = response.headers.iter().map(field).sum();
+    ("HTTP/1.1 200 OK\r\n\r\n".len() + fields + response.body.len()) as u64
+}
+
 fn hosted(name: &str, host: &str) -> Ingress {
     Ingress::new(name).rule(Rule { host: host.into(), ..Rule::default() })
 }
@@ -51,13 +58,8 @@ fn series_have_the_labels_and_values_that_the_traffic_implies() {
         .env("POD_NAMESPACE", "ingress-system")
         .start();
     let request = Request::post("/cart/items?id=1", "body").header("Host", "Shop.Example.Test:80");
-    let mut received = 0;
-    for _ in 0..3 {
-        let mut client = proxy.connect();
-        client.send(request.clone().header("Connection", "close").to_bytes());
-        received += client.read_until_closed().len() as u64;
-    }
-    let sent = 3 * request.header("Connection", "close").to_bytes().len() as u64;
+    let received = (0..3).map(|_| length_on_the_wire(&proxy.send(&request))).sum();
+    let sent = 3 * request.to_bytes().len() as u64;
 
     let metrics = after_requests(&proxy, 3);
     let labels = [

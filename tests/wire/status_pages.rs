@@ -91,7 +91,7 @@ fn backends_show_canaries_and_affinity() {
     let canary =
         Ingress::new("canary").annotation("canary", "true").annotation("canary-weight", "30");
     let main = annotated(&[("affinity", "cookie"), ("session-cookie-name", "route")]);
-    let canary = canary.annotation("canary-by-header", "X-Canary").route("/", "next");
+    let canary = canary.annotation("canary-by-header", "x-canary").route("/", "next");
     let proxy = hawsepipe().with(&app).with(&next).with(&main).with(&canary).start();
 
     let list = backends(&proxy);
@@ -100,7 +100,7 @@ fn backends_show_canaries_and_affinity() {
     assert_eq!(list[0]["sessionAffinityConfig"]["cookieSessionAffinity"]["name"], "route");
     assert_eq!(list[1]["noServer"], true);
     assert_eq!(list[1]["trafficShapingPolicy"]["weight"], 30);
-    assert_eq!(list[1]["trafficShapingPolicy"]["header"], "X-Canary");
+    assert_eq!(list[1]["trafficShapingPolicy"]["header"], "x-canary");
 }
 
 #[test]
