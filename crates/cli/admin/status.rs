@@ -57,6 +57,7 @@ async fn answer(request: Request<()>, state: Arc<State>) -> Response {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::flags::Flags;
 
     #[tokio::test]
     async fn nothing_but_liveness_is_reported_before_the_first_table_and_no_key_ever() {
