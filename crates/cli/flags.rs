@@ -72,6 +72,10 @@ declare! {
             health_check_path: UrlPath = "/healthz";
             /// The status port, on 127.0.0.1. If the default is taken, there is none.
             status_port: Port = "10246";
+            /// Lets another instance listen on the same ports, and hands them to it at shutdown.
+            share_ports: Bool = "false";
+            /// A Unix socket that answers `health-probe`, for pods whose ports are shared.
+            health_socket: Opt<File>;
             /// Honours the annotation `ssl-passthrough`.
             enable_ssl_passthrough: Bool = "false";
             /// A ConfigMap of TCP ports to forward.

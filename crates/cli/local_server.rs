@@ -1,12 +1,14 @@
 //! A small HTTP/1 server for what the process answers by itself, apart from the traffic.
 
 use std::convert::Infallible;
+use std::future;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hawsepipe_ports::{Listener, Port, Sharing};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::Full;
@@ -14,9 +16,10 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixListener};
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 /// For a request's head, for the pause before it, and for a connection's last answer.
@@ -24,7 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A connection is closed at this age, which bounds a client that reads no answers.
 const MAX_AGE: Duration = Duration::from_mins(1);
 const MAX_HEAD: usize = 64 << 10;
-const BACKLOG: i32 = 1024;
 /// `accept` fails again at once while there are no free descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -42,20 +44,44 @@ pub(crate) fn start<Answer: Future<Output = Response> + Send + 'static>(
     answer: impl Fn(Request<Incoming>) -> Answer + Clone + Send + Sync + 'static,
 ) -> io::Result<SocketAddr> {
     let _entered = runtime.enter();
-    let listener = listen(address)?;
-    let address = listener.local_addr()?;
+    let (stop, stopped) = oneshot::channel();
+    let listener = Listener::open(Port::bind(address, Sharing::Exclusive)?, stopped)?;
+    let address = listener.address();
     runtime.spawn(async move {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(serve(stream, answer.clone()))),
-                Err(error) => {
-                    tracing::debug!("cannot accept on {address}: {error}");
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
+        serve_tcp(listener, answer).await;
+        drop(stop);
     });
     Ok(address)
+}
+
+/// Answers requests until the listener closes. Its connections then end once they are idle.
+pub(crate) async fn serve_tcp<Answer: Future<Output = Response> + Send + 'static>(
+    mut listener: Listener,
+    answer: impl Fn(Request<Incoming>) -> Answer + Clone + Send + Sync + 'static,
+) {
+    let open = watch::Sender::new(());
+    while let Some((stream, _)) = listener.accept().await {
+        let (Ok(stream), mut open) = (TcpStream::from_std(stream), open.subscribe()) else {
+            continue;
+        };
+        tokio::spawn(serve(stream, answer.clone(), async move { _ = open.changed().await }));
+    }
+}
+
+/// Answers requests on a Unix socket for ever.
+pub(crate) async fn serve_unix<Answer: Future<Output = Response> + Send + 'static>(
+    listener: UnixListener,
+    answer: impl Fn(Request<Incoming>) -> Answer + Clone + Send + Sync + 'static,
+) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(serve(stream, answer.clone(), future::pending()))),
+            Err(error) => {
+                tracing::debug!("cannot accept on a Unix socket: {error}");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
 }
 
 /// A plain-text response.
@@ -70,23 +96,11 @@ pub(crate) fn typed(status: StatusCode, kind: &'static str, body: impl Into<Byte
     response
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(false)?;
-    }
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    TcpListener::from_std(socket.into())
-}
-
 async fn serve<Answer: Future<Output = Response>>(
-    stream: TcpStream,
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
     answer: impl Fn(Request<Incoming>) -> Answer,
+    closed: impl Future<Output = ()>,
 ) {
-    _ = stream.set_nodelay(true);
     let service = service_fn(|request| {
         let answer = answer(request);
         async { Ok::<_, Infallible>(answer.await) }
@@ -98,8 +112,10 @@ async fn serve<Answer: Future<Output = Response>>(
         .half_close(true)
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection);
-    if timeout(MAX_AGE, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        _ = timeout(PATIENCE, connection).await;
+    tokio::select! {
+        _ = &mut connection => return,
+        _ = timeout(MAX_AGE, closed) => {}
     }
+    connection.as_mut().graceful_shutdown();
+    _ = timeout(PATIENCE, connection).await;
 }

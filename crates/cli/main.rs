@@ -4,6 +4,7 @@ mod admin;
 mod command_line;
 mod demo;
 mod flags;
+mod health_probe;
 mod local_server;
 mod log;
 mod metrics;
@@ -15,8 +16,10 @@ mod signals;
 mod wait_shutdown;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use command_line::{Action, Invocation};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -24,10 +27,9 @@ fn main() -> ExitCode {
     // This fails only if there is a provider already, and nothing has run yet.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    if std::env::args_os().next().is_some_and(wait_shutdown::is_named) {
-        let waited = wait_shutdown::run()
-            .inspect_err(|error| eprintln!("cannot stop the controller: {error}"));
-        return waited.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if let Some(outcome) = run_helper() {
+        let outcome = outcome.inspect_err(|error| eprintln!("{error:#}"));
+        return outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let invocation = command_line::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     if invocation.flags.version {
@@ -47,6 +49,16 @@ fn main() -> ExitCode {
             tracing::error!("{error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// The image has no shell, so its hook and its probes are other names of this binary.
+fn run_helper() -> Option<anyhow::Result<()>> {
+    let mut arguments = std::env::args_os();
+    match Path::new(&arguments.next()?).file_name()?.to_str()? {
+        wait_shutdown::NAME => Some(wait_shutdown::run().context("cannot stop the controller")),
+        health_probe::NAME => Some(health_probe::run(&arguments.collect::<Vec<_>>())),
+        _ => None,
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hawsepipe_controller::objects::Name;
 use hawsepipe_controller::sources::ClusterAccess;
 use hawsepipe_controller::{Options, Publishing, Source, StatusOptions, WebhookOptions};
+use hawsepipe_ports::Sharing;
 use hawsepipe_proxy::metrics::MetricOptions;
 
 use crate::flags::Flags;
@@ -63,9 +64,14 @@ impl Flags {
         hawsepipe_proxy::Options {
             http_port: self.http_port,
             https_port: self.https_port,
+            sharing: self.sharing(),
             health_path: self.health_check_path.clone(),
             metrics: self.metric_options(),
         }
+    }
+
+    pub(crate) fn sharing(&self) -> Sharing {
+        if self.share_ports { Sharing::Shared } else { Sharing::Exclusive }
     }
 
     pub(crate) fn metric_options(&self) -> Option<MetricOptions> {
@@ -104,6 +110,7 @@ impl Flags {
     fn webhook(&self) -> Option<WebhookOptions> {
         Some(WebhookOptions {
             address: self.validating_webhook.clone().filter(|address| !address.is_empty())?,
+            sharing: self.sharing(),
             certificate: self.validating_webhook_certificate.clone().unwrap_or_default(),
             key: self.validating_webhook_key.clone().unwrap_or_default(),
         })

@@ -15,7 +15,7 @@ use hawsepipe_routing::Table;
 use tokio::sync::oneshot;
 
 use crate::flags::Flags;
-use crate::{admin, local_server, signals};
+use crate::{admin, local_server, signals, wait_shutdown};
 
 /// Each comes at most once, so a channel with room for three never makes its sender wait.
 enum Event {
@@ -26,6 +26,7 @@ enum Event {
 
 /// Serves until a signal comes, and then drains. `on_ready` is called once requests are served.
 pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Result<()> {
+    wait_shutdown::be_visible();
     let (sender, events) = sync_channel(3);
     let admin = local_server::runtime("admin").context("cannot start the admin thread")?;
     let signalled = sender.clone();
@@ -33,7 +34,7 @@ pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Resul
         .context("cannot watch for signals")?;
     let (inquiries, desk) = Inquiries::open();
     let state = Arc::new(admin::State::new(flags.clone(), inquiries));
-    admin::start(admin.handle(), flags, &state)?;
+    let mut ports = admin::Ports::start(admin.handle(), &state)?;
 
     let controller = Controller::start(flags, Arc::clone(&state), desk, sender)?;
     // The traffic ports stay closed until there is a table: a 404 would be a wrong answer.
@@ -43,16 +44,19 @@ pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Resul
         Event::ControllerFailed(error) => return Err(error),
     };
     let proxy = state.proxy.get_or_init(|| proxy);
+    ports.open()?;
     tracing::info!("ready to serve");
     on_ready(proxy);
 
     let outcome = wait_for_end(&events);
     tracing::info!("shutting down");
     state.mark_stopping();
+    ports.leave();
     thread::sleep(flags.shutdown_grace_period);
     controller.stop();
     proxy.drain();
     tracing::info!("drained; exiting in {} s", flags.post_shutdown_grace_period.as_secs());
+    wait_shutdown::report_drained();
     thread::sleep(flags.post_shutdown_grace_period);
     outcome
 }

@@ -287,3 +287,14 @@ fn burst_that_fits_the_kernels_buffers_loses_no_datagram() {
         (0..BURST).for_each(|number| _ = pod.expect(&[number]));
     }
 }
+
+#[test]
+fn shared_port_is_served_by_the_process_that_stays() {
+    let (port, pod) = (FreePort::reserve(), Peer::new());
+    let [mut old, _new] = [(); 2].map(|()| {
+        launcher(&[pod.address()], &[]).with(&ports(&[(&port, APP)])).flag("--share-ports").start()
+    });
+    old.process.terminate();
+    assert_eq!(old.process.wait_for_exit().code(), Some(0));
+    assert_answered(&Peer::client_of(&port), &pod);
+}

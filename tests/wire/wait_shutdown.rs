@@ -1,4 +1,5 @@
-//! Called as `wait-shutdown`, the binary ends the other processes that run it, and waits for them.
+//! Called as `wait-shutdown`, the binary ends the other processes that run it, and waits for
+//! their drain.
 //!
 //! That would end every other test's proxy too, so this test runs a copy that only it knows.
 
@@ -38,6 +39,7 @@ impl Image {
 fn hook_returns_once_the_controller_has_drained_and_spares_other_programs() {
     let (image, app) = (Image::new(), Scripted::new("app"));
     let launcher = Launcher::of(Command::new(image.path("controller")));
+    let launcher = launcher.flag("--post-shutdown-grace-period=300");
     let mut proxy = launcher.with(&app).with(&Ingress::new("web")).start();
     let (bystander, _app) = echo_site(&[]);
     let mut client = proxy.connect();
@@ -51,7 +53,7 @@ fn hook_returns_once_the_controller_has_drained_and_spares_other_programs() {
     assert_eq!(client.read_response().text(), "in time");
     drop(client);
 
-    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
     assert_eq!(hook.wait_for_exit().code(), Some(0));
+    assert!(proxy.process.is_running());
     assert_eq!(bystander.get("/").status, 200);
 }

@@ -1,46 +1,32 @@
 //! The port that the kubelet probes and Prometheus scrapes.
 
-use std::io::ErrorKind;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Context;
+use hawsepipe_ports::{Port, Sharing};
 use http::{StatusCode, Uri};
-use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 use super::{State, not_found};
 use crate::flags::Flags;
-use crate::local_server::{self, Response, text, typed};
+use crate::local_server::{Response, text, typed};
 use crate::metrics;
 
-pub(super) fn start(runtime: &Handle, flags: &Flags, state: &Arc<State>) -> anyhow::Result<()> {
+pub(super) fn bind(flags: &Flags) -> anyhow::Result<Port> {
     let port = flags.healthz_port;
-    let listen = |host: IpAddr| {
-        let state = Arc::clone(state);
-        local_server::start(runtime, SocketAddr::new(host, port), move |request| {
-            answer(request.uri().clone(), Arc::clone(&state))
-        })
-    };
-    let address = match flags.healthz_host {
-        Some(host) => listen(host),
-        None => match listen(Ipv6Addr::UNSPECIFIED.into()) {
-            // The kernel may lack IPv6.
-            Err(error) if error.kind() != ErrorKind::AddrInUse => {
-                listen(Ipv4Addr::UNSPECIFIED.into())
-            }
-            both_families => both_families,
-        },
-    };
-    let address = address.with_context(|| format!("cannot listen on --healthz-port {port}"))?;
-    tracing::info!(listener = %"healthz", %address, "listening");
-    Ok(())
+    match flags.healthz_host {
+        Some(host) => Port::bind((host, port).into(), flags.sharing()),
+        None => Port::bind_everywhere(port, flags.sharing()),
+    }
+    .with_context(|| format!("cannot listen on --healthz-port {port}"))
 }
 
-async fn answer(uri: Uri, state: Arc<State>) -> Response {
+pub(super) async fn answer(uri: Uri, state: Arc<State>) -> Response {
     match uri.path() {
         path if path == state.flags.health_check_path => {
-            verdict(state.has_table(), state.is_stopping())
+            // A shared port tells of a shutdown by closing.
+            let is_own = state.flags.sharing() == Sharing::Exclusive;
+            verdict(state.has_table(), is_own && state.is_stopping())
         }
         "/metrics" => {
             scrape(state).await.unwrap_or_else(|| text(StatusCode::INTERNAL_SERVER_ERROR, ""))
@@ -60,7 +46,7 @@ async fn scrape(state: Arc<State>) -> Option<Response> {
 }
 
 /// The API server has no part in this: a pod that has lost it still serves its last table.
-fn verdict(has_table: bool, is_stopping: bool) -> Response {
+pub(super) fn verdict(has_table: bool, is_stopping: bool) -> Response {
     if is_stopping {
         text(StatusCode::INTERNAL_SERVER_ERROR, "shutting down")
     } else if has_table {

@@ -1,19 +1,23 @@
-//! The health port and the status port. They are read-only, and run on a thread of their own, so
-//! that neither traffic nor a build delays a probe.
+//! The health port, the status port and the health socket. They are read-only, and run on a thread
+//! of their own, so that neither traffic nor a build delays a probe.
 
 mod health;
+mod socket;
 mod status;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use anyhow::Context;
 use hawsepipe_controller::Inquiries;
+use hawsepipe_ports::{Listener, Port, Sharing};
 use hawsepipe_proxy::Proxy;
 use http::StatusCode;
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use crate::flags::Flags;
-use crate::local_server::{Response, text};
+use crate::local_server::{self, Response, text};
 
 /// What the two ports report.
 pub(crate) struct State {
@@ -43,10 +47,71 @@ impl State {
     }
 }
 
-/// Opens both ports on `runtime`.
-pub(crate) fn start(runtime: &Handle, flags: &Flags, state: &Arc<State>) -> anyhow::Result<()> {
-    health::start(runtime, flags, state)?;
-    status::start(runtime, flags.status_port, state)
+/// The two ports, which close when this is dropped.
+///
+/// Shared ports speak for the node, on which another process may be serving. So they are open only
+/// from the first table until the shutdown, and never say that this process is not ready.
+pub(crate) struct Ports {
+    runtime: Handle,
+    state: Arc<State>,
+    health: Option<Port>,
+    status: Option<Port>,
+    stops: Vec<oneshot::Sender<()>>,
+}
+
+impl Ports {
+    /// Binds the ports, and opens on `runtime` whatever belongs to this process alone.
+    pub(crate) fn start(runtime: &Handle, state: &Arc<State>) -> anyhow::Result<Self> {
+        let flags = &state.flags;
+        let mut ports = Self {
+            runtime: runtime.clone(),
+            state: Arc::clone(state),
+            health: Some(health::bind(flags)?),
+            status: status::bind(flags)?,
+            stops: Vec::new(),
+        };
+        if let Some(path) = &flags.health_socket {
+            socket::start(runtime, path, state)
+                .with_context(|| format!("cannot listen on --health-socket {}", path.display()))?;
+        }
+        if flags.sharing() == Sharing::Exclusive {
+            ports.open()?;
+        }
+        Ok(ports)
+    }
+
+    /// Opens those that are not open yet.
+    pub(crate) fn open(&mut self) -> anyhow::Result<()> {
+        if let Some(port) = self.health.take() {
+            let (listener, state) = (self.listen("healthz", port)?, Arc::clone(&self.state));
+            self.runtime.spawn(local_server::serve_tcp(listener, move |request| {
+                health::answer(request.uri().clone(), Arc::clone(&state))
+            }));
+        }
+        if let Some(port) = self.status.take() {
+            let (listener, state) = (self.listen("status", port)?, Arc::clone(&self.state));
+            self.runtime.spawn(local_server::serve_tcp(listener, move |request| {
+                status::answer(request.map(drop), Arc::clone(&state))
+            }));
+        }
+        Ok(())
+    }
+
+    /// Begins to hand the ports over, if they are shared.
+    pub(crate) fn leave(&mut self) {
+        if self.state.flags.sharing() == Sharing::Shared {
+            self.stops.drain(..).for_each(|stop| _ = stop.send(()));
+        }
+    }
+
+    fn listen(&mut self, name: &str, port: Port) -> anyhow::Result<Listener> {
+        let (_entered, (stop, stopped)) = (self.runtime.enter(), oneshot::channel());
+        let listener = Listener::open(port, stopped)
+            .with_context(|| format!("cannot listen on --{name}-port"))?;
+        tracing::info!(listener = %name, address = %listener.address(), "listening");
+        self.stops.push(stop);
+        Ok(listener)
+    }
 }
 
 fn not_found() -> Response {

@@ -5,34 +5,26 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use hawsepipe_ports::Port;
 use http::{Method, Request, StatusCode};
-use tokio::runtime::Handle;
 
 use super::{State, not_found};
-use crate::flags::DEFAULT_STATUS_PORT;
-use crate::local_server::{self, Response, text, typed};
+use crate::flags::{DEFAULT_STATUS_PORT, Flags};
+use crate::local_server::{Response, text, typed};
 
-pub(super) fn start(runtime: &Handle, port: u16, state: &Arc<State>) -> anyhow::Result<()> {
-    let state = Arc::clone(state);
-    let started =
-        local_server::start(runtime, (Ipv4Addr::LOCALHOST, port).into(), move |request| {
-            answer(request.map(drop), Arc::clone(&state))
-        });
-    match started {
+pub(super) fn bind(flags: &Flags) -> anyhow::Result<Option<Port>> {
+    let port = flags.status_port;
+    match Port::bind((Ipv4Addr::LOCALHOST, port).into(), flags.sharing()) {
         // A second instance on one host should need only the ports that it is reached on.
         Err(error) if error.kind() == ErrorKind::AddrInUse && port == DEFAULT_STATUS_PORT => {
             tracing::warn!("the default --status-port {port} is taken; there is no status port");
+            Ok(None)
         }
-        started => {
-            let address =
-                started.with_context(|| format!("cannot listen on --status-port {port}"))?;
-            tracing::info!(listener = %"status", %address, "listening");
-        }
+        bound => bound.map(Some).with_context(|| format!("cannot listen on --status-port {port}")),
     }
-    Ok(())
 }
 
-async fn answer(request: Request<()>, state: Arc<State>) -> Response {
+pub(super) async fn answer(request: Request<()>, state: Arc<State>) -> Response {
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "");
     match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {

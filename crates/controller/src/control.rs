@@ -7,17 +7,16 @@ use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashSet;
 use hawsepipe_routing::Table;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::sync::{Notify, mpsc};
 
 use crate::dns::{Answer, Lookups};
 use crate::inquiries::Inquiry;
 use crate::objects::{Changes, Kind, Objects};
 use crate::publishing::Publisher;
 use crate::sources::{Batch, Cluster, SourceError};
+use crate::webhook::Webhook;
 use crate::{
     Builder, Desk, Facts, Finding, History, NoDefaultCertificate, Options, Severity, Source,
-    webhook,
 };
 
 /// How long the first table waits for the addresses of its ExternalName Services.
@@ -52,19 +51,26 @@ pub async fn run(
     stop: impl Future,
     mut publish: impl FnMut(&Arc<Table>),
 ) -> Result<(), Error> {
-    let (from_files, mut stop) = (matches!(source, Source::Files(_)), pin!(stop));
-    let mut webhook = JoinSet::new();
+    let (from_files, has_table) = (matches!(source, Source::Files(_)), Arc::new(Notify::new()));
+    let mut webhook = None;
     if let Some(options) = options.webhook.clone() {
-        webhook.spawn(webhook::open(options, desk.inquiries).await.map_err(Error::Webhook)?);
+        let started = Webhook::start(options, desk.inquiries, Arc::clone(&has_table)).await;
+        webhook = Some(started.map_err(Error::Webhook)?);
     }
+    let mut stop = pin!(async {
+        stop.await;
+        if let Some(webhook) = webhook {
+            webhook.close().await;
+        }
+    });
     let mut control = tokio::select! {
         control = Control::start(source, options) => control?,
-        _ = &mut stop => return Ok(()),
+        () = &mut stop => return Ok(()),
     };
     loop {
         let batch = tokio::select! {
             batch = control.batches.recv() => Some(batch.ok_or(Error::Ended)?),
-            _ = &mut stop => break,
+            () = &mut stop => break,
             Some(inquiry) = desk.questions.recv() => {
                 control.answer(inquiry);
                 continue;
@@ -81,6 +87,7 @@ pub async fn run(
         }
         if let Some(table) = &control.table {
             publish(table);
+            has_table.notify_one();
         }
         if from_files && is_news {
             tracing::info!("manifests applied");

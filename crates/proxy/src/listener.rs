@@ -3,22 +3,16 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
+use hawsepipe_ports::Sharing;
 use hawsepipe_routing::streams::StreamPort;
 use socket2::{Domain, Socket, Type};
-use tokio::net::TcpListener;
 use tokio::runtime;
 use tokio::sync::oneshot;
 
 use crate::listeners::Role;
 use crate::streams::datagrams;
 use crate::worker::{Inbox, Work};
-
-/// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
-/// After a failed accept, which mostly means that descriptors have run out.
-const PAUSE: Duration = Duration::from_millis(100);
 
 /// Dropping this waits until its socket takes nothing more.
 pub(crate) struct Listener {
@@ -28,7 +22,7 @@ pub(crate) struct Listener {
     closed: mpsc::Receiver<()>,
 }
 
-/// Held by whoever serves a listener's socket, and dropped after it.
+/// Held by whoever serves a UDP listener's socket, and dropped after it.
 pub(crate) struct Tenure {
     pub(crate) stopped: oneshot::Receiver<()>,
     _close: mpsc::SyncSender<()>,
@@ -38,29 +32,36 @@ impl Listener {
     pub(crate) fn open(
         role: Role,
         address: SocketAddr,
+        sharing: Sharing,
         runtime: &runtime::Handle,
         inboxes: &Arc<[Inbox]>,
     ) -> io::Result<Self> {
         let is_udp = matches!(role, Role::Stream(StreamPort::Udp(_)));
-        let socket = bind(address, if is_udp { Type::DGRAM } else { Type::STREAM })?;
+        let socket = bind(address, if is_udp { Type::DGRAM } else { Type::STREAM }, sharing)?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
         let ((stop, stopped), (close, closed)) = (oneshot::channel(), mpsc::sync_channel(0));
-        let (mut tenure, inboxes) = (Tenure { stopped, _close: close }, Arc::clone(inboxes));
+        let inboxes = Arc::clone(inboxes);
         if is_udp {
-            runtime.spawn(async move {
-                hand_over(&inboxes, Work::Datagrams(socket.into(), tenure)).await;
-            });
+            let work = Work::Datagrams(socket.into(), Tenure { stopped, _close: close });
+            runtime.spawn(async move { assign(&inboxes, work).await });
         } else {
-            // Accepted sockets inherit it.
-            socket.set_tcp_nodelay(true)?;
-            socket.listen(BACKLOG)?;
             let _context = runtime.enter();
-            let socket = TcpListener::from_std(socket.into())?;
+            let mut listener = hawsepipe_ports::Listener::open(socket.into(), stopped)?;
             runtime.spawn(async move {
-                accept(socket, role, &inboxes, &mut tenure).await;
+                while let Some((stream, peer)) = listener.accept().await {
+                    assign(&inboxes, Work::Connection(stream, peer, role)).await;
+                }
+                drop(close);
             });
         }
         Ok(Self { role, address, stop: Some(stop), closed })
+    }
+
+    /// Begins to close, leaving a shared port to the other process that listens on it.
+    pub(crate) fn leave(&mut self) {
+        if let Some(stop) = self.stop.take() {
+            _ = stop.send(());
+        }
     }
 }
 
@@ -71,12 +72,13 @@ impl Drop for Listener {
     }
 }
 
-pub(crate) fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+pub(crate) fn bind(address: SocketAddr, kind: Type, sharing: Sharing) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(kind == Type::STREAM)?;
+    socket.set_reuse_port(sharing == Sharing::Shared)?;
     if kind == Type::DGRAM {
         datagrams::report_addresses(&socket, address.is_ipv4())?;
     }
@@ -85,33 +87,8 @@ pub(crate) fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     Ok(socket)
 }
 
-async fn hand_over(inboxes: &[Inbox], work: Work) {
+async fn assign(inboxes: &[Inbox], work: Work) {
     if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.load()) {
         inbox.send(work).await;
-    }
-}
-
-async fn accept(socket: TcpListener, role: Role, inboxes: &[Inbox], tenure: &mut Tenure) {
-    loop {
-        let accepted = tokio::select! {
-            accepted = socket.accept() => accepted,
-            _ = &mut tenure.stopped => break,
-        };
-        match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-            Ok((stream, peer)) => hand_over(inboxes, Work::Connection(stream, peer, role)).await,
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                tracing::warn!(listener = %role, %error, "cannot accept a connection");
-                tokio::time::sleep(PAUSE).await;
-            }
-        }
-    }
-    // These clients are connected already, and closing the socket would reset them.
-    let Ok(socket) = socket.into_std() else { return };
-    for _ in 0..BACKLOG {
-        let Ok((stream, peer)) = socket.accept() else { break };
-        if stream.set_nonblocking(true).is_ok() {
-            hand_over(inboxes, Work::Connection(stream, peer, role)).await;
-        }
     }
 }

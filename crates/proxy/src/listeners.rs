@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::{fmt, thread};
 
+use hawsepipe_ports::Sharing;
 use hawsepipe_routing::Table;
 use hawsepipe_routing::settings::Listening;
 use hawsepipe_routing::streams::StreamPort;
@@ -38,6 +39,7 @@ pub(crate) struct Listeners {
     open: Vec<Listener>,
     /// A port that was zero holds the one that the system picked.
     web_ports: [(Role, u16); 2],
+    sharing: Sharing,
     /// The addresses that were last asked for, and those that are in use.
     wanted: Vec<IpAddr>,
     usable: Vec<IpAddr>,
@@ -51,6 +53,7 @@ pub(crate) struct Listeners {
 impl Listeners {
     pub(crate) fn open(
         web_ports: [(Role, u16); 2],
+        sharing: Sharing,
         table: &Table,
         inboxes: Vec<Inbox>,
     ) -> Result<Self, StartError> {
@@ -60,6 +63,7 @@ impl Listeners {
         let mut listeners = Self {
             open: Vec::new(),
             web_ports,
+            sharing,
             usable: usable(&wanted)?,
             wanted,
             failing: Vec::new(),
@@ -82,6 +86,11 @@ impl Listeners {
             self.wanted = wanted;
         }
         self.rebind(table);
+    }
+
+    /// Closes them all, once the shared ones have been handed over side by side.
+    pub(crate) fn leave(mut self) {
+        self.open.iter_mut().for_each(Listener::leave);
     }
 
     pub(crate) fn address(&self, role: Role) -> Option<SocketAddr> {
@@ -109,7 +118,7 @@ impl Listeners {
                 if self.open.iter().any(|open| open.role == *role && open.address == address) {
                     continue;
                 }
-                match Listener::open(*role, address, &self.runtime, &self.inboxes) {
+                match Listener::open(*role, address, self.sharing, &self.runtime, &self.inboxes) {
                     Ok(listener) => {
                         *port = listener.address.port();
                         tracing::info!(listener = %role, address = %listener.address, "listening");
@@ -143,7 +152,7 @@ fn usable(wanted: &[IpAddr]) -> Result<Vec<IpAddr>, StartError> {
     let mut usable = Vec::new();
     for &ip in wanted {
         let address = SocketAddr::new(ip, 0);
-        match listener::bind(address, socket2::Type::STREAM) {
+        match listener::bind(address, socket2::Type::STREAM, Sharing::Exclusive) {
             Ok(_) => usable.push(ip),
             Err(_) if ip == Ipv6Addr::UNSPECIFIED => tracing::info!("this host has no IPv6"),
             Err(source) => return Err(StartError::Listen { address, source }),

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use arc_swap::ArcSwap;
+use hawsepipe_ports::Sharing;
 use hawsepipe_routing::Table;
 
 use crate::listeners::{Listeners, Role};
@@ -27,6 +28,8 @@ pub struct Options {
     pub http_port: u16,
     /// The port for HTTPS; zero picks a free one.
     pub https_port: u16,
+    /// Whether another process may listen on the same ports.
+    pub sharing: Sharing,
     /// On unknown hosts, paths that start with this get an empty 200.
     pub health_path: String,
     /// What is counted of requests, if anything is.
@@ -102,7 +105,7 @@ impl Proxy {
                 worker::start(index, &shared, Arc::clone(tally), queue.clone())
             });
         let (inboxes, workers) = started.collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
-        let listeners = Listeners::open(ports, table, inboxes)?;
+        let listeners = Listeners::open(ports, shared.options.sharing, table, inboxes)?;
         shared
             .https_port
             .store(listeners.address(Role::Https).map_or(0, |address| address.port()), Relaxed);
@@ -148,7 +151,7 @@ impl Proxy {
     pub fn drain(&self) {
         let Some(Running { listeners, workers, log }) = self.running().take() else { return };
         // A worker drains when nothing can send it connections any more.
-        drop(listeners);
+        listeners.leave();
         for worker in workers {
             if worker.join().is_err() {
                 tracing::error!("a worker panicked");

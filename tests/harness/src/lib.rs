@@ -62,7 +62,7 @@ pub use message::{Headers, Received, Response};
 pub use metrics::{Metrics, Sample};
 pub use pki::{Authority, Certificate};
 pub use process::Process;
-pub use proxy::{Launcher, Proxy};
+pub use proxy::{Launcher, Proxy, Unready};
 pub use request::Request;
 pub use tls::client_hello;
 pub use wait::{PATIENCE, eventually, holds_within};

@@ -91,6 +91,11 @@ impl Launcher {
         Proxy { client: Client::of(&process), process, folder: self.folder }
     }
 
+    /// Starts the binary where it is expected to run without serving.
+    pub fn start_unready(mut self) -> Unready {
+        Unready { process: self.spawn(), _folder: self.folder }
+    }
+
     /// Runs the binary where it is expected not to start, and waits for its exit.
     #[track_caller]
     pub fn run_to_exit(mut self) -> (ExitStatus, Log) {
@@ -103,6 +108,13 @@ impl Launcher {
         self.folder.save();
         Process::spawn(&mut self.command)
     }
+}
+
+/// A `hawsepipe --manifests` that has no table.
+pub struct Unready {
+    /// The process, for its logs and signals.
+    pub process: Process,
+    _folder: Folder,
 }
 
 /// A running `hawsepipe --manifests`. Each change to its files returns once it is in effect.

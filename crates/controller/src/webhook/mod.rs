@@ -5,21 +5,21 @@ mod review;
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hawsepipe_ports::{Listener, Port, Sharing};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
 use rustls::sign::SingleCertAndKey;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::Inquiries;
@@ -35,48 +35,98 @@ const MAX_AGE: Duration = Duration::from_mins(5);
 pub struct WebhookOptions {
     /// `host:port`, or `:port` for all addresses.
     pub address: String,
+    /// Whether another process may listen there too.
+    pub sharing: Sharing,
     /// A PEM file, which is read again for each connection.
     pub certificate: PathBuf,
     /// The same for its key.
     pub key: PathBuf,
 }
 
-/// Opens the port. The webhook runs for as long as the future that is returned.
-pub(crate) async fn open(
-    options: WebhookOptions,
-    inquiries: Inquiries,
-) -> io::Result<impl Future<Output = ()>> {
-    let mut pair = Pair::read(&options, None)?;
-    let listener = match options.address.strip_prefix(':').and_then(|port| port.parse().ok()) {
-        Some(port) => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
-            Ok(both_families) => both_families,
-            Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await?,
-        },
-        None => TcpListener::bind(&options.address).await?,
-    };
-    tracing::info!(listener = %"webhook", address = %listener.local_addr()?, "listening");
-    let room = Arc::new(Semaphore::new(review::MAX_HELD));
-    Ok(async move {
-        let mut connections = JoinSet::new();
-        loop {
-            while connections.try_join_next().is_some() {}
-            if connections.len() >= MAX_CONNECTIONS {
-                connections.join_next().await;
+/// The webhook's task, which ends when this is dropped.
+pub(crate) struct Webhook {
+    task: JoinSet<()>,
+    stop: oneshot::Sender<()>,
+    sharing: Sharing,
+}
+
+impl Webhook {
+    /// Binds the port. A shared one opens only after `has_table`, since another process can give
+    /// the verdicts until then.
+    pub(crate) async fn start(
+        options: WebhookOptions,
+        inquiries: Inquiries,
+        has_table: Arc<Notify>,
+    ) -> io::Result<Self> {
+        let (pair, port) = (Pair::read(&options, None)?, bind(&options).await?);
+        let ((stop, stopped), mut task) = (oneshot::channel(), JoinSet::new());
+        let sharing = options.sharing;
+        match sharing {
+            Sharing::Exclusive => {
+                task.spawn(accept(Listener::open(port, stopped)?, options, pair, inquiries))
             }
-            let Ok((stream, _)) = listener.accept().await else {
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            // Between the writes of its two files a pair is broken, and the last one stays.
-            pair = Pair::read(&options, Some(&pair)).unwrap_or(pair);
-            connections.spawn(serve(
-                stream,
-                pair.acceptor.clone(),
-                inquiries.clone(),
-                Arc::clone(&room),
-            ));
+            Sharing::Shared => task.spawn(async move {
+                let mut stopped = stopped;
+                tokio::select! {
+                    () = has_table.notified() => {}
+                    _ = &mut stopped => return,
+                }
+                match Listener::open(port, stopped) {
+                    Ok(listener) => accept(listener, options, pair, inquiries).await,
+                    Err(error) => tracing::error!("cannot open the admission webhook: {error}"),
+                }
+            }),
+        };
+        Ok(Self { task, stop, sharing })
+    }
+
+    /// Hands a shared port over, and finishes its reviews. Inquiries must be answered meanwhile.
+    pub(crate) async fn close(mut self) {
+        if self.sharing == Sharing::Shared && self.stop.send(()).is_ok() {
+            _ = timeout(PATIENCE, self.task.join_next()).await;
         }
-    })
+    }
+}
+
+async fn bind(options: &WebhookOptions) -> io::Result<Port> {
+    if let Some(port) = options.address.strip_prefix(':').and_then(|port| port.parse().ok()) {
+        return Port::bind_everywhere(port, options.sharing);
+    }
+    let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in lookup_host(&options.address).await? {
+        bound = bound.or_else(|_| Port::bind(address, options.sharing));
+    }
+    bound
+}
+
+async fn accept(
+    mut listener: Listener,
+    options: WebhookOptions,
+    mut pair: Pair,
+    inquiries: Inquiries,
+) {
+    tracing::info!(listener = %"webhook", address = %listener.address(), "listening");
+    let room = Arc::new(Semaphore::new(review::MAX_HELD));
+    let (mut connections, open) = (JoinSet::new(), watch::Sender::new(()));
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Some((stream, _)) = listener.accept().await else { break };
+        let Ok(stream) = TcpStream::from_std(stream) else { continue };
+        // Between the writes of its two files a pair is broken, and the last one stays.
+        pair = Pair::read(&options, Some(&pair)).unwrap_or(pair);
+        connections.spawn(serve(
+            stream,
+            pair.acceptor.clone(),
+            inquiries.clone(),
+            Arc::clone(&room),
+            open.subscribe(),
+        ));
+    }
+    drop(open);
+    while connections.join_next().await.is_some() {}
 }
 
 #[derive(Clone)]
@@ -108,8 +158,8 @@ async fn serve(
     acceptor: TlsAcceptor,
     inquiries: Inquiries,
     room: Arc<Semaphore>,
+    mut open: watch::Receiver<()>,
 ) {
-    _ = stream.set_nodelay(true);
     let Ok(Ok(stream)) = timeout(PATIENCE, acceptor.accept(stream)).await else { return };
     let service = service_fn(|request| async {
         Ok::<_, Infallible>(review::answer(request, &inquiries, &room).await)
@@ -117,8 +167,10 @@ async fn serve(
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 * 1024);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if timeout(MAX_AGE, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        _ = timeout(PATIENCE, connection).await;
+    tokio::select! {
+        _ = &mut connection => return,
+        _ = timeout(MAX_AGE, open.changed()) => {}
     }
+    connection.as_mut().graceful_shutdown();
+    _ = timeout(PATIENCE, connection).await;
 }

@@ -1,0 +1,131 @@
+//! Accepting connections, down to the last one that the kernel has queued.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use socket2::{SockRef, Socket};
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use crate::handover::{self, Handover};
+use crate::{Port, local_address};
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+/// After a failed accept, which mostly means that descriptors have run out.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// A listening socket.
+pub struct Listener {
+    /// `None` once it is closed.
+    socket: Option<TcpListener>,
+    address: SocketAddr,
+    is_shared: bool,
+    phase: Phase,
+    handover: Option<Handover>,
+}
+
+enum Phase {
+    /// It accepts until it is told to stop.
+    Open(oneshot::Receiver<()>),
+    /// New connections go to another process, and those under way are waited for.
+    Leaving,
+    /// It takes up to this many more from its queue. Closing the socket would reset them.
+    Emptying(i32),
+}
+
+impl Listener {
+    /// Listens on the current runtime. A message to `stop` hands a shared port over and then closes
+    /// it. Dropping the sender closes it without that wait.
+    pub fn open(Port(socket): Port, stop: oneshot::Receiver<()>) -> io::Result<Self> {
+        let (address, is_shared) = (local_address(&socket)?, socket.reuse_port()?);
+        // Accepted sockets inherit it.
+        socket.set_tcp_nodelay(true)?;
+        socket.set_nonblocking(true)?;
+        socket.listen(BACKLOG)?;
+        if is_shared && let Err(error) = handover::spread(&socket) {
+            tracing::warn!(%address, %error, "cannot steer a shared port; its close may reset clients");
+        }
+        let socket = Some(TcpListener::from_std(socket.into())?);
+        Ok(Self { socket, address, is_shared, phase: Phase::Open(stop), handover: None })
+    }
+
+    /// The address that it got.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The next connection, in non-blocking mode, or `None` once the socket is closed.
+    pub async fn accept(&mut self) -> Option<(TcpStream, SocketAddr)> {
+        loop {
+            let listener = self.socket.as_ref()?;
+            let (socket, next) = (SockRef::from(listener), accept(listener));
+            let accepted = match (&mut self.phase, &mut self.handover) {
+                (Phase::Open(stop), _) => tokio::select! {
+                    accepted = next => accepted,
+                    order = stop => {
+                        if order.is_ok() && self.is_shared {
+                            self.handover = begin_handover(&socket, self.address);
+                        }
+                        self.phase = Phase::Leaving;
+                        continue;
+                    }
+                },
+                (Phase::Leaving, Some(handover)) => tokio::select! {
+                    accepted = next => accepted,
+                    () = handover.wait(&socket) => {
+                        self.phase = Phase::Emptying(BACKLOG);
+                        continue;
+                    }
+                },
+                (Phase::Leaving, None) => {
+                    self.phase = Phase::Emptying(BACKLOG);
+                    continue;
+                }
+                (Phase::Emptying(0), _) => break,
+                (Phase::Emptying(left), _) => {
+                    *left -= 1;
+                    match accept_now(&socket) {
+                        Err(error) if error.kind() != ErrorKind::ConnectionAborted => break,
+                        accepted => accepted,
+                    }
+                }
+            };
+            match accepted {
+                Ok((stream, peer)) => {
+                    let handover = self.handover.as_mut();
+                    if !handover.is_some_and(|handover| handover.takes(&socket, peer)) {
+                        return Some((stream, peer));
+                    }
+                    self.phase = Phase::Leaving;
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(address = %self.address, %error, "cannot accept a connection");
+                    tokio::time::sleep(PAUSE).await;
+                }
+            }
+        }
+        (self.socket, self.handover) = (None, None);
+        None
+    }
+}
+
+fn begin_handover(socket: &Socket, address: SocketAddr) -> Option<Handover> {
+    Handover::begin(socket)
+        .inspect_err(|error| tracing::info!(%address, %error, "closing without a handover"))
+        .ok()
+}
+
+async fn accept(listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    let (stream, peer) = listener.accept().await?;
+    Ok((stream.into_std()?, peer))
+}
+
+/// Asks the kernel, which may know of a connection that the runtime has yet to hear of.
+fn accept_now(socket: &Socket) -> io::Result<(TcpStream, SocketAddr)> {
+    let (stream, peer) = socket.accept()?;
+    stream.set_nonblocking(true)?;
+    Ok((stream.into(), peer.as_socket().ok_or(ErrorKind::ConnectionAborted)?))
+}
