@@ -2,10 +2,12 @@
 //! credentials never reaches the backend. Each trial has a host and a namespace of its own.
 
 use fastrand::Rng;
-use hawsepipe_harness::{Authority, Backend, Behaviour, Manifest, Request, Rule, manifest};
+use hawsepipe_harness::{
+    Authority, Backend, Behaviour, Manifest, Request, Rule, manifest, pick, seeded,
+};
 use serde_json::Value;
 
-use crate::{Pairs, annotated, hawsepipe, pick, seeded};
+use crate::{Pairs, annotated, hawsepipe};
 
 const TRIALS: usize = 600;
 const NONSENSE: &[&str] = &[

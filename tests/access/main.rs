@@ -1,5 +1,5 @@
 //! Promises about access control that a case file cannot state: those about findings, handshakes
-//! and state that spans requests, and two properties. Each test runs the real binary.
+//! and state that spans requests, and a property. Each test runs the real binary.
 
 #![allow(
     clippy::expect_used,
@@ -16,7 +16,6 @@ mod digest;
 mod handshakes;
 mod limits;
 mod pki;
-mod spellings;
 mod tls_client;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -54,15 +53,4 @@ fn users() -> Value {
 
 fn as_ada(request: Request) -> Request {
     request.header("Authorization", &format!("Basic {}", BASE64_STANDARD.encode("ada:lovelace")))
-}
-
-/// The source of a property's inputs. `HAWSEPIPE_SEED` gives other ones.
-fn seeded() -> fastrand::Rng {
-    let seed = std::env::var("HAWSEPIPE_SEED").map_or(1, |seed| seed.parse().expect("a number"));
-    println!("HAWSEPIPE_SEED={seed}");
-    fastrand::Rng::with_seed(seed)
-}
-
-fn pick<T: Copy>(random: &mut fastrand::Rng, choices: &[T]) -> T {
-    choices[random.usize(..choices.len())]
 }

@@ -161,3 +161,38 @@
   ingresses: {web: {}}
   steps:
     - {request: {url: "http://{host}/"}, expect: {backend: app}}
+
+# Edges
+
+- name: snippet-return-without-content-describes-none
+  why: A 204 or 304 has no content, in HTTP/2 either (RFC 9110 6.4.1, 8.6).
+  settings: *snippets
+  ingresses:
+    web:
+      annotations:
+        configuration-snippet: |
+          if ($arg_cached) { return 304; }
+          if ($arg_text) { return 204 "text"; }
+          return 204;
+  steps:
+    - request: {url: "http://{host}/a.html", http2: true}
+      expect: &bare {status: [204, 304], body: "", headers: {Content-Type: null, Content-Length: null}}
+    - {request: {url: "http://{host}/?text=1", http2: true}, expect: *bare}
+    - {request: {url: "http://{host}/?cached=1", http2: true}, expect: *bare}
+
+- name: snippet-groups-of-the-host-end-at-a-regex-route
+  why: The route's own pattern is then the latest, even if it has no groups. An exact location runs none.
+  settings: *snippets
+  ingresses:
+    web:
+      annotations:
+        server-snippet: |
+          if ($uri ~ ^/(.+)) { set $seen yes; }
+          location = /exact { return 200 "[$1]"; }
+        configuration-snippet: 'return 200 "[$1]";'
+    patterned:
+      annotations: {use-regex: "true"}
+      rules: [{path: "/v[0-9]", type: ImplementationSpecific}]
+  steps:
+    - {request: {url: "http://{host}/plain"}, expect: {body: "[]"}}
+    - {request: {url: "http://{host}/exact"}, expect: {body: "[exact]"}}

@@ -23,9 +23,6 @@ impl Outcome {
         let Ok(response) = client.try_send(request) else { return outcome };
         outcome.note("status", &response.status.to_string());
         outcome.note_headers("answer", &response.headers, UNCOMPARED);
-        if response.status == 204 {
-            outcome.0.remove("answer content-type");
-        }
         let text = response.text();
         outcome.note("body", if text.starts_with(OWN_PAGE) { OWN_PAGE } else { &text });
         if let Some(got) = backends.iter().find_map(|backend| backend.request_behind(&response)) {

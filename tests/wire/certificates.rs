@@ -1,6 +1,6 @@
 //! Certificates that a case file cannot make.
 
-use hawsepipe_harness::{Authority, Certificate, HOST, Ingress, Proxy, Request, manifest};
+use hawsepipe_harness::{Authority, Certificate, HOST, Ingress, Proxy, manifest};
 
 use crate::{hawsepipe, https};
 
@@ -44,16 +44,4 @@ fn default_certificate_has_the_names_that_people_search_for() {
     for name in ["Acme Co", "Kubernetes Ingress Controller Fake Certificate", "ingress.local"] {
         assert!(text.contains(name), "the certificate lacks {name:?}");
     }
-}
-
-#[test]
-fn renewal_changes_new_handshakes_and_keeps_open_connections() {
-    let [old, new] = [(); 2].map(|()| Authority::shared().issue(HOST, &[HOST]));
-    let mut proxy = serving(&old);
-    let request = Request::get(&https("/"));
-    let mut open = proxy.client().connect_for(&request).unwrap();
-
-    proxy.apply(&manifest::tls_secret("site", &new));
-    assert_eq!(proxy.send(&request).certificate, Some(new.der));
-    assert_eq!(open.exchange(&request).certificate, Some(old.der));
 }

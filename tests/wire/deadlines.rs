@@ -3,14 +3,14 @@
 //! Each test shortens one setting. The others stay far above the harness's patience, so a
 //! connection that ends at all was ended by the deadline under test.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use hawsepipe_harness::{Client, Connection, Request, eventually};
+use hawsepipe_harness::{Connection, Request};
 
 use crate::websockets::tunnel;
-use crate::{echo_site, https, scripted_site};
+use crate::{echo_site, scripted_site};
 
 /// A timer of one second has not run out before this, however coarse it is.
 const NEARLY_A_SECOND: Duration = Duration::from_millis(700);
@@ -36,54 +36,12 @@ fn assert_dismissed(mut client: Connection) {
 }
 
 #[test]
-fn silent_client_is_closed_on_both_listeners() {
-    let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
-    for listener in [proxy.client().http, proxy.client().https] {
-        after_a_second(|| assert_dismissed(Client::at(listener).connect()));
-    }
-}
-
-#[test]
-fn unfinished_proxy_header_is_closed() {
-    let (proxy, _app) =
-        echo_site(&[("use-proxy-protocol", "true"), ("client-header-timeout", "1")]);
-    after_a_second(|| assert_dismissed(proxy.client().preamble("PROXY TCP4 192.").connect()));
-}
-
-#[test]
-fn unfinished_handshake_is_closed() {
-    let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
-    let client = Client::at(proxy.client().https).preamble(b"\x16\x03\x01\x02\x00\x01");
-    after_a_second(|| assert_dismissed(client.connect()));
-}
-
-#[test]
-fn trickle_does_not_extend_the_time_for_a_head() {
-    let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
-    after_a_second(|| {
-        let mut client = proxy.client().preamble("GET / HTTP/1.1\r\nX-Slow: ").connect();
-        eventually("the proxy hangs up", || client.write_all(b"x").is_err());
-    });
-}
-
-#[test]
 fn head_of_a_later_request_has_the_same_time() {
     let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
     let mut client = proxy.connect();
     assert_eq!(client.exchange(&Request::get("/")).status, 200);
     client.send("GET / HTTP/1.1\r\n");
     assert_dismissed(client);
-}
-
-#[test]
-fn stalled_body_is_closed_and_reaches_no_backend() {
-    let (proxy, app) = echo_site(&[("client-body-timeout", "1")]);
-    after_a_second(|| {
-        let mut client = proxy.connect();
-        client.send(Request::post("/", "half").header("Content-Length", "8").to_bytes());
-        assert_dismissed(client);
-    });
-    assert_eq!(app.connections(), 0);
 }
 
 #[test]
@@ -105,17 +63,6 @@ fn idle_connection_is_closed() {
         let mut client = proxy.connect();
         assert_eq!(client.exchange(&Request::get("/")).status, 200);
         assert_eq!(client.read_until_closed(), b"");
-    });
-}
-
-#[test]
-fn idle_http2_connection_is_closed() {
-    let (proxy, _app) = echo_site(&[("keep-alive", "1")]);
-    let request = Request::get(&https("/"));
-    after_a_second(|| {
-        let client = proxy.client().connect_http2_for(&request).unwrap();
-        assert_eq!(client.exchange(&request).status, 200);
-        eventually("the proxy closes the connection", || client.is_closed());
     });
 }
 

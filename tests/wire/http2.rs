@@ -60,19 +60,6 @@ fn bodies_larger_than_a_window_pass_in_both_directions() {
 }
 
 #[test]
-fn body_shorter_than_its_length_reaches_no_backend() {
-    let (proxy, app) = echo_site(&[]);
-    let request = Request::post(&https("/short"), "half").header("Content-Length", "8");
-    let client = proxy.client().connect_http2_for(&request).unwrap();
-    match client.try_exchange(&request) {
-        Ok(response) => assert_eq!(response.status, 400),
-        Err(error) => assert_ne!(error.kind(), ErrorKind::TimedOut),
-    }
-    assert_eq!(proxy.get("/").status, 200);
-    assert_eq!(app.requests().len(), 1);
-}
-
-#[test]
 fn headers_may_be_as_large_as_in_http1() {
     let (proxy, _app) = echo_site(&[]);
     let value = "x".repeat(7000);

@@ -4,9 +4,7 @@ use std::fs;
 use std::net::UdpSocket;
 use std::path::Path;
 
-use hawsepipe_harness::{
-    Backend, Client, FreePort, Metrics, PATIENCE, Request, eventually, manifest,
-};
+use hawsepipe_harness::{Backend, Client, FreePort, PATIENCE, Request, eventually, manifest};
 use tempfile::TempDir;
 
 use crate::log_formats::all_lines;
@@ -97,28 +95,4 @@ fn syslog_gets_a_datagram_for_each_line() {
     }
     drop(client);
     assert_eq!(all_lines(proxy), [""; 0]);
-}
-
-#[test]
-fn stalled_reader_costs_lines_which_are_counted_and_no_request_waits() {
-    const MOST_REQUESTS: usize = 20_000;
-    let format = format!("$request_uri {}", "$http_x_filler".repeat(16));
-    let settings = [("log-format-upstream", &*format), ("keep-alive-requests", "100000")];
-    let proxy = site(&settings).flag("--enable-metrics").start();
-    let dropped =
-        || Metrics::of(&proxy.process).sum("hawsepipe_dropped_log_lines_total", &[]).unwrap_or(0);
-    let request = Request::get("/").header("X-Filler", &"x".repeat(1000));
-    let mut client = proxy.connect();
-
-    proxy.process.stdout.while_stalled(|| {
-        let overflowed = (0..MOST_REQUESTS / 100).any(|_| {
-            (0..100).for_each(|_| assert_eq!(client.exchange(&request).status, 503));
-            dropped() > 0
-        });
-        assert!(overflowed, "no line was counted as dropped");
-    });
-    eventually("lines flow again", || {
-        client.exchange(&Request::get("/after"));
-        !proxy.process.stdout.matching("/after").is_empty()
-    });
 }

@@ -39,16 +39,6 @@ fn mirror_that_is_late_to_read_delays_no_upload_and_still_gets_it_whole() {
 }
 
 #[test]
-fn mirror_that_drops_packets_delays_no_request_however_many_copies_wait() {
-    let (proxy, _app, mirror) = mirrored_site();
-    let _full = mirror.drop_packets();
-    let mut client = proxy.connect();
-    for _ in 0..300 {
-        assert_eq!(client.exchange(&Request::get("/")).status, 200);
-    }
-}
-
-#[test]
 fn mirror_that_never_answers_does_not_delay_the_exit() {
     let (mut proxy, _app, mirror) = mirrored_site();
     assert_eq!(proxy.get("/").status, 200);

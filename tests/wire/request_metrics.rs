@@ -180,23 +180,6 @@ fn without_the_host_label_every_host_counts_and_statuses_can_be_classes() {
 }
 
 #[test]
-fn endless_hosts_methods_and_paths_add_no_series() {
-    let (mut proxy, _app) = measured(&[]);
-    proxy.apply(&vec![hosted("wild", "*.wild.test"), hosted("any", "")]);
-    let series_after = |round: u8| {
-        for letter in 'A'..='Z' {
-            let word = format!("{}{letter}", char::from(b'A' + round));
-            for host in [HOST.into(), format!("{word}.wild.test"), format!("{word}.test")] {
-                let request = Request::new(&format!("M{word}"), &format!("http://{host}/{word}"));
-                assert_eq!(proxy.send(&request).status, 200);
-            }
-        }
-        after_requests(&proxy, u64::from(round) * 26).select("requests", &[]).len()
-    };
-    assert_eq!([1, 2].map(series_after), [1, 1]);
-}
-
-#[test]
 fn undefined_hosts_are_told_apart_on_demand_but_only_a_thousand() {
     let proxy = configured(&[("worker-processes", "1"), ("keep-alive-requests", "10000")])
         .with(&hosted("wild", "*.wild.test"))

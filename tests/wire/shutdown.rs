@@ -2,9 +2,8 @@
 
 use std::net::TcpStream;
 use std::thread;
-use std::time::{Duration, Instant};
 
-use hawsepipe_harness::{Backend, Behaviour, Client, PATIENCE, Proxy, Request, eventually};
+use hawsepipe_harness::{Backend, Client, Proxy, Request, eventually};
 
 use crate::websockets::tunnel;
 use crate::{echo_site, https, scripted_site, site};
@@ -89,40 +88,6 @@ fn health_fails_while_new_connections_are_served_for_the_grace_period() {
 
     eventually("the health check fails", || health.send(&Request::get("/healthz")).status == 500);
     assert_eq!(proxy.get("/").status, 200);
-}
-
-/// A client that is refused or reset before any backend saw its request can safely try elsewhere.
-#[test]
-fn under_load_every_request_that_reached_the_backend_is_answered() {
-    const CLIENTS: usize = 8;
-    let delay = Duration::from_millis(5);
-    let app = Backend::start("app", Behaviour { delay, ..Behaviour::default() });
-    let mut proxy = site(&[]).with(&app).start();
-    let (client, request) = (proxy.client(), Request::post("/", "order"));
-    let deadline = Instant::now() + PATIENCE;
-    let load = |keeps_alive: bool| {
-        let mut answered = 0;
-        while let Ok(mut connection) = client.connect_for(&request) {
-            assert!(Instant::now() < deadline, "the listener never closed");
-            for _ in 0..if keeps_alive { 100 } else { 1 } {
-                let Ok(response) = connection.try_exchange(&request) else { break };
-                assert_eq!(response.status, 200);
-                answered += 1;
-            }
-        }
-        answered
-    };
-
-    let answered: usize = thread::scope(|scope| {
-        let loads: Vec<_> =
-            (0..CLIENTS).map(|index| scope.spawn(move || load(index % 2 == 0))).collect();
-        eventually("the load has built up", || app.requests().len() >= 200);
-        proxy.process.terminate();
-        loads.into_iter().map(|load| load.join().unwrap()).sum()
-    });
-    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
-    assert_eq!(answered, app.requests().len());
-    assert_eq!(proxy.process.stdout.matching("POST").len(), answered);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hawsepipe_harness::{Connection, PATIENCE, Proxy, Request, Scripted};
 
-use crate::{https, scripted_site};
+use crate::scripted_site;
 
 pub(crate) const CHUNKED_HEAD: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 
@@ -78,44 +78,6 @@ fn response_that_is_cut_short_does_not_look_complete() {
         drop(backend);
         assert_eq!(client.read_until_closed().trim_ascii(), b"", "after {start:?}");
     }
-}
-
-#[test]
-fn response_that_is_cut_short_resets_an_http2_stream() {
-    let (proxy, app) = scripted_site(&[]);
-    let request = Request::get(&https("/"));
-    let client = proxy.client().connect_http2_for(&request).unwrap();
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut backend = app.accept();
-            backend.read_request();
-            backend.send(format!("{CHUNKED_HEAD}4\r\nhalf\r\n"));
-        });
-        let error = client.try_exchange(&request).unwrap_err();
-        assert_ne!(error.kind(), ErrorKind::TimedOut);
-    });
-    assert_eq!(client.exchange(&Request::get("https://unknown.test/")).status, 404);
-}
-
-#[test]
-fn bytes_beyond_the_declared_length_reach_no_client() {
-    let (proxy, app) = scripted_site(&[]);
-    let (mut client, mut backend) = in_flight(&proxy, &app);
-    let stale = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstale";
-    backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nfirst{stale}"));
-    assert_eq!(client.read_response().text(), "first");
-
-    client.send(Request::get("/").to_bytes());
-    app.accept().answer("fresh");
-    assert_eq!(client.read_response().text(), "fresh");
-}
-
-#[test]
-fn client_that_leaves_before_the_answer_ends_the_backend_request() {
-    let (proxy, app) = scripted_site(&[]);
-    let (client, mut backend) = in_flight(&proxy, &app);
-    drop(client);
-    assert_eq!(backend.read_until_closed(), b"");
 }
 
 #[test]

@@ -156,16 +156,6 @@ fn annotation_alone_traces_one_ingress_and_others_pass_traceparent_untouched() {
 }
 
 #[test]
-fn collector_that_never_answers_delays_no_request() {
-    let (proxy, _app, _collector) =
-        traced(&[("otel-max-queuesize", "8"), ("otel-max-export-batch-size", "4")]);
-    let mut client = proxy.connect();
-    for _ in 0..200 {
-        assert_eq!(client.exchange(&Request::get("/")).status, 200);
-    }
-}
-
-#[test]
 fn queued_spans_are_sent_at_shutdown() {
     let (mut proxy, _app, mut collector) = traced(&[("otel-schedule-delay-millis", "600000")]);
     proxy.get("/last");

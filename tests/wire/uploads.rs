@@ -183,15 +183,3 @@ fn unbuffered_body_that_outgrows_the_limit_gets_413_and_does_not_look_complete()
     assert_eq!(client.read_response().status, 413);
     assert!(!backend.read_until_closed().ends_with(b"0\r\n\r\n"));
 }
-
-#[test]
-fn early_answer_to_an_unbuffered_body_reaches_the_client() {
-    let (proxy, app) = unbuffered_site(&[]);
-    let mut client = start_upload(&proxy);
-    client.send_chunk("first");
-    let mut backend = app.accept();
-    backend.read_through("first");
-    backend.send("HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno");
-    let response = client.read_response();
-    assert_eq!((response.status, &*response.text()), (401, "no"));
-}

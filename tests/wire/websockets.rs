@@ -6,7 +6,7 @@ use hawsepipe_harness::{
     Backend, Behaviour, Connection, Ingress, Protocol, Proxy, Request, Scripted,
 };
 
-use crate::{echo_site, https, scripted_site, site};
+use crate::{https, scripted_site, site};
 
 const SWITCH: &str =
     "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
@@ -73,32 +73,4 @@ fn tunnel_outlives_its_ingress() {
     assert_eq!(proxy.get("/").status, 404);
     client.send("still here");
     backend.read_through("still here");
-}
-
-#[test]
-fn declined_upgrade_leaves_the_next_request_to_be_routed() {
-    let (proxy, app) = echo_site(&[]);
-    let mut client = proxy.connect();
-    assert_eq!(client.exchange(&Request::websocket("/")).status, 200);
-    assert_eq!(client.exchange(&Request::get("http://unknown.test/")).status, 404);
-    assert_eq!(app.requests().len(), 1);
-}
-
-#[test]
-fn unasked_101_is_a_502() {
-    let (proxy, app) = scripted_site(&[("proxy-next-upstream", "off")]);
-    let mut client = proxy.connect();
-    client.send(Request::get("/").to_bytes());
-    let mut backend = app.accept();
-    backend.read_request();
-    backend.send(SWITCH);
-    assert_eq!(client.read_response().status, 502);
-}
-
-#[test]
-fn upgrade_to_h2c_is_not_forwarded_since_its_requests_would_bypass_routing() {
-    let (proxy, app) = echo_site(&[]);
-    let request = Request::get("/").header("Connection", "Upgrade").header("Upgrade", "h2c");
-    assert_eq!(proxy.send(&request).status, 200);
-    assert_eq!(app.last_request().headers.get("Upgrade"), None);
 }

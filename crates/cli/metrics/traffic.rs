@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hawsepipe_proxy::Proxy;
 use hawsepipe_proxy::metrics::Measure;
 use hawsepipe_proxy::tally::Count;
+use hawsepipe_proxy::{Proxy, capacity, panics};
 use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram, Unknown};
 
 use super::page::{Page, float};
@@ -82,8 +82,41 @@ pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
             "Spans that found the queue full",
             Count::DroppedSpans,
         ),
+        (
+            Counter,
+            "hawsepipe_dropped_mirror_requests",
+            "Requests that were not copied",
+            Count::DroppedCopies,
+        ),
+        (Counter, "hawsepipe_http2_floods", "Connections closed for flooding", Count::Floods),
     ] {
         page.single(kind, name, help, count(which));
+    }
+    limits(page);
+}
+
+fn limits(page: &mut Page) {
+    for (kind, name, help, value) in [
+        (
+            Gauge,
+            "hawsepipe_connection_limit",
+            "The most clients at once",
+            capacity::max_connections(),
+        ),
+        (
+            Counter,
+            "hawsepipe_descriptor_shortages",
+            "Times that traffic found no descriptor",
+            capacity::shortages(),
+        ),
+        (
+            Counter,
+            "hawsepipe_request_panics",
+            "Panics that cost a request or a connection",
+            panics(),
+        ),
+    ] {
+        page.single(kind, name, help, float(value));
     }
 }
 

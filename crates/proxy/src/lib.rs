@@ -14,17 +14,22 @@
 
 mod backend;
 mod body;
+pub mod capacity;
 mod client;
 mod deadline;
+mod gate;
 mod guards;
 mod listener;
 mod listeners;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod properties;
 mod proxy;
 mod random;
 mod request;
 mod response;
 mod stream;
 mod streams;
+mod tasks;
 mod telemetry;
 mod tls;
 mod tunnel;
@@ -32,4 +37,5 @@ mod values;
 mod worker;
 
 pub use proxy::{Options, Proxy, StartError};
+pub use tasks::panics;
 pub use telemetry::{metrics, tally};

@@ -8,8 +8,9 @@ use hawsepipe_ports::Sharing;
 use hawsepipe_routing::streams::StreamPort;
 use socket2::{Domain, Socket, Type};
 use tokio::runtime;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
+use crate::gate::{Gate, Seat};
 use crate::listeners::Role;
 use crate::streams::datagrams;
 use crate::worker::{Inbox, Work};
@@ -19,6 +20,7 @@ pub(crate) struct Listener {
     pub(crate) role: Role,
     pub(crate) address: SocketAddr,
     stop: Option<oneshot::Sender<()>>,
+    gate: Option<watch::Sender<()>>,
     closed: mpsc::Receiver<()>,
 }
 
@@ -40,25 +42,28 @@ impl Listener {
         let socket = bind(address, if is_udp { Type::DGRAM } else { Type::STREAM }, sharing)?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
         let ((stop, stopped), (close, closed)) = (oneshot::channel(), mpsc::sync_channel(0));
-        let inboxes = Arc::clone(inboxes);
+        let (inboxes, (open, mut gate)) = (Arc::clone(inboxes), Gate::new());
         if is_udp {
             let work = Work::Datagrams(socket.into(), Tenure { stopped, _close: close });
-            runtime.spawn(async move { assign(&inboxes, work).await });
+            runtime.spawn(async move { assign(&inboxes, work, None).await });
         } else {
             let _context = runtime.enter();
             let mut listener = hawsepipe_ports::Listener::open(socket.into(), stopped)?;
             runtime.spawn(async move {
                 while let Some((stream, peer)) = listener.accept().await {
-                    assign(&inboxes, Work::Connection(stream, peer, role)).await;
+                    if let Some((stream, seat)) = gate.admit(stream).await {
+                        assign(&inboxes, Work::Connection(stream, peer, role), Some(seat)).await;
+                    }
                 }
                 drop(close);
             });
         }
-        Ok(Self { role, address, stop: Some(stop), closed })
+        Ok(Self { role, address, stop: Some(stop), gate: Some(open), closed })
     }
 
     /// Begins to close, leaving a shared port to the other process that listens on it.
     pub(crate) fn leave(&mut self) {
+        self.gate.take();
         if let Some(stop) = self.stop.take() {
             _ = stop.send(());
         }
@@ -67,7 +72,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.stop.take();
+        (self.stop, self.gate) = (None, None);
         _ = self.closed.recv();
     }
 }
@@ -87,8 +92,8 @@ pub(crate) fn bind(address: SocketAddr, kind: Type, sharing: Sharing) -> io::Res
     Ok(socket)
 }
 
-async fn assign(inboxes: &[Inbox], work: Work) {
+async fn assign(inboxes: &[Inbox], work: Work, seat: Option<Seat>) {
     if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.load()) {
-        inbox.send(work).await;
+        inbox.send(work, seat).await;
     }
 }

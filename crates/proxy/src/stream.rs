@@ -138,11 +138,11 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Peeked<T> {
 
 /// Sees what a [`Tapped`] stream does.
 pub(crate) trait Tap: Unpin {
-    /// `count` bytes came in; zero is the stream's end.
-    fn read(&self, _count: usize) {}
+    /// These bytes came in; none is the stream's end. An error takes their place.
+    fn read(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     /// The outcome of a write, which may be replaced. A flush is a write of no bytes.
-    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>>;
+    fn wrote(&mut self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>>;
 }
 
 /// A stream under a [`Tap`].
@@ -163,8 +163,7 @@ impl<T: Tap> AsyncRead for Tapped<T> {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             outcome => outcome?,
         }
-        self.tap.read(buf.filled().len() - before);
-        Poll::Ready(Ok(()))
+        Poll::Ready(self.tap.read(buf.filled().get(before..).unwrap_or_default()))
     }
 }
 

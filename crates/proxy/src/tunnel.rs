@@ -18,11 +18,12 @@ pub(crate) struct Traffic {
 }
 
 impl Tap for &Traffic {
-    fn read(&self, count: usize) {
-        self.received.update(|total| total + count as u64);
+    fn read(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.received.update(|total| total + bytes.len() as u64);
+        Ok(())
     }
 
-    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn wrote(&mut self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         outcome.map_ok(|count| {
             self.sent.update(|total| total + count as u64);
             count

@@ -12,17 +12,17 @@ use std::time::Duration;
 use hawsepipe_routing::streams::StreamPort;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{Notify, Semaphore, mpsc};
-use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::backend::{Pool, Resolver};
+use crate::gate::Seat;
 use crate::listener::Tenure;
 use crate::listeners::Role;
 use crate::proxy::Shared;
 use crate::request::RequestIds;
 use crate::telemetry::access_log;
 use crate::telemetry::tally::{Count, Tally};
-use crate::{client, streams};
+use crate::{capacity, client, streams, tasks};
 
 /// Connections that wait for a worker. Further ones wait in the kernel's queue.
 const INBOX: usize = 256;
@@ -60,9 +60,9 @@ impl Inbox {
         self.load.load(Relaxed)
     }
 
-    pub(crate) async fn send(&self, work: Work) {
+    pub(crate) async fn send(&self, work: Work, seat: Option<Seat>) {
         self.load.fetch_add(1, Relaxed);
-        let counted = Counted(Arc::clone(&self.load));
+        let counted = Counted { load: Arc::clone(&self.load), _seat: seat };
         _ = self.sender.send((work, counted)).await;
     }
 }
@@ -76,11 +76,14 @@ pub(crate) enum Work {
 type Arrival = (Work, Counted);
 
 /// One unit of a worker's load.
-struct Counted(Arc<AtomicUsize>);
+struct Counted {
+    load: Arc<AtomicUsize>,
+    _seat: Option<Seat>,
+}
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.load.fetch_sub(1, Relaxed);
     }
 }
 
@@ -124,11 +127,11 @@ pub(crate) fn start(
 
 async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &AtomicUsize) {
     let logger = Rc::clone(worker);
-    spawn_local(async move { logger.log.keep_flushing().await });
-    spawn_local(keep_sweeping(Rc::clone(worker)));
+    tasks::spawn(async move { logger.log.keep_flushing().await });
+    tasks::spawn(keep_sweeping(Rc::clone(worker)));
     while let Some((work, counted)) = arrivals.recv().await {
         let worker = Rc::clone(worker);
-        spawn_local(async move {
+        tasks::spawn(async move {
             if let Err(error) = serve(worker, work).await {
                 tracing::debug!(%error, "a client's connection failed");
             }
@@ -167,12 +170,18 @@ async fn serve(worker: Rc<Worker>, work: Work) -> io::Result<()> {
 }
 
 async fn keep_sweeping(worker: Rc<Worker>) {
+    let mut shortages = 0;
     for round in 0_u64.. {
         sleep(SWEEP_PERIOD).await;
         let table = worker.shared.table.load();
-        worker.tally.set(Count::Pooled, worker.pool.sweep(&table.settings.pooling) as u64);
+        let mut pooling = table.settings.pooling;
+        // Idle connections make way when descriptors are scarce.
+        if std::mem::replace(&mut shortages, capacity::shortages()) != shortages {
+            pooling.idle_timeout = pooling.idle_timeout.min(4 * SWEEP_PERIOD);
+        }
+        tasks::contain(|| worker.tally.set(Count::Pooled, worker.pool.sweep(&pooling) as u64));
         if round % SWEEPS_PER_PRUNING == 0 {
-            worker.tally.series().prune(&table);
+            tasks::contain(|| worker.tally.series().prune(&table));
         }
     }
 }

@@ -63,7 +63,7 @@ impl fmt::Debug for Endpoint {
 }
 
 /// An instant as a number that fits an atomic.
-fn millis(instant: Instant) -> u64 {
+pub(crate) fn millis(instant: Instant) -> u64 {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
     u64::try_from(instant.saturating_duration_since(*EPOCH).as_millis()).unwrap_or(u64::MAX)
 }

@@ -21,6 +21,11 @@ pub fn frames_the_body(name: &HeaderName) -> bool {
     name == CONTENT_LENGTH || name == TRANSFER_ENCODING
 }
 
+/// Whether a tenant may add another name. A map that is full panics at the proxy's next own one.
+pub fn has_room(headers: &HeaderMap) -> bool {
+    headers.keys_len() < 4096
+}
+
 /// The statuses on which nginx adds headers unless told to add them always.
 pub fn is_success_or_redirect(status: http::StatusCode) -> bool {
     matches!(status.as_u16(), 200 | 201 | 204 | 206 | 301..=304 | 307 | 308)

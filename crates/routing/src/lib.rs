@@ -9,6 +9,7 @@ pub mod addresses;
 pub mod affinity;
 pub mod backend;
 pub mod balance;
+mod brake;
 pub mod canary;
 pub mod certificates;
 pub mod endpoint;

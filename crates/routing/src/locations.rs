@@ -46,6 +46,11 @@ pub struct Winner<'a> {
     is_final: bool,
 }
 
+/// Whether `route` is one of `locations`, or lies inside one.
+pub(crate) fn contain(locations: &[Location], route: &Arc<Route>) -> bool {
+    locations.iter().any(|it| Arc::ptr_eq(&it.route, route) || contain(&it.route.locations, route))
+}
+
 /// The winner among `locations` and the host's `own` route.
 pub(crate) fn search<'a>(
     locations: &'a [Location],

@@ -1,18 +1,22 @@
 //! Regular expressions in PCRE's dialect, on bytes, with bounded work.
 //!
 //! `regex` runs whatever it accepts, in linear time. Lookaround, backreferences and a literal `{`
-//! go to `fancy-regex`, whose backtracking is capped.
+//! go to `fancy-regex`, whose backtracking is capped. Those, and patterns that compile to a large
+//! program, also run under a [`Brake`].
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::brake::Brake;
 use crate::fields::strip_prefix_ignoring_case;
 
 /// The longest pattern, in bytes.
 const MAX_TEXT: usize = 8 * 1024;
 /// The most memory for a compiled pattern, and for each thread's cache of it.
 const MAX_COMPILED: usize = 1024 * 1024;
+/// A program of this size takes a few milliseconds at worst over the longest path.
+const SMALL: usize = 16 * 1024;
 /// The most steps back in one search. A scan of the longest path takes 8,192.
 const MAX_BACKTRACKS: usize = 100_000;
 
@@ -24,6 +28,7 @@ struct Compiled {
     text: Box<str>,
     case: Case,
     engine: Engine,
+    brake: Option<Brake>,
     group_names: Box<[(usize, Arc<str>)]>,
 }
 
@@ -77,15 +82,21 @@ impl Pattern {
         let ignore_case = case == Case::Ignored;
         let is_plain =
             |rest: &str| rest.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_".contains(&b));
+        let linear = |size| {
+            regex::bytes::RegexBuilder::new(text)
+                .unicode(false)
+                .case_insensitive(ignore_case)
+                .size_limit(size)
+                .dfa_size_limit(MAX_COMPILED)
+                .build()
+        };
+        let mut brake = None;
         let engine = if ignore_case && text.strip_prefix('^').is_some_and(is_plain) {
             Engine::Beginning
-        } else if let Ok(regex) = regex::bytes::RegexBuilder::new(text)
-            .unicode(false)
-            .case_insensitive(ignore_case)
-            .size_limit(MAX_COMPILED)
-            .dfa_size_limit(MAX_COMPILED)
-            .build()
-        {
+        } else if let Ok(regex) = linear(SMALL).or_else(|_| {
+            brake = Some(Brake::default());
+            linear(MAX_COMPILED)
+        }) {
             Engine::Linear(regex)
         } else {
             let regex = fancy_regex::RegexBuilder::new(text)
@@ -106,7 +117,7 @@ impl Pattern {
                 regex.capture_names().enumerate().filter_map(named).collect()
             }
         };
-        Ok(Self(Arc::new(Compiled { text: text.into(), case, engine, group_names })))
+        Ok(Self(Arc::new(Compiled { text: text.into(), case, engine, brake, group_names })))
     }
 
     /// Compiles nginx's `~PATTERN`, or `~*PATTERN` for any case. `None` if `text` is neither.
@@ -136,11 +147,13 @@ impl Pattern {
 
     /// Whether the pattern matches `subject`.
     pub fn is_match(&self, subject: &[u8]) -> Result<bool, TooCostly> {
-        let found = match &self.0.engine {
-            Engine::Beginning => strip_prefix_ignoring_case(subject, self.beginning()).is_some(),
-            Engine::Linear(regex) => regex.is_match(subject),
-            Engine::Backtracking(regex) => regex.is_match(subject).map_err(|_| TooCostly)?,
-        };
+        let found = self.braked(subject, || match &self.0.engine {
+            Engine::Beginning => {
+                Ok(strip_prefix_ignoring_case(subject, self.beginning()).is_some())
+            }
+            Engine::Linear(regex) => Ok(regex.is_match(subject)),
+            Engine::Backtracking(regex) => regex.is_match(subject).or(Err(TooCostly)),
+        })?;
         match self.without_final_newline(subject) {
             Some(line) if !found => self.is_match(line),
             _ => Ok(found),
@@ -149,22 +162,35 @@ impl Pattern {
 
     /// The groups of the first match in `subject`.
     pub fn captures(&self, subject: &[u8]) -> Result<Option<Captures>, TooCostly> {
-        let groups: Option<Vec<_>> = match &self.0.engine {
-            Engine::Beginning => {
-                self.is_match(subject)?.then(|| vec![Some(0..self.beginning().len())])
-            }
-            Engine::Linear(regex) => regex
-                .captures(subject)
-                .map(|found| found.iter().map(|group| group.map(|m| m.range())).collect()),
-            Engine::Backtracking(regex) => regex
-                .captures(subject)
-                .map_err(|_| TooCostly)?
-                .map(|found| found.iter().map(|group| group.map(|m| m.range())).collect()),
-        };
+        let groups: Option<Vec<_>> = self.braked(subject, || {
+            Ok(match &self.0.engine {
+                Engine::Beginning => {
+                    self.is_match(subject)?.then(|| vec![Some(0..self.beginning().len())])
+                }
+                Engine::Linear(regex) => regex
+                    .captures(subject)
+                    .map(|found| found.iter().map(|group| group.map(|m| m.range())).collect()),
+                Engine::Backtracking(regex) => regex
+                    .captures(subject)
+                    .map_err(|_| TooCostly)?
+                    .map(|found| found.iter().map(|group| group.map(|m| m.range())).collect()),
+            })
+        })?;
         match (groups, self.without_final_newline(subject)) {
             (Some(groups), _) => Ok(Some(Captures { subject: subject.to_vec(), groups })),
             (None, Some(line)) => self.captures(line),
             (None, None) => Ok(None),
+        }
+    }
+
+    fn braked<T>(
+        &self,
+        subject: &[u8],
+        search: impl FnOnce() -> Result<T, TooCostly>,
+    ) -> Result<T, TooCostly> {
+        match &self.0.brake {
+            Some(brake) => brake.run(subject.len(), search),
+            None => search(),
         }
     }
 

@@ -92,6 +92,11 @@ impl Host {
         })
     }
 
+    /// Whether choosing `route` took a pattern of the host's paths, whose groups replace any others.
+    pub fn finds_by_pattern(&self, route: &Arc<Route>) -> bool {
+        self.paths.are_patterns() && !locations::contain(&self.locations, route)
+    }
+
     /// A host called `name` that redirects every request to this one.
     #[must_use]
     pub fn twin(&self, name: Arc<str>) -> Self {

@@ -104,7 +104,10 @@ impl Http2Stream {
     /// Waits for the peer to reset the stream or to end its connection.
     #[track_caller]
     pub fn wait_for_reset(&mut self) {
-        let reset = poll_fn(|cx| self.outgoing().poll_reset(cx).map(|_| Ok(())));
+        let reset = poll_fn(|cx| match (&self.outgoing, &mut self.reply) {
+            (None, Some(reply)) => reply.poll_reset(cx).map(|_| Ok(())),
+            _ => self.outgoing().poll_reset(cx).map(|_| Ok(())),
+        });
         block_on(reset).expect("a reset of the stream");
     }
 

@@ -136,13 +136,12 @@ fn check_framing(response: &Response<Incoming>, wants_upgrade: bool) -> Result<(
     if response.status() == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
         return Err(Failure::InvalidHead("it switches protocols unasked".into()));
     }
-    match hawsepipe_routing::fields::joined(headers, &TRANSFER_ENCODING) {
-        Some(codings)
-            if !codings.eq_ignore_ascii_case(b"chunked")
-                || headers.contains_key(CONTENT_LENGTH) =>
-        {
-            Err(Failure::InvalidHead("its length is ambiguous".into()))
-        }
-        _ => Ok(()),
-    }
+    let joined = |name| hawsepipe_routing::fields::joined(headers, &name);
+    // hyper has removed a length that stood beside chunks. RFC 9110 section 8.6 forbids passing on
+    // a list of lengths, even of equal ones.
+    let is_clear = match joined(CONTENT_LENGTH) {
+        Some(length) => !length.is_empty() && length.iter().all(u8::is_ascii_digit),
+        None => joined(TRANSFER_ENCODING).is_none_or(|list| list.eq_ignore_ascii_case(b"chunked")),
+    };
+    is_clear.then_some(()).ok_or_else(|| Failure::InvalidHead("its length is ambiguous".into()))
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use hawsepipe_routing::Backend;
 use hawsepipe_routing::policy::Retry;
 use http::Method;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use super::link::{Destination, Link};
 use super::retry::Tries;
 use super::{Connector, Failure};
+use crate::capacity;
 use crate::stream::Stream;
 
 /// For TCP services and passthrough, which have no setting for it.
@@ -54,7 +55,8 @@ pub(crate) async fn tcp_to_any(backend: &Arc<Backend>, retry: &Retry) -> Option<
 }
 
 async fn open(address: SocketAddr) -> io::Result<TcpStream> {
-    let tcp = TcpStream::connect(address).await?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let tcp = capacity::spare(socket?)?.connect(address).await?;
     tcp.set_nodelay(true)?;
     Ok(tcp)
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::try_unfold;
@@ -142,19 +142,17 @@ pub(super) async fn attempt(
     record.connected = Some(record.started.elapsed());
     let sending = Some(send(input, parameters, Upload::of(payload), timeouts.send).boxed_local());
     let mut output = Output { stream, sending, unread: BytesMut::new(), timeout: timeouts.read };
-    let mut start = BytesMut::new();
-    let head = loop {
+    let mut start = Head::default();
+    let (head, start) = loop {
         let piece = output
             .next()
             .await?
             .ok_or_else(|| Failure::Broken("it ended without a head".into()))?;
-        start.extend_from_slice(&piece);
-        if let Some((length, head)) = parse_head(&start)? {
-            start.advance(length);
-            break head;
+        if let Some(complete) = start.add(&piece)? {
+            break complete;
         }
     };
-    let pieces = try_unfold((Some(start.freeze()), output), |(start, mut output)| async move {
+    let pieces = try_unfold((Some(start), output), |(start, mut output)| async move {
         let piece = if start.is_some() { start } else { output.next().await? };
         Ok(piece.map(|piece| (Frame::data(piece), (None, output))))
     });
@@ -239,7 +237,7 @@ impl Output {
     }
 }
 
-fn take_record(unread: &mut BytesMut) -> Result<Option<(u8, Bytes)>, Failure> {
+pub(crate) fn take_record(unread: &mut BytesMut) -> Result<Option<(u8, Bytes)>, Failure> {
     let Some(&[version, kind, _, _, high, low, padding, _]) = unread.first_chunk() else {
         return Ok(None);
     };
@@ -249,6 +247,22 @@ fn take_record(unread: &mut BytesMut) -> Result<Option<(u8, Bytes)>, Failure> {
     let end = 8 + usize::from(u16::from_be_bytes([high, low]));
     let whole = end + usize::from(padding);
     Ok((unread.len() >= whole).then(|| (kind, unread.split_to(whole).freeze().slice(8..end))))
+}
+
+/// The start of the output, until it holds a whole head.
+#[derive(Default)]
+pub(crate) struct Head(BytesMut);
+
+impl Head {
+    /// Gives the head and what follows it, once `piece` completes it.
+    pub(crate) fn add(&mut self, piece: &[u8]) -> Result<Option<(Response<()>, Bytes)>, Failure> {
+        self.0.extend_from_slice(piece);
+        // Lines are few, whereas parsing after each piece would take quadratic time.
+        if !piece.contains(&b'\n') && self.0.len() <= MAX_HEAD {
+            return Ok(None);
+        }
+        Ok(parse_head(&self.0)?.map(|(length, head)| (head, self.0.split_off(length).freeze())))
+    }
 }
 
 /// The length and meaning of a CGI head, by RFC 3875 section 6, once it is complete.

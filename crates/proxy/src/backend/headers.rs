@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version
 
 use super::link::Destination;
 use crate::body::{Payload, Upload};
-use crate::request::{Answer, Exchange};
+use crate::request::{Answer, Exchange, loops};
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
@@ -43,10 +43,11 @@ pub(super) fn request(
     let copy = exchange.head.headers.clone();
     let mut headers = std::mem::replace(&mut exchange.head.headers, copy);
     let (head, settings) = (&exchange.head, exchange.settings());
-    let mut has_forwarding = false;
+    let (mut has_forwarding, mut may_loop) = (false, purpose == Purpose::ErrorPage);
     for name in head.headers.keys() {
         if !is_passed_on(name, settings.headers.names) && name != HOST {
             headers.remove(name);
+            may_loop |= name == X_FORWARDED_SCHEME;
         }
         has_forwarding |=
             [&settings.forwarding.for_header, &settings.forwarding.host_header].contains(&name);
@@ -76,6 +77,9 @@ pub(super) fn request(
     describe_hop(exchange, policy, version, purpose, &mut headers);
     if let Some(script) = exchange.script().filter(|_| purpose == Purpose::Route) {
         follow_snippet(exchange, &script.sent, &mut headers)?;
+    }
+    if may_loop {
+        loops::mark(&head.headers, &mut headers)?;
     }
 
     let target = target(exchange, purpose).ok_or(StatusCode::BAD_REQUEST)?;

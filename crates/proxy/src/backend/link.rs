@@ -231,7 +231,7 @@ struct Tasks(watch::Receiver<()>);
 impl<F: Future + 'static> Executor<F> for Tasks {
     fn execute(&self, task: F) {
         let mut shares = self.0.clone();
-        tokio::task::spawn_local(async move {
+        crate::tasks::spawn(async move {
             tokio::select! {
                 biased;
                 _ = task => {}
@@ -247,11 +247,12 @@ impl<F: Future + 'static> Executor<F> for Tasks {
 struct HearOut(Rc<Cell<bool>>);
 
 impl Tap for HearOut {
-    fn read(&self, _count: usize) {
+    fn read(&mut self, _: &[u8]) -> io::Result<()> {
         self.0.set(true);
+        Ok(())
     }
 
-    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn wrote(&mut self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset};
         match outcome {
             Poll::Ready(Err(error)) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {

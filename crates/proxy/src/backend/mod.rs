@@ -4,7 +4,7 @@ mod attempt;
 mod connect;
 mod download;
 mod failure;
-mod fastcgi;
+pub(crate) mod fastcgi;
 mod headers;
 mod link;
 mod patience;
@@ -33,7 +33,7 @@ pub(crate) use self::resolver::Resolver;
 use self::retry::Tries;
 pub(crate) use self::side::SideRequest;
 use crate::body::{Content, Payload};
-use crate::request::{Answer, Exchange};
+use crate::request::{Answer, Exchange, loops};
 use crate::telemetry::tally::Count;
 use crate::tls::backend::Connector;
 pub(crate) use crate::tls::backend::Tls;
@@ -98,7 +98,9 @@ pub(crate) async fn forward(
         if let Err(failure) = &outcome {
             failure.report(exchange);
         }
-        match tries.next(&endpoint, status).filter(|_| payload.can_be_sent_again()) {
+        let is_looping = || status.is_ok() && loops::is_suspected(&exchange.head.headers);
+        match tries.next(&endpoint, status).filter(|_| payload.can_be_sent_again() && !is_looping())
+        {
             Some(at) => {
                 exchange.connection.worker.tally.add(Count::Retries, 1);
                 now = at;

@@ -3,15 +3,16 @@
 use std::cell::{OnceCell, RefCell};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::LookupIpStrategy;
 
-/// How long an answer is used, as in ingress-nginx.
+/// How long an answer is used before it is renewed, as in ingress-nginx.
 const VALID: Duration = Duration::from_secs(30);
-/// How much longer it is used each time DNS fails.
+/// The pause between two tries at renewing it.
 const GRACE: Duration = Duration::from_secs(2);
 /// A name can come from a request, so there can be any number of them.
 const MAX_NAMES: usize = 1024;
@@ -23,8 +24,11 @@ type Answer = (Instant, Vec<IpAddr>);
 #[derive(Default)]
 pub(crate) struct Resolver {
     dns: OnceCell<io::Result<TokioResolver>>,
-    answers: RefCell<HashMap<Box<str>, Answer>>,
+    answers: Answers,
 }
+
+#[derive(Clone, Default)]
+struct Answers(Rc<RefCell<HashMap<Box<str>, Answer>>>);
 
 impl Resolver {
     /// The addresses of `host` that may be connected to, in random order.
@@ -49,34 +53,37 @@ impl Resolver {
         }
     }
 
+    /// Only the first request for a name waits for DNS. An old answer serves while it is renewed.
     async fn look_up(&self, host: &str) -> io::Result<Vec<IpAddr>> {
-        let known = self.answers.borrow().get(host).cloned();
-        if let Some((_, addresses)) = known.as_ref().filter(|(until, _)| Instant::now() < *until) {
-            return Ok(addresses.clone());
-        }
-        if let Some((_, addresses)) = &known {
-            // Other requests go on with the old answer meanwhile.
-            self.keep(host, addresses.clone(), GRACE);
-        }
         let dns = self
             .dns
             .get_or_init(system)
             .as_ref()
             .map_err(|error| io::Error::other(error.to_string()))?;
-        match (dns.lookup_ip(host).await, known) {
-            (Ok(lookup), _) => Ok(self.keep(host, lookup.iter().collect(), VALID)),
-            (Err(error), Some((_, addresses))) if !error.is_no_records_found() => {
-                Ok(self.keep(host, addresses, GRACE))
-            }
-            (Err(error), _) => {
-                self.answers.borrow_mut().remove(host);
-                Err(io::Error::other(error))
-            }
+        let known = self.answers.0.borrow().get(host).cloned();
+        let Some((until, addresses)) = known else { return self.answers.renew(dns, host).await };
+        if Instant::now() >= until {
+            self.answers.keep(host, addresses.clone(), GRACE);
+            let (answers, dns, host) = (self.answers.clone(), dns.clone(), host.to_owned());
+            crate::tasks::spawn(async move { answers.renew(&dns, &host).await });
         }
+        Ok(addresses)
+    }
+}
+
+impl Answers {
+    /// While DNS fails, as opposed to denying the name, the last answer stands.
+    async fn renew(&self, dns: &TokioResolver, host: &str) -> io::Result<Vec<IpAddr>> {
+        let lookup = dns.lookup_ip(host).await.inspect_err(|error| {
+            if error.is_no_records_found() {
+                self.0.borrow_mut().remove(host);
+            }
+        });
+        Ok(self.keep(host, lookup.map_err(io::Error::other)?.iter().collect(), VALID))
     }
 
     fn keep(&self, host: &str, addresses: Vec<IpAddr>, life: Duration) -> Vec<IpAddr> {
-        let mut answers = self.answers.borrow_mut();
+        let mut answers = self.0.borrow_mut();
         if answers.len() >= MAX_NAMES {
             answers.retain(|_, _| fastrand::bool());
         }
@@ -110,8 +117,53 @@ fn may_reach(address: SocketAddr, admin_ports: &[u16]) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+mod faults {
+    use hickory_resolver::config::{NameServerConfig, ResolverConfig};
+    use hickory_resolver::net::runtime::TokioRuntimeProvider;
+    use tokio::net::UdpSocket;
+    use tokio::time::{sleep, timeout};
+
     use super::*;
+
+    const NAME: &str = "auth.example.com.";
+
+    fn asking(server: SocketAddr) -> Resolver {
+        let mut config = NameServerConfig::udp(server.ip());
+        config.connections[0].port = server.port();
+        let config = ResolverConfig::from_name_servers(vec![config]);
+        let mut builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::new());
+        builder.options_mut().ip_strategy = LookupIpStrategy::Ipv4Only;
+        builder.options_mut().timeout = Duration::from_mins(1);
+        Resolver { dns: Ok(builder.build().unwrap()).into(), answers: Answers::default() }
+    }
+
+    /// Answers the next question with `address`.
+    async fn answer(server: &UdpSocket, address: [u8; 4]) {
+        let mut question = [0; 512];
+        let (_, client) = server.recv_from(&mut question).await.unwrap();
+        let (id, asked) = (&question[..2], &question[12..12 + NAME.len() + 5]);
+        let record = b"\xC0\x0C\0\x01\0\x01\0\0\0\0\0\x04";
+        let reply = [id, b"\x81\x80\0\x01\0\x01\0\0\0\0", asked, record, &address].concat();
+        server.send_to(&reply, client).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn last_answer_serves_while_dns_is_silent_and_yields_to_the_next() {
+        let server = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let resolver = asking(server.local_addr().unwrap());
+        let (old, new) = ([127, 0, 0, 2], [127, 0, 0, 3]);
+        resolver.answers.keep(NAME, vec![old.into()], Duration::ZERO);
+        let found = async || resolver.look_up(NAME).await.unwrap();
+        let steps = tokio::task::LocalSet::new();
+        let steps = steps.run_until(async {
+            assert_eq!(found().await, [IpAddr::from(old)]);
+            answer(&server, new).await;
+            while found().await != [IpAddr::from(new)] {
+                sleep(Duration::from_millis(10)).await;
+            }
+        });
+        timeout(Duration::from_secs(20), steps).await.unwrap();
+    }
 
     #[test]
     fn metadata_services_and_own_admin_ports_are_out_of_reach() {

@@ -108,7 +108,9 @@ impl Body for Outgoing {
         exchange.connection.activity.pull.set(Some(pull));
         match polled {
             Poll::Ready(Some(Ok(frame))) => {
-                exchange.sent += frame.data_ref().map_or(0, |data| data.len() as u64);
+                let length = frame.data_ref().map_or(0, Bytes::len);
+                exchange.sent += length as u64;
+                exchange.connection.activity.credit.note_piece(length);
                 Poll::Ready(Some(Ok(frame)))
             }
             // hyper discards what it has queued when a body fails. One more turn lets it write that.

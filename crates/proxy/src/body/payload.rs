@@ -115,6 +115,10 @@ pub(super) struct Rest {
     limit: u64,
     received: Rc<Cell<u64>>,
     is_http2: bool,
+    /// The piece that completes the announced length, while the stream's end has yet to come.
+    last_piece: Option<Frame<Bytes>>,
+    /// What has ended the stream, if that piece has yet to be given out.
+    ending: Option<Frame<Bytes>>,
 }
 
 impl Payload {
@@ -135,9 +139,12 @@ impl Payload {
                 limit: policy.limit.unwrap_or(u64::MAX),
                 received: Rc::clone(exchange.received.insert(Rc::default())),
                 is_http2: exchange.head.version == Version::HTTP_2,
+                last_piece: None,
+                ending: None,
             })),
         };
-        if policy.buffered {
+        // With a length of zero, the head alone would be a complete request.
+        if policy.buffered || received.length == Some(0) {
             received.hold().await?;
         }
         if exchange.settings().headers.are_read_later {
@@ -190,7 +197,34 @@ impl Received {
 }
 
 impl Rest {
+    /// An HTTP/2 request is malformed if more follows its announced length, so the last piece waits
+    /// for the stream's end. An HTTP/1 backend would act on the request as soon as it had that.
     pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
+        if let Some(ending) = self.ending.take() {
+            return Poll::Ready(Some(Ok(ending)));
+        }
+        loop {
+            let next = ready!(self.poll_client(cx)).transpose()?;
+            let is_early = self.is_http2
+                && self.body.size_hint().exact() == Some(0)
+                && !self.body.is_end_stream();
+            match next {
+                Some(frame) if is_early && frame.is_data() => {
+                    _ = self.last_piece.get_or_insert(frame)
+                }
+                next if self.last_piece.is_none() => return Poll::Ready(next.map(Ok)),
+                next => {
+                    self.ending = next.filter(Frame::is_trailers);
+                    return Poll::Ready(self.last_piece.take().map(Ok));
+                }
+            }
+        }
+    }
+
+    fn poll_client(
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
@@ -209,6 +243,6 @@ impl Rest {
     }
 
     pub(super) fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.last_piece.is_none() && self.ending.is_none() && self.body.is_end_stream()
     }
 }

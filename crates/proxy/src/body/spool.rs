@@ -87,8 +87,8 @@ impl Spool {
     /// Keeps `data`, and says whether there is room for more.
     pub(crate) async fn push(&mut self, mut data: &[u8]) -> bool {
         while let Some((filling, rest)) = data.split_at_checked(PIECE - self.tail.len()) {
-            self.tail.extend_from_slice(filling);
-            self.pieces.push(std::mem::take(&mut self.tail).freeze());
+            // A piece that had grown to its size could hold twice what the budget is told.
+            self.pieces.push([&std::mem::take(&mut self.tail), filling].concat().into());
             data = rest;
         }
         self.tail.extend_from_slice(data);
@@ -103,7 +103,8 @@ impl Spool {
     async fn spill(&mut self) -> io::Result<()> {
         let (file, pieces, mut end) = (self.file.clone(), self.pieces.clone(), self.in_file);
         let write = move || {
-            let file = file.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
+            let create = || tempfile::tempfile().and_then(crate::capacity::spare).map(Arc::new);
+            let file = file.map_or_else(create, Ok)?;
             for piece in pieces {
                 file.write_all_at(&piece, end)?;
                 end += piece.len() as u64;

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use hawsepipe_routing::script::ClientPatience;
 use hawsepipe_routing::settings::Clients;
 
+use super::floods::{Credit, Meter};
 use super::{Connection, DRAIN_PATIENCE, SEND_TIMEOUT};
 use crate::deadline::Deadline;
 use crate::stream::Tap;
 use crate::telemetry::tally::{Count, Tally};
 
-/// A write of this many bytes is more than the answer to a ping or two.
-const MORE_THAN_ACKS: usize = 64;
+/// A write of this many bytes is more than the settings, a reset or a GOAWAY.
+const MORE_THAN_CONTROL: usize = 64;
 
 pub(crate) struct Activity {
     requests: Cell<u64>,
@@ -31,6 +32,7 @@ pub(crate) struct Activity {
     patience: Cell<ClientPatience>,
     /// What came of the latest attempt to take a piece of some response.
     pub(crate) pull: Cell<Option<Pull>>,
+    pub(crate) credit: Credit,
 }
 
 /// What came of asking a response for its next piece.
@@ -53,6 +55,7 @@ impl Activity {
             http2_task: Cell::new(None),
             patience: Cell::default(),
             pull: Cell::new(None),
+            credit: Credit::new(),
         }
     }
 
@@ -109,22 +112,30 @@ impl Activity {
 /// Keeps a connection's [`Activity`] up to date with its socket.
 pub(super) struct Watcher {
     pub(super) connection: Rc<Connection>,
-    /// In HTTP/2, bytes between requests may be pings.
-    pub(super) bytes_start_a_head: bool,
+    /// Only for HTTP/2, where bytes between requests may be pings.
+    pub(super) meter: Option<Meter>,
 }
 
 impl Tap for Watcher {
-    fn read(&self, _count: usize) {
+    fn read(&mut self, bytes: &[u8]) -> io::Result<()> {
         let activity = &self.connection.activity;
-        if self.bytes_start_a_head && activity.in_progress.get() == 0 {
+        if let Some(meter) = &mut self.meter {
+            return meter.read(bytes, &activity.credit).inspect_err(|_| {
+                self.connection.worker.tally.add(Count::Floods, 1);
+            });
+        }
+        if activity.in_progress.get() == 0 {
             activity.head_since.update(|since| since.or_else(|| Some(Instant::now())));
         }
+        Ok(())
     }
 
-    fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn wrote(&mut self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         let Activity { blocked_since, idle_since, .. } = &self.connection.activity;
         // The end of an HTTP/2 response can wait for its window after the request has ended.
-        if !self.bytes_start_a_head && matches!(outcome, Poll::Ready(Ok(MORE_THAN_ACKS..))) {
+        if let (Some(meter), Poll::Ready(Ok(count))) = (&mut self.meter, &outcome)
+            && meter.beyond_acks(*count) >= MORE_THAN_CONTROL
+        {
             idle_since.set(Instant::now());
         }
         blocked_since

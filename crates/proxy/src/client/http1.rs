@@ -39,7 +39,7 @@ pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
         request::serve(&connection, request)
     });
     let max_head = connection.limits.max_head + HEAD_MARGIN;
-    let tap = Watcher { connection: Rc::clone(&connection), bytes_start_a_head: true };
+    let tap = Watcher { connection: Rc::clone(&connection), meter: None };
     let mut server = Builder::new()
         .header_read_timeout(None)
         .max_header_size(max_head)

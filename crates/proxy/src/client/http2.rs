@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Connection;
 use super::activity::{self, Pull, Watcher};
+use super::floods::Meter;
 use crate::deadline::Deadline;
 use crate::request;
 use crate::stream::{Stream, Tapped};
@@ -31,7 +32,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
     let limits = &connection.limits;
     let service = service_fn(|request| request::serve(&connection, request));
-    let tap = Watcher { connection: Rc::clone(&connection), bytes_start_a_head: false };
+    let tap = Watcher { connection: Rc::clone(&connection), meter: Some(Meter::new()) };
     let mut server = pin!(
         Builder::new(Streams(Rc::clone(&connection)))
             .max_concurrent_streams(limits.max_streams)
@@ -82,7 +83,7 @@ struct Streams(Rc<Connection>);
 impl<F: Future + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         let connection = Rc::clone(&self.0);
-        tokio::task::spawn_local(async move {
+        crate::tasks::spawn(async move {
             let mut stream = pin!(stream);
             let mut deadline = Deadline::default();
             let mut blocked_since = None;

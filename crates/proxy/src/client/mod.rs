@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod floods;
 mod http1;
 mod http2;
 pub(crate) mod proxy_protocol;

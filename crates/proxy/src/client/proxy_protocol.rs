@@ -27,7 +27,7 @@ impl Relayed {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Parsed {
+pub(crate) enum Parsed {
     /// A header of this length. One that names nobody is the balancer's own, as for a health check.
     Header(usize, Option<Relayed>),
     Incomplete,
@@ -56,7 +56,7 @@ pub(crate) async fn read(
     }
 }
 
-fn parse(bytes: &[u8]) -> Parsed {
+pub(crate) fn parse(bytes: &[u8]) -> Parsed {
     let may_start_with = |prefix: &[u8]| bytes.starts_with(prefix) || prefix.starts_with(bytes);
     if may_start_with(V1_PREFIX) {
         parse_v1(bytes.get(..V1_MAX).unwrap_or(bytes))

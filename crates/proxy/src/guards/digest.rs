@@ -128,7 +128,7 @@ fn challenge(demand: &Password, is_stale: bool, now: Instant) -> Answer {
 }
 
 /// The parameters of `Digest name=token, name="quoted", ...`.
-fn parse(header: &str) -> Option<Vec<(&str, String)>> {
+pub(crate) fn parse(header: &str) -> Option<Vec<(&str, String)>> {
     let (_, mut rest) =
         header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("digest"))?;
     let mut fields = Vec::new();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use hawsepipe_routing::access::{AuthAnswer, ExternalAuth};
+use hawsepipe_routing::settings::Believe;
 use hawsepipe_routing::variable::Variable;
 use hawsepipe_routing::{TooCostly, fields};
 use http::header::{HOST, SET_COOKIE, WWW_AUTHENTICATE};
@@ -16,6 +17,12 @@ use crate::request::{self, Answer, Exchange, script};
 
 /// The pieces of an answer's body that are read to keep its connection.
 const SKIPPED_PIECES: usize = 8;
+/// Auth services take these for a proxy's word on what was asked for.
+#[rustfmt::skip]
+const DESCRIBING: [&str; 7] = [
+    "x-forwarded-host", "x-forwarded-method", "x-forwarded-port", "x-forwarded-scheme",
+    "x-forwarded-uri", "x-original-uri", "x-scheme",
+];
 
 /// The service's answer, or what stands in for it.
 async fn answer(
@@ -108,6 +115,11 @@ fn describe(
         exchange.value(&Variable::Header(HOST)),
         exchange.value(&Variable::RequestUri),
     ];
+    if exchange.settings().forwarding.believe != Believe::Everything {
+        for name in DESCRIBING.map(HeaderName::from_static) {
+            exchange.replace_header(headers, &name, HeaderValue::from_static(""));
+        }
+    }
     let mut edits = vec![
         ("x-original-url", text(url.concat())),
         ("x-original-method", value(Variable::Method)),

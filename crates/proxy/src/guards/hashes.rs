@@ -17,7 +17,7 @@ pub(super) fn same(one: &[u8], other: &[u8]) -> bool {
     verify_slices_are_equal(one, other).is_ok()
 }
 
-pub(super) fn matches(kind: HashKind, hash: &str, password: &[u8]) -> bool {
+pub(crate) fn matches(kind: HashKind, hash: &str, password: &[u8]) -> bool {
     let sha1 = |bytes: &[u8]| digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes);
     let encoded = hash.split_once('}').map_or("", |(_, rest)| rest);
     match kind {

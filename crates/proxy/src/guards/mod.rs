@@ -3,16 +3,16 @@
 mod auth_cache;
 mod basic;
 mod client_certificate;
-mod digest;
+pub(crate) mod digest;
 pub(crate) mod external;
-mod hashes;
+pub(crate) mod hashes;
 
 use std::time::Instant;
 
 use hawsepipe_routing::Route;
 use hawsepipe_routing::addresses::Verdict;
 use hawsepipe_routing::limits::Limits;
-use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 pub(crate) use self::basic::credentials;
@@ -41,7 +41,8 @@ pub(crate) fn cors(exchange: &mut Exchange, route: &Route) -> Result<(), Answer>
     if exchange.allowed_origin.is_some() && exchange.method() == Method::OPTIONS {
         // The missing semicolon is ingress-nginx's.
         let kind = HeaderValue::from_static("text/plain charset=UTF-8");
-        return Err(Answer::text(StatusCode::NO_CONTENT, "").with(CONTENT_TYPE, kind));
+        let answer = Answer::text(StatusCode::NO_CONTENT, "").with(CONTENT_TYPE, kind);
+        return Err(answer.with(CONTENT_LENGTH, 0.into()));
     }
     Ok(())
 }
@@ -145,6 +146,6 @@ async fn authenticate(exchange: &mut Exchange, route: &Route) -> Result<(), Answ
 }
 
 /// `text` as it may stand between quotes in a challenge.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     text.replace('\\', r"\\").replace('"', "\\\"")
 }

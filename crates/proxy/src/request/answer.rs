@@ -96,11 +96,13 @@ impl Answer {
         for (name, value) in self.headers {
             headers.append(name, value);
         }
-        headers.entry(CONTENT_TYPE).or_insert(kind);
+        if !response::has_no_content(self.status) {
+            headers.entry(CONTENT_TYPE).or_insert(kind);
+            headers.insert(CONTENT_LENGTH, length.into());
+        }
         if self.closes {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        headers.insert(CONTENT_LENGTH, length.into());
         response
     }
 }

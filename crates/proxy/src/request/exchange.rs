@@ -17,7 +17,7 @@ use hawsepipe_routing::settings::Names;
 use hawsepipe_routing::{Host, Route, Settings, fields, host_name};
 use http::header::HOST;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::identity::Identity;
 use super::script::Scratch;
@@ -205,7 +205,7 @@ impl Exchange {
     /// Goes on under `route`, without what an earlier one had decided.
     pub(super) fn enter(&mut self, route: Arc<Route>) {
         (self.logged, self.to_canary) = (route.policy.access_log, false);
-        self.captures.take_if(|_| route.pattern.is_some());
+        self.captures.take_if(|_| route.pattern.is_some() || self.host.finds_by_pattern(&route));
         if let Some(scratch) = &mut self.scratch {
             scratch.branch = None;
         }
@@ -240,8 +240,8 @@ impl Exchange {
         }
         if value.is_empty() {
             headers.remove(name);
-        } else {
-            _ = headers.try_insert(name, value);
+        } else if fields::has_room(headers) {
+            headers.insert(name, value);
         }
     }
 
@@ -297,6 +297,15 @@ impl Drop for Exchange {
         let now = Instant::now();
         self.connection.activity.end_request(&self.connection.worker.tally, now);
         self.attempts.tell_time(now);
-        telemetry::report(self, now);
+        if self.head.version == Version::HTTP_2 {
+            // A reset during the body shows as a 400 of our own.
+            let was_answered = self.status.is_some_and(|status| status != StatusCode::BAD_REQUEST)
+                || self.attempts.last.as_ref().is_some_and(|last| last.answered.is_some());
+            self.connection.activity.credit.note_request(was_answered, now - self.started);
+        }
+        if std::thread::panicking() {
+            self.status.get_or_insert(StatusCode::INTERNAL_SERVER_ERROR);
+        }
+        crate::tasks::contain(|| telemetry::report(self, now));
     }
 }

@@ -12,6 +12,7 @@ use http_body_util::BodyExt;
 use super::Exchange;
 use crate::backend::SideRequest;
 use crate::body::Payload;
+use crate::telemetry::tally::Count;
 
 /// The longest that one copy may take, with its response.
 const LIFE: Duration = Duration::from_mins(2);
@@ -24,9 +25,10 @@ pub(super) fn copy(exchange: &Exchange, policy: &Policy, payload: &Payload) {
     let Some((place, request)) =
         place.and_then(|place| Some((place, request(exchange, mirror, payload)?)))
     else {
+        worker.tally.add(Count::DroppedCopies, 1);
         return tracing::debug!(host = &*exchange.host.name, "a request was not mirrored");
     };
-    tokio::task::spawn_local(tokio::time::timeout(LIFE, async move {
+    crate::tasks::spawn(tokio::time::timeout(LIFE, async move {
         match request.send(&worker, &settings).await {
             // Reading it to its end lets the connection be reused.
             Ok(mut response) => while let Some(Ok(_)) = response.frame().await {},

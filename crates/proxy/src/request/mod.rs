@@ -7,6 +7,7 @@ mod exchange;
 mod expansion;
 mod identity;
 mod ids;
+pub(crate) mod loops;
 mod mirror;
 mod redirects;
 mod rewrite;
@@ -96,6 +97,8 @@ async fn on_route(
     body: &mut Inbound,
 ) -> Result<Option<Response<Content>>, Answer> {
     let policy = &route.policy;
+    #[cfg(debug_assertions)]
+    crate::tasks::panic_if_asked(exchange.path());
     telemetry::spans::begin(exchange, route);
     body.check_length(&policy.body)?;
     if policy.closed {

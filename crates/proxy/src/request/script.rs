@@ -176,7 +176,7 @@ fn answer(
     let kind = type_by_ending(exchange.path())
         .map(HeaderValue::from_static)
         .or_else(|| script.default_type.clone());
-    Ok(match kind.filter(|_| answer.error().is_none()) {
+    Ok(match kind.filter(|_| answer.error().is_none() && !response::has_no_content(status)) {
         Some(kind) => answer.with(CONTENT_TYPE, kind),
         None => answer,
     })

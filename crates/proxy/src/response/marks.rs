@@ -37,8 +37,8 @@ pub(crate) fn edit_header(headers: &mut HeaderMap, edit: &HeaderEdit, value: Hea
         }
     } else if value.is_empty() {
         headers.remove(&edit.name);
-    } else {
-        _ = headers.try_insert(&edit.name, value);
+    } else if fields::has_room(headers) {
+        headers.insert(&edit.name, value);
     }
 }
 
@@ -59,7 +59,7 @@ pub(super) fn add(
     let added = &branch.filter(|branch| !branch.added.is_empty()).unwrap_or(marks).added;
     for (name, text, _) in added.iter().filter(|(.., always)| is_fine || *always) {
         match exchange.expand_header(text) {
-            Ok(value) if value.is_empty() => {}
+            Ok(value) if value.is_empty() || !fields::has_room(&head.headers) => {}
             Ok(value) if is_own && name == CONTENT_TYPE => _ = head.headers.try_insert(name, value),
             Ok(value) => _ = head.headers.try_append(name, value),
             Err(_) => {}

@@ -41,6 +41,10 @@ pub(crate) fn from_backend(
         }
     }
     drop_headers(exchange, &mut head.headers);
+    // RFC 9110 section 8.6. HTTP/2 clients take any other length than zero for a fault.
+    if head.status == StatusCode::NO_CONTENT {
+        head.headers.remove(CONTENT_LENGTH);
+    }
     if let Some(pace) = pace {
         content = pace.read_ahead(exchange, content);
     }
@@ -56,6 +60,11 @@ pub(crate) fn own(mut exchange: Box<Exchange>, response: Response<Content>) -> R
     let (mut head, content) = response.into_parts();
     let content = filter(&mut exchange, &mut head, content, true);
     finish(exchange, head, content)
+}
+
+/// RFC 9110 section 6.4.1.
+pub(crate) fn has_no_content(status: StatusCode) -> bool {
+    matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 
 fn filter(
@@ -137,8 +146,8 @@ fn finish(
         connection.upgraded.set(Some(Upgraded { backend, idle_timeout, exchange }));
         return Response::from_parts(head, Outgoing::none());
     }
-    // hyper's HTTP/2 server would send the body of a HEAD response.
-    if exchange.head.method == Method::HEAD {
+    // hyper's HTTP/2 server would send a body where there can be none.
+    if exchange.head.method == Method::HEAD || has_no_content(head.status) {
         content = Content::Whole(Bytes::new());
     }
     Response::from_parts(head, Outgoing::new(content, exchange))

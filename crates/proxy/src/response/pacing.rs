@@ -55,7 +55,7 @@ impl Pace {
         }
         let (sender, batches) = mpsc::channel(1);
         // One batch is filled while one waits and one is read.
-        tokio::task::spawn_local(fill(content.counted(exchange), sender, self.max_ahead / 3));
+        crate::tasks::spawn(fill(content.counted(exchange), sender, self.max_ahead / 3));
         let start = (batches, Spool::new(0), Reader::default());
         Content::stream(StreamBody::new(try_unfold(
             start,
@@ -68,7 +68,7 @@ impl Pace {
                                 .transpose()?
                                 .map(|trailers| (trailers, (batches, spool, reader))));
                         }
-                        None => return Ok(None),
+                        None => return Err(Failure::Broken("its reader is gone".into())),
                     }
                 }
                 let piece = poll_fn(|cx| reader.poll_piece(&spool, cx))
@@ -143,7 +143,7 @@ async fn fill(mut content: Content, batches: mpsc::Sender<Batch>, max_batch: u64
         }
     };
     drop(content);
-    for batch in [Batch::Data(spool), Batch::End(end)] {
+    for batch in [Batch::Data(spool), Batch::End(end), Batch::End(None)] {
         _ = batches.send(batch).await;
     }
 }

@@ -50,7 +50,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: std::net::UdpSocket) -> io
         let (sender, mut later) = mpsc::channel(QUEUED);
         open.insert(client, sender);
         let (socket, sessions) = (Rc::clone(&socket), Rc::downgrade(&sessions));
-        tokio::task::spawn_local(async move {
+        crate::tasks::spawn(async move {
             run(&mut session, &socket, datagram, &mut later).await;
             sessions.upgrade().and_then(|sessions| sessions.borrow_mut().remove(&client));
         });
@@ -95,7 +95,7 @@ async fn relay(
     } else {
         (Ipv6Addr::UNSPECIFIED, 0).into()
     };
-    let backend = UdpSocket::bind(any).await?;
+    let backend = crate::capacity::spare(UdpSocket::bind(any).await?)?;
     backend.connect(endpoint).await?;
     backend.send(latest).await?;
     let (settings, traffic) = (&session.settings.streams, &session.traffic);

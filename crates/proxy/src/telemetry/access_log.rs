@@ -25,7 +25,7 @@ pub(crate) type Queue = SyncSender<Batch>;
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(super) destination: Arc<LogDestination>,
-    pub(super) lines: Vec<u8>,
+    pub(crate) lines: Vec<u8>,
 }
 
 /// One worker's lines that are not yet queued.

@@ -30,6 +30,10 @@ pub enum Count {
     Pooled,
     /// Lines of the access log that were lost.
     DroppedLines,
+    /// HTTP/2 connections that were closed for flooding.
+    Floods,
+    /// Requests that were not copied to their mirror.
+    DroppedCopies,
     /// Spans that were lost.
     DroppedSpans,
 }

@@ -41,26 +41,60 @@ pub(crate) struct Hello {
 
 /// Reads a ClientHello, which may span many reads; `None` if the client does not speak TLS.
 pub(crate) async fn read_hello(socket: &mut Peeked<TcpStream>) -> io::Result<Option<Hello>> {
-    let mut acceptor = Acceptor::default();
-    let mut length = 0;
+    let mut greeting = Greeting::default();
     loop {
-        if socket.ahead().len() == length {
-            socket.peek_more().await?;
-        }
-        if socket.ahead().first() != Some(&HANDSHAKE) {
-            return Ok(None);
-        }
-        length += acceptor.read_tls(&mut socket.ahead().get(length..).unwrap_or_default())?;
-        match acceptor.accept() {
-            Ok(Some(accepted)) => return Ok(Some(Hello { accepted, length })),
-            Ok(None) => {}
-            Err((error, mut alert)) => {
-                let mut bytes = Vec::new();
-                alert.write_all(&mut bytes)?;
-                socket.write_all(&bytes).await?;
+        match greeting.hear(socket.ahead())? {
+            Heard::Part => socket.peek_more().await?,
+            Heard::Hello(hello) => return Ok(Some(hello)),
+            Heard::NotTls => return Ok(None),
+            Heard::Refused(error, alert) => {
+                socket.write_all(&alert).await?;
                 return Err(io::Error::other(error));
             }
         }
+    }
+}
+
+/// The start of a connection, until it holds a whole ClientHello.
+#[derive(Default)]
+pub(crate) struct Greeting {
+    acceptor: Acceptor,
+    length: usize,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
+pub(crate) enum Heard {
+    Part,
+    Hello(Hello),
+    NotTls,
+    /// With the alert that says why.
+    Refused(rustls::Error, Vec<u8>),
+}
+
+impl Greeting {
+    /// `bytes` are all that has come so far.
+    pub(crate) fn hear(&mut self, bytes: &[u8]) -> io::Result<Heard> {
+        if bytes.first().is_some_and(|&first| first != HANDSHAKE) {
+            return Ok(Heard::NotTls);
+        }
+        while let Some(mut unread) = bytes.get(self.length..).filter(|unread| !unread.is_empty()) {
+            match self.acceptor.read_tls(&mut unread)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => self.length += count,
+            }
+            match self.acceptor.accept() {
+                Ok(Some(accepted)) => {
+                    return Ok(Heard::Hello(Hello { accepted, length: self.length }));
+                }
+                Ok(None) => {}
+                Err((error, mut alert)) => {
+                    let mut bytes = Vec::new();
+                    alert.write_all(&mut bytes)?;
+                    return Ok(Heard::Refused(error, bytes));
+                }
+            }
+        }
+        Ok(Heard::Part)
     }
 }
 
@@ -117,11 +151,15 @@ impl ResolvesServerCert for Chosen {
 }
 
 impl Hello {
+    /// In lower case, and without a final dot.
+    pub(crate) fn server_name(&self) -> Option<String> {
+        Some(self.accepted.client_hello().server_name()?.trim_end_matches('.').to_owned())
+    }
+
     /// The backend that ends this connection's TLS itself, if there is one.
     pub(crate) fn passthrough(&self, table: &Table) -> Option<Arc<Backend>> {
-        let hello = self.accepted.client_hello();
-        let name = hello.server_name()?.trim_end_matches('.');
-        table.hosts.find(name).ok().filter(|host| *host.name == *name)?.passthrough.clone()
+        let name = self.server_name()?;
+        table.hosts.find(&name).ok().filter(|host| *host.name == *name)?.passthrough.clone()
     }
 
     pub(crate) async fn accept(

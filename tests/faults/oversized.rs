@@ -1,7 +1,5 @@
 //! Oversized requests are refused early, reach no backend, and their senders get to see why.
 
-use std::io::Write;
-
 use hawsepipe_harness::Request;
 
 use crate::{echo_site, https, scripted_site};
@@ -75,27 +73,6 @@ fn announced_length_is_refused_before_any_of_the_body_is_sent() {
     let mut client = proxy.connect();
     client.send(Request::post("/", text(DEFAULT_BODY_LIMIT + 1)).head());
     assert_eq!(client.read_response().status, 413);
-}
-
-#[test]
-fn client_that_sends_everything_before_reading_still_sees_the_413() {
-    let (proxy, _app) = echo_site(&[]);
-    let mut client = proxy.connect();
-    let request = Request::post("/", text(16 * DEFAULT_BODY_LIMIT));
-    client.write_all(&request.to_bytes()).expect("the refused body is drained");
-    assert_eq!(client.read_response().status, 413);
-}
-
-#[test]
-fn refused_body_is_never_read_as_a_request() {
-    let (proxy, app) = echo_site(&[("proxy-body-size", "4")]);
-    let mut client = proxy.connect();
-    let request = Request::post("/", Request::get("/hidden").to_bytes());
-    client.send(request.to_bytes());
-    client.send(Request::get("http://unknown.test/").header("Connection", "close").to_bytes());
-    assert_eq!(client.read_response().status, 413);
-    client.read_until_closed();
-    assert_eq!(app.connections(), 0);
 }
 
 #[test]

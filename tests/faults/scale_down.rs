@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
 
-use hawsepipe_harness::{Backend, Behaviour, PATIENCE, Proxy, Request, eventually, manifest};
+use hawsepipe_harness::{Backend, Behaviour, PATIENCE, Request, eventually, manifest};
 
-use crate::site;
+use crate::{Rig, site};
 
 const BALANCERS: [&str; 2] = ["round_robin", "ewma"];
 const CLIENTS: usize = 4;
@@ -16,10 +16,9 @@ fn ten_pods(dead: usize) -> Behaviour {
     Behaviour { pods: 10, dead, ..Behaviour::default() }
 }
 
-fn start(balancer: &str) -> (Proxy, Backend) {
+fn start(balancer: &str) -> (Rig, Backend) {
     let app = Backend::start("app", ten_pods(0));
-    let settings = [("load-balance", balancer), ("keep-alive-requests", "100000000")];
-    (site(&settings).with(&app).start(), app)
+    (Rig::start(site(&[("load-balance", balancer)]).with(&app)), app)
 }
 
 #[test]

@@ -5,10 +5,11 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
-use hawsepipe_harness::{Backend, Ingress, Request, Rule};
+use hawsepipe_harness::{Backend, Ingress, Request, Rule, manifest, pick, seeded};
 
-use crate::{BASIC, annotated, hawsepipe, pick, seeded, users};
+use crate::{Pairs, Rig, annotated, configured};
 
+const BASIC: Pairs<'static> = &[("auth-type", "basic"), ("auth-secret", "users")];
 const PATHS: usize = 1500;
 const SEGMENTS: &[&str] = &[
     "admin",
@@ -68,16 +69,16 @@ fn area(target: &str) -> String {
 fn check(neighbour: &Ingress) {
     let app = Backend::echo("app");
     let open = Ingress::new("open").route("/", "app").route("/open", "app");
-    let proxy = hawsepipe(&[])
+    let launcher = configured(&[])
         .with(&app)
-        .with(&users())
+        .with(&manifest::secret("users", [("auth", "ada:{PLAIN}lovelace")]))
         .with(&open.route("/.well-known/acme-challenge", "app"))
         .with(&annotated("admin", BASIC).route("/admin", "app"))
         .with(
             &annotated("staff", &[("allowlist-source-range", "127.0.0.9")]).route("/staff", "app"),
         )
-        .with(neighbour)
-        .start();
+        .with(neighbour);
+    let proxy = Rig::start(launcher);
     let mut random = seeded();
     let mut statuses = Vec::new();
     for _ in 0..PATHS {
