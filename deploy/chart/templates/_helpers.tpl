@@ -1,0 +1,49 @@
+{{/* The name of the release's objects. It leaves room for a suffix. */}}
+{{- define "hawsepipe.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-hawsepipe" .Release.Name) (contains "hawsepipe" .Release.Name) -}}
+{{- $name | trunc 54 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* The name of those that have no namespace, and so must not be another namespace's release's. */}}
+{{- define "hawsepipe.clusterName" -}}
+{{- $name := include "hawsepipe.name" . -}}
+{{- ternary $name (printf "%s.%s" $name .Release.Namespace) (eq .Release.Namespace "hawsepipe") -}}
+{{- end }}
+
+{{- define "hawsepipe.labels" -}}
+app.kubernetes.io/name: hawsepipe
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "hawsepipe.controller" -}}
+{{- .Values.ingressClass.controller | default (printf "k8s.io/ingress-%s" .Values.ingressClass.name) -}}
+{{- end }}
+
+{{/* Not empty if the pods are on their nodes' network. */}}
+{{- define "hawsepipe.hostNetwork" -}}
+{{- if eq .Values.kind "DaemonSet" -}}
+{{- if ne (toString .Values.hostNetwork) "false" }}true{{ end -}}
+{{- else if .Values.hostNetwork -}}
+{{- fail "hostNetwork needs kind: DaemonSet" -}}
+{{- end -}}
+{{- end }}
+
+{{/* A value as text. Helm reads numbers as floats, and would write a million as 1e+06. */}}
+{{- define "hawsepipe.text" -}}
+{{- if kindIs "float64" . }}{{ toJson . }}{{ else }}{{ toString . }}{{ end -}}
+{{- end }}
+
+{{/* The ports that a pod listens on, under the key `all`. */}}
+{{- define "hawsepipe.ports" -}}
+all:
+{{- range $name, $port := .Values.ports }}
+{{- if or (ne $name "webhook") $.Values.webhook.enabled }}
+  - {name: {{ $name }}, port: {{ $port }}, protocol: TCP}
+{{- end }}
+{{- end }}
+{{- range $protocol := list "tcp" "udp" }}
+{{- range $port, $_ := get $.Values $protocol }}
+  - {name: {{ $protocol }}-{{ $port }}, port: {{ $port }}, protocol: {{ upper $protocol }}}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,88 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "hawsepipe.name" $ }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "hawsepipe.clusterName" $ }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets, services{{ if .Values.namespaceSelector }}, namespaces{{ end }}]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # For a node's zone, and for the addresses in the status: the nodes', or a Service's.
+  - apiGroups: [""]
+    resources: [nodes, services]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "hawsepipe.clusterName" $ }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "hawsepipe.clusterName" $ }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "hawsepipe.name" $ }}
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "hawsepipe.name" $ }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+rules:
+  # For the nodes that this controller runs on.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "hawsepipe.name" $ }}-leader]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "hawsepipe.name" $ }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "hawsepipe.name" $ }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "hawsepipe.name" $ }}
+    namespace: {{ .Release.Namespace }}

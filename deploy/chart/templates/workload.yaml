@@ -1,0 +1,23 @@
+apiVersion: apps/v1
+kind: {{ .Values.kind }}
+metadata:
+  name: {{ include "hawsepipe.name" $ }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "hawsepipe.labels" $ | nindent 4 }}
+spec:
+  {{- if and (eq .Values.kind "Deployment") (not (kindIs "invalid" .Values.replicas)) }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "hawsepipe.labels" . | nindent 6 }}
+  # A pod is stopped only once its successor has been ready for this long.
+  minReadySeconds: 5
+  {{ ternary "updateStrategy" "strategy" (eq .Values.kind "DaemonSet") }}:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 25%
+      maxUnavailable: 0
+  template:
+    {{- include "hawsepipe.pod" . | nindent 4 }}
