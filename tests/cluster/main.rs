@@ -6,6 +6,7 @@ mod churn;
 mod events;
 mod leader;
 mod outages;
+mod prometheus;
 mod replicas;
 mod serving;
 mod status;

@@ -205,6 +205,7 @@ impl Control {
             Inquiry::Backends(answer) => {
                 _ = answer.send(self.builder.backends_as_json(&self.objects));
             }
+            Inquiry::Review(.., answer) if answer.is_closed() => {}
             Inquiry::Review(ingress, size, answer) => {
                 let began = Instant::now();
                 let reviewed =

@@ -5,6 +5,7 @@
 
 mod data;
 mod ingress;
+mod lean;
 mod name;
 mod service;
 mod status;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use data::{ConfigMap, Secret};
 pub use ingress::{Ingress, IngressClass, Path, Rule, ServicePortRef, TlsItem};
+pub(crate) use lean::Lean;
 pub use name::Name;
 pub use service::{EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
 pub use status::{Status, StatusEntry, Version};

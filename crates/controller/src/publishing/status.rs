@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use k8s_openapi::api::networking::v1::{
     self as api, IngressLoadBalancerIngress, IngressLoadBalancerStatus, IngressStatus,
 };
-use kube::api::PostParams;
+use kube::api::{GetParams, PostParams};
+use kube::core::Request;
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 
 use super::{StatusOptions, View, addresses, call, has_code};
-use crate::objects::{Ingress, Name, StatusEntry};
+use crate::objects::{Ingress, Lean, Name, Object, Reduce, StatusEntry};
 
 /// How soon a failure, or a lack of addresses, is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -79,20 +81,28 @@ async fn write_all(client: &Client, view: &View, entries: &[StatusEntry]) -> kub
         .ingresses
         .iter()
         .filter(|(ingress, is_served)| *is_served && !ingress.status.is(entries));
-    let writes: Vec<_> = due.map(|(ingress, _)| write(client, ingress, entries)).collect();
-    stream::iter(writes)
-        .buffer_unordered(WRITES_AT_ONCE)
-        .fold(Ok(()), async |all, one| all.and(one))
-        .await
+    let (mut writes, mut outcome) = (FuturesUnordered::new(), Ok(()));
+    for (ingress, _) in due {
+        if writes.len() == WRITES_AT_ONCE {
+            outcome = outcome.and(writes.next().await.unwrap_or(Ok(())));
+        }
+        writes.push(write(client, ingress, entries));
+    }
+    writes.fold(outcome, async |all, one| all.and(one)).await
 }
 
 async fn write(client: &Client, ingress: &Ingress, entries: &[StatusEntry]) -> kube::Result<()> {
     let api = Api::<api::Ingress>::namespaced(client.clone(), ingress.name.namespace());
-    let mut latest = match call(api.get(ingress.name.name())).await {
+    let get = Request::new(api.resource_url()).get(ingress.name.name(), &GetParams::default());
+    let latest = match call(client.request::<Lean>(get.map_err(kube::Error::BuildRequest)?)).await {
         Err(error) if has_code(&error, 404) => return Ok(()),
         latest => latest?,
     };
-    if StatusEntry::all_of(&latest) != entries {
+    let mut latest: api::Ingress = latest.decode().map_err(kube::Error::SerdeError)?;
+    // It may have gone to another class by now. If it has changed, another pass follows.
+    let is_same =
+        matches!(latest.clone().reduce(&ingress.name), Object::Ingress(now) if *now == *ingress);
+    if is_same && StatusEntry::all_of(&latest) != entries {
         let given = |entry: &StatusEntry| IngressLoadBalancerIngress {
             hostname: entry.hostname.clone(),
             ip: entry.ip.clone(),

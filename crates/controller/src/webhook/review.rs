@@ -15,9 +15,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::PATIENCE;
 use crate::Inquiries;
 use crate::build::Verdict;
-use crate::objects::{Object, Reduce};
+use crate::objects::{Lean, Object, Reduce};
 
 const MAX_REVIEW: usize = 9 << 20;
+/// Two bytes of JSON can take hundreds in memory, so its brackets and commas are limited too. Two
+/// versions of the largest Ingress that is served have fewer.
+const MAX_VALUES: usize = 200_000;
 /// The bytes of all reviews that are being read.
 pub(super) const MAX_HELD: usize = 4 * MAX_REVIEW;
 /// The API server cuts warnings off at about this many.
@@ -42,7 +45,7 @@ struct Kind {
 
 #[derive(Deserialize)]
 struct Content {
-    object: Option<Ingress>,
+    object: Option<Lean>,
 }
 
 pub(super) async fn answer(
@@ -67,6 +70,9 @@ async fn judge(
     room: &Semaphore,
 ) -> Result<String, StatusCode> {
     let (bytes, _held) = read(body, room).await?;
+    if bytes.iter().filter(|byte| b"{[,".contains(byte)).count() > MAX_VALUES {
+        return Err(StatusCode::PAYLOAD_TOO_LARGE);
+    }
     let Review { request: Envelope { uid, kind, namespace } } =
         serde_json::from_slice(&bytes).or(Err(StatusCode::BAD_REQUEST))?;
     if kind.kind != "Ingress" {
@@ -74,6 +80,8 @@ async fn judge(
     }
     let Review { request: Content { object } } =
         serde_json::from_slice(&bytes).or(Err(StatusCode::BAD_REQUEST))?;
+    let object =
+        object.map(Lean::decode::<Ingress>).transpose().or(Err(StatusCode::BAD_REQUEST))?;
     let mut verdict = Verdict::default();
     if let Some(mut ingress) =
         object.filter(|ingress| ingress.metadata.deletion_timestamp.is_none())
