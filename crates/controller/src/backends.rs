@@ -47,7 +47,7 @@ struct Entry {
 
 /// Why a backend has no endpoints.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-enum Lack {
+pub(crate) enum Lack {
     #[error("the Service does not exist")]
     Service,
     #[error("the Service has no such port")]
@@ -129,6 +129,11 @@ impl Backends {
                 )
             })
             .collect()
+    }
+
+    /// Why the backend of a Service port has no endpoints, if it is in use and has none.
+    pub(crate) fn lack(&self, target: &ServicePortRef) -> Option<Lack> {
+        self.by_service.get(&target.service)?.iter().find(|entry| entry.port == target.port)?.lack
     }
 
     /// Gives the backends of a Service their current endpoints.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use hawsepipe_routing::certificates::{names, names_cover};
+use k8s_openapi::jiff::Timestamp;
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+use crate::finding::ABSENT;
 use crate::objects::Name;
 
 /// A certificate chain with its private key.
@@ -16,7 +18,9 @@ use crate::objects::Name;
 pub(crate) struct Certificate {
     pub(crate) key: Arc<CertifiedKey>,
     /// The DNS and IP names of the leaf, or its common name if it has none; in lower case.
-    names: Vec<String>,
+    pub(crate) names: Vec<String>,
+    /// The end of its validity, in Unix seconds.
+    pub(crate) not_after: u64,
     pub(crate) secret: Option<Name>,
 }
 
@@ -34,11 +38,19 @@ pub struct Particulars {
     pub algorithm: &'static str,
 }
 
+impl Particulars {
+    /// The day on which it expires, in UTC.
+    pub(crate) fn last_day(&self) -> String {
+        let end = self.not_after.try_into().ok().and_then(|end| Timestamp::from_second(end).ok());
+        end.unwrap_or(Timestamp::MAX).strftime("%Y-%m-%d").to_string()
+    }
+}
+
 /// Why a key pair cannot be served. No variant quotes the Secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum BadCertificate {
     /// There is no Secret.
-    #[error("does not exist")]
+    #[error("{ABSENT}")]
     Missing,
     /// One half is missing.
     #[error("lacks tls.crt or tls.key")]
@@ -67,7 +79,8 @@ impl Certificate {
             return Err(BadCertificate::Mismatch);
         }
         let names = names(&leaf);
-        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names, secret: None })
+ let not_after = leaf.validity().not_after.timestamp().try_into().unwrap_or_default();
+        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names, not_after, secret: None })
     }
 
     pub(crate) fn kept_in(self, secret: &Name) -> Self {
@@ -82,7 +95,7 @@ impl Certificate {
             part.and_then(|part| part.as_str().ok()).unwrap_or_default().to_owned()
         };
         Some(Particulars {
-            not_after: leaf.validity().not_after.timestamp().try_into().unwrap_or_default(),
+            not_after: self.not_after,
             serial: leaf.serial.to_string(),
             issuer_serial: issuer("2.5.4.5"),
             issuer_organization: issuer("2.5.4.10"),

@@ -202,6 +202,11 @@ impl Control {
     fn answer(&mut self, inquiry: Inquiry) {
         match inquiry {
             Inquiry::Facts(answer) => _ = answer.send(self.facts()),
+            Inquiry::Inspect(look) => {
+                let Some(table) = &self.table else { return };
+                let inspection = self.builder.inspect(&self.objects, table, &self.logged);
+                _ = catch_unwind(AssertUnwindSafe(|| look(&inspection)));
+            }
             Inquiry::Backends(answer) => {
                 _ = answer.send(self.builder.backends_as_json(&self.objects));
             }

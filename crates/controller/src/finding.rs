@@ -8,6 +8,9 @@ use crate::objects::Name;
 /// Values are quoted up to this many characters.
 const MAX_QUOTED: usize = 120;
 
+/// Starts the message about a value that names a missing object.
+pub(crate) const ABSENT: &str = "does not exist";
+
 /// One thing that is not honoured as written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Finding {
@@ -39,6 +42,12 @@ pub enum Severity {
 }
 
 impl Finding {
+    /// The object that it says is missing, if it says so.
+    pub(crate) fn absent_object(&self) -> Option<Name> {
+        let (namespace, name) = self.value.split_once('/').unwrap_or((self.object.namespace(), &self.value));
+        self.message.starts_with(ABSENT).then(|| Name::new(namespace, name))
+    }
+
     /// What is said, to someone who knows which object it is about.
     pub fn without_object(&self) -> String {
         // Everything may hold a tenant's text, which must not start a line of its own in a log.

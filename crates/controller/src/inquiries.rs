@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Severity;
-use crate::build::Verdict;
+use crate::build::{Inspection, Verdict};
 use crate::certificate::Particulars;
 use crate::objects::{Ingress, Name};
 
@@ -24,8 +24,11 @@ pub struct Desk {
     pub(crate) inquiries: Inquiries,
 }
 
-#[derive(Debug)]
+type Inspector = Box<dyn FnOnce(&Inspection<'_>) + Send>;
+
 pub(crate) enum Inquiry {
+    /// Dropped if there is no table.
+    Inspect(Inspector),
     Facts(oneshot::Sender<Facts>),
     Backends(oneshot::Sender<String>),
     /// With the size of the review.
@@ -47,6 +50,11 @@ impl Inquiries {
     /// The backends in use, in ingress-nginx's JSON.
     pub async fn backends(&self) -> Option<String> {
         self.ask(Inquiry::Backends).await
+    }
+
+    /// What `look` makes of the table in service. It runs in the control loop, so it must be quick.
+    pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&Inspection<'_>) -> T + Send + 'static) -> Option<T> {
+        self.ask(|answer| Inquiry::Inspect(Box::new(|inspection| _ = answer.send(look(inspection))))).await
     }
 
     pub(crate) async fn review(&self, ingress: Arc<Ingress>, size: usize) -> Option<Verdict> {

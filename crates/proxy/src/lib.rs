@@ -36,6 +36,8 @@ mod tunnel;
 mod values;
 mod worker;
 
+pub use guards::Guard;
+pub use request::rehearsal::{Fate, Rehearsal};
 pub use proxy::{Options, Proxy, StartError};
 pub use tasks::panics;
 pub use telemetry::{metrics, tally};

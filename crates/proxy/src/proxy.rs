@@ -69,6 +69,22 @@ pub(crate) struct Shared {
     pub(crate) connections: AtomicU64,
 }
 
+impl Shared {
+    /// For `count` workers.
+    pub(crate) fn new(options: Options, table: &Arc<Table>, count: usize, exporter: Exporter) -> Result<Self, StartError> {
+ Ok(Self {
+            totals: Totals((0..count).map(|_| Arc::default()).collect()),
+            exporter,
+            https_port: options.https_port.into(),
+            options,
+            terminator: tls::server::Terminator::new()?,
+            connector: tls::backend::Connector::new()?,
+            table: ArcSwap::new(Arc::clone(table)),
+            connections: AtomicU64::new(0),
+})
+}
+}
+
 /// A running proxy.
 pub struct Proxy {
     shared: Arc<Shared>,
@@ -89,16 +105,7 @@ impl Proxy {
         let ports = [(Role::Http, options.http_port), (Role::Https, options.https_port)];
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let count = listening.workers.unwrap_or(cores.min(MAX_DEFAULT_WORKERS)).max(1);
-        let shared = Arc::new(Shared {
-            totals: Totals((0..count).map(|_| Arc::default()).collect()),
-            exporter: Exporter::start()?,
-            https_port: options.https_port.into(),
-            options,
-            terminator: tls::server::Terminator::new()?,
-            connector: tls::backend::Connector::new()?,
-            table: ArcSwap::new(Arc::clone(table)),
-            connections: AtomicU64::new(0),
-        });
+        let shared = Arc::new(Shared::new(options, table, count, Exporter::start()?)?);
         let (log, queue) = LogWriter::start()?;
         let started =
             shared.totals.0.iter().enumerate().map(|(index, tally)| {

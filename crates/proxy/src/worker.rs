@@ -48,6 +48,22 @@ pub(crate) struct Worker {
     pub(crate) drain: Notify,
 }
 
+impl Worker {
+    pub(crate) fn new(shared: Arc<Shared>, tally: Arc<Tally>, log: access_log::Queue) -> Self {
+ Self {
+            shared,
+            pool: Rc::default(),
+            log: access_log::Buffer::new(log, Arc::clone(&tally)),
+            tally,
+            request_ids: RequestIds::default(),
+            resolver: Resolver::default(),
+            mirror_places: Arc::new(Semaphore::new(MIRROR_PLACES)),
+            draining: Cell::new(false),
+            drain: Notify::new(),
+}
+}
+}
+
 /// The way to a worker.
 pub(crate) struct Inbox {
     sender: mpsc::Sender<Arrival>,
@@ -106,17 +122,7 @@ pub(crate) fn start(
             Err(error) => return drop(report.send(error)),
         };
         drop(report);
-        let worker = Rc::new(Worker {
-            shared,
-            pool: Rc::default(),
-            log: access_log::Buffer::new(log, Arc::clone(&tally)),
-            tally,
-            request_ids: RequestIds::default(),
-            resolver: Resolver::default(),
-            mirror_places: Arc::new(Semaphore::new(MIRROR_PLACES)),
-            draining: Cell::new(false),
-            drain: Notify::new(),
-        });
+        let worker = Rc::new(Worker::new(shared, tally, log));
         runtime.block_on(run(&worker, arrivals, &load));
         // Requests that outlasted the drain are logged as their tasks are dropped.
         drop(runtime);

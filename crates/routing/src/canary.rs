@@ -1,9 +1,11 @@
 //! The rules that give a request to a route's canary.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use http::{HeaderMap, HeaderName};
 
+use crate::balance::Balance;
 use crate::{Pattern, Upstream, fields};
 
 /// A second backend of a route.
@@ -13,6 +15,25 @@ pub struct Canary {
     pub upstream: Upstream,
     /// Which requests those are.
     pub rules: Arc<Rules>,
+    /// Where the route's requests have gone since it was built.
+    pub served: Split,
+}
+
+/// Counts of the requests that went to the primary and to the canary.
+#[derive(Debug, Default)]
+pub struct Split([AtomicU64; 2]);
+
+impl Split {
+    /// Counts one.
+    pub fn count(&self, to_canary: bool) {
+        let [primary, canary] = &self.0;
+        if to_canary { canary } else { primary }.fetch_add(1, Relaxed);
+    }
+
+    /// The primary's and the canary's.
+    pub fn counts(&self) -> [u64; 2] {
+        self.0.each_ref().map(|count| count.load(Relaxed))
+    }
 }
 
 /// Which requests go to a canary. The header is asked first, then the cookie, then chance.
@@ -41,12 +62,43 @@ pub enum HeaderRule {
     Primary,
 }
 
+/// What decided between a primary and its canary.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ground {
+    /// The client has the affinity cookie of one.
+    Affinity,
+    /// The canary has no endpoints.
+    NoEndpoints,
+    /// The rules' header.
+    Header,
+    /// The rules' cookie.
+    Cookie,
+    /// Chance.
+    Weight,
+}
+
+impl Canary {
+    /// Whether it takes this request from `primary`, and why. `draw(n)` is a random number below `n`.
+    pub fn decide(&self, primary: &Upstream, headers: &HeaderMap, draw: impl FnOnce(u64) -> u64) -> (bool, Ground) {
+        let has_cookie_of = |upstream: &Upstream| matches!(&upstream.balance, Balance::Sticky(sticky) if sticky.claims(headers));
+        if has_cookie_of(primary) {
+            (false, Ground::Affinity)
+        } else if !self.upstream.backend.has_endpoints() {
+            (false, Ground::NoEndpoints)
+        } else if has_cookie_of(&self.upstream) {
+            (true, Ground::Affinity)
+        } else {
+            self.rules.decide(headers, draw)
+        }
+    }
+}
+
 impl Rules {
-    /// Whether the canary gets this request. `draw(n)` is a random number below `n`.
-    pub fn choose_canary(&self, headers: &HeaderMap, draw: impl FnOnce(u64) -> u64) -> bool {
-        self.by_header(headers)
-            .or_else(|| always_or_never(fields::cookie(headers, self.cookie.as_deref()?)?))
-            .unwrap_or_else(|| draw(self.total) < self.weight)
+    fn decide(&self, headers: &HeaderMap, draw: impl FnOnce(u64) -> u64) -> (bool, Ground) {
+        let by_cookie = || always_or_never(fields::cookie(headers, self.cookie.as_deref()?)?);
+        (self.by_header(headers).map(|choice| (choice, Ground::Header)))
+            .or_else(|| Some((by_cookie()?, Ground::Cookie)))
+            .unwrap_or_else(|| (draw(self.total) < self.weight, Ground::Weight))
     }
 
     fn by_header(&self, headers: &HeaderMap) -> Option<bool> {
@@ -80,7 +132,7 @@ mod tests {
         for (weight, total, expected) in [(0, 100, 0), (25, 100, 25), (1, 1000, 1), (150, 100, 100)]
         {
             let rules = Rules { header: None, cookie: None, weight, total };
-            let chosen = (0..total).filter(|&n| rules.choose_canary(&HeaderMap::new(), |_| n));
+            let chosen = (0..total).filter(|&n| rules.decide(&HeaderMap::new(), |_| n).0);
             assert_eq!(chosen.count(), expected);
         }
     }

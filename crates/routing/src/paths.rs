@@ -83,7 +83,8 @@ impl<T: Clone> Paths<T> {
         Self { plain: matchit::Router::new(), patterns: Some(patterns), fallback, all }
     }
 
-    pub(crate) fn are_patterns(&self) -> bool {
+    /// Whether the routes are those of a regex host.
+    pub fn are_patterns(&self) -> bool {
         self.patterns.is_some()
     }
 

@@ -97,6 +97,18 @@ impl Host {
         self.paths.are_patterns() && !locations::contain(&self.locations, route)
     }
 
+    /// How one of its routes is matched, in a word.
+    pub fn match_kind(&self, route: &Route) -> &'static str {
+        let place = self.paths.all().iter().position(|own| std::ptr::eq(&raw const **own, route));
+        match place {
+            None => "location",
+            Some(place) if place + 1 == self.paths.all().len() => "fallback",
+            Some(_) if self.paths.are_patterns() => "regex",
+            Some(_) if route.is_exact => "Exact",
+            Some(_) => "Prefix",
+        }
+    }
+
     /// A host called `name` that redirects every request to this one.
     #[must_use]
     pub fn twin(&self, name: Arc<str>) -> Self {

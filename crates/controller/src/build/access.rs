@@ -15,7 +15,7 @@ use super::config::Config;
 use super::reading::Reading;
 use super::{config, external_auth};
 use crate::declared::{Annotations, ConfigSettings};
-use crate::finding::Findings;
+use crate::finding::{ABSENT, Findings};
 
 /// `earlier` is what the Ingress had before, whose counters go on.
 pub(super) fn of_route(
@@ -118,7 +118,7 @@ fn password(
                 .users(annotations.auth_secret_type)
                 .ok_or("has no key called auth".to_owned()),
             None if text.is_empty() => Err("is needed with auth-type".to_owned()),
-            None => Err("does not exist".to_owned()),
+            None => Err(ABSENT.to_owned()),
         }
     });
     let users = users.map_err(|cause| reading.findings.close("auth-secret", text, cause)).ok()?;

@@ -3,8 +3,6 @@
 use crate::Options;
 use crate::objects::{Ingress, Kind, Name, Objects};
 
-const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
-
 pub(super) struct Selector<'a> {
     objects: &'a Objects,
     options: &'a Options,
@@ -25,7 +23,7 @@ impl<'a> Selector<'a> {
             return false;
         }
         let class = ingress.class.as_deref().filter(|_| !self.objects.classes_forbidden());
-        match (class, ingress.annotation(CLASS_ANNOTATION)) {
+        match (class, ingress.annotated_class()) {
             (Some(class), _) => self.serves_class(class),
             (None, Some(annotation)) => annotation == self.options.ingress_class,
             (None, None) => self.options.without_class,

@@ -7,6 +7,7 @@ use hawsepipe_routing::policy::{FastCgi, Protocol};
 
 use super::reading::Reading;
 use crate::declared::syntax::{Checks, ParameterValue, Syntax};
+use crate::finding::ABSENT;
 use crate::declared::{Annotations, ConfigSettings};
 
 const FIELD: &str = "fastcgi-params-configmap";
@@ -34,7 +35,7 @@ pub(super) fn of_route(
                     }
                 }
             }
-            Ok(None) => reading.findings.close(FIELD, text, "does not exist"),
+            Ok(None) => reading.findings.close(FIELD, text, ABSENT),
             Err(invalid) => reading.findings.close(FIELD, text, invalid),
         }
     }

@@ -12,7 +12,7 @@ use http::{HeaderName, HeaderValue};
 use super::reading::Reading;
 use crate::declared::syntax::Invalid;
 use crate::declared::{Annotations, ConfigSettings};
-use crate::finding::Findings;
+use crate::finding::{ABSENT, Findings};
 use crate::objects::Name;
 
 /// Each entry of a ConfigMap of headers: its key, that key as a name, and its value.
@@ -20,7 +20,7 @@ pub(super) fn entries<'a>(
     map: &Name,
     reading: &mut Reading<'a>,
 ) -> Result<Vec<(&'a str, HeaderName, &'a str)>, Invalid> {
-    let map = reading.config_map(map).ok_or_else(|| Invalid("does not exist".into()))?;
+    let map = reading.config_map(map).ok_or_else(|| Invalid(ABSENT.into()))?;
     map.data.iter().map(|(key, value)| Ok((&**key, name(key)?, value.trim()))).collect()
 }
 
@@ -37,7 +37,7 @@ pub(super) fn of_setting(
 ) -> Vec<(HeaderName, Template)> {
     let Some(map) = map else { return Vec::new() };
     let Some(found) = reading.config_map(map) else {
-        reading.findings.ignore(key, map.as_str(), "does not exist");
+        reading.findings.ignore(key, map.as_str(), ABSENT);
         return Vec::new();
     };
     let entry = |(header, value): (&String, &String)| {

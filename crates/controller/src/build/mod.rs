@@ -17,11 +17,14 @@ mod config;
 mod describing;
 mod external_auth;
 mod fastcgi;
+mod hazards;
 mod headers;
 mod host;
+mod inspection;
 mod merge;
 mod modsecurity;
 mod names;
+mod overview;
 mod policy;
 mod prepare;
 mod reading;
@@ -46,6 +49,7 @@ use hawsepipe_routing::certificates::Certificates;
 
 use self::config::Config;
 use self::host::BuiltHost;
+pub use self::inspection::{CertificateFacts, Inspection, Rival};
 use self::prepare::Prepared;
 use self::reading::Reads;
 pub(crate) use self::review::Verdict;
@@ -124,7 +128,7 @@ impl Builder {
         self.config.as_ref().is_none_or(|config| !config.values.disable_ipv6_dns)
     }
 
-    fn build(&mut self, objects: &Objects) -> Built {
+    pub(crate) fn build(&mut self, objects: &Objects) -> Built {
         let mut findings = self.read_config(objects);
         for finding in &mut findings {
             finding.is_about_config_map = true;

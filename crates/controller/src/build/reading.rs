@@ -22,6 +22,11 @@ impl Reads {
         })
     }
 
+    /// Those that were missing.
+    pub(super) fn absent(&self) -> impl Iterator<Item = (Kind, Name)> {
+        self.0.iter().filter(|(.., read)| read.is_none()).map(|(kind, name, _)| (*kind, name.clone()))
+    }
+
     pub(super) fn extend(&mut self, more: Self) {
         self.0.extend(more.0);
     }

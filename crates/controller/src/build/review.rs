@@ -31,22 +31,10 @@ impl Builder {
             verdict.refusals.extend(findings.into_list().iter().map(Finding::without_object));
             return Some(verdict);
         }
-        let is_odd = |byte: u8| !byte.is_ascii_alphanumeric() && !b"/._-".contains(&byte);
-        for path in ingress
-            .rules
-            .iter()
-            .flat_map(|rule| &rule.paths)
-            .filter(|path| path.text.bytes().any(is_odd))
-        {
-            let list = if config.values.strict_validate_path_type {
-                &mut verdict.refusals
-            } else {
-                &mut verdict.warnings
-            };
-            list.extend(path.strict_type.map(|kind| {
-                format!("path {} cannot be used with pathType {kind}", path.text.escape_debug())
-            }));
-        }
+        let list = if config.values.strict_validate_path_type { &mut verdict.refusals } else { &mut verdict.warnings };
+        list.extend(odd_paths(ingress).map(|(path, kind)| {
+            format!("path {} cannot be used with pathType {kind}", path.escape_debug())
+        }));
         for (key, _) in &ingress.annotations {
             if key.starts_with("nginx.ingress.kubernetes.io/")
                 && options.annotations_prefix != "nginx.ingress.kubernetes.io"
@@ -105,6 +93,13 @@ impl Builder {
             other.ingress.name
         ))
     }
+}
+
+/// The paths that look like patterns though their type promises none, each with that type.
+pub(super) fn odd_paths(ingress: &Ingress) -> impl Iterator<Item = (&str, &'static str)> {
+    let is_odd = |byte: u8| !byte.is_ascii_alphanumeric() && !b"/._-".contains(&byte);
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
+    paths.filter(move |path| path.text.bytes().any(is_odd)).filter_map(|path| Some((&*path.text, path.strict_type?)))
 }
 
 /// Rejects what ingress-nginx takes for an attack on its configuration. None would do harm here,

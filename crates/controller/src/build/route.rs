@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hawsepipe_routing::affinity::Sticky;
 use hawsepipe_routing::balance::Balance;
-use hawsepipe_routing::canary::Canary;
+use hawsepipe_routing::canary::{Canary, Split};
 use hawsepipe_routing::{Backend, ErrorPages, Origin, Route, Upstream};
 
 use super::host::Context;
@@ -42,7 +42,7 @@ pub(super) fn build(
     let canary = used.and_then(|used| used.canary).and_then(|(canary, backend)| {
         let upstream = upstream(context, backend, canary, canary);
         let upstream = if canary.wishes.sticky_canary { stick(upstream) } else { upstream };
-        Some(Arc::new(Canary { rules: canary.canary.clone()?, upstream }))
+        Some(Arc::new(Canary { rules: canary.canary.clone()?, upstream, served: Split::default() }))
     });
     let stand_in = owner.and_then(|owner| owner.errors.service.as_ref());
     let stand_in = stand_in.map(|service| context.backends.get(service, Via::Pods, objects));

@@ -14,7 +14,7 @@ use super::reading::Reading;
 use crate::Severity;
 use crate::declared::syntax::{Checks, Invalid, Reference, Syntax};
 use crate::declared::{Annotations, ConfigSettings};
-use crate::finding::Findings;
+use crate::finding::{ABSENT, Findings};
 use crate::objects::Secret;
 
 /// A host's demand for client certificates cannot be met, so the whole host answers 403.
@@ -172,7 +172,7 @@ fn secret<'a>(
 ) -> Result<&'a Arc<Secret>, Invalid> {
     Reference::parse(text, Checks::On)?;
     let name = reading.own(text, settings)?;
-    reading.secret(&name).ok_or_else(|| Invalid("does not exist".into()))
+    reading.secret(&name).ok_or_else(|| Invalid(ABSENT.into()))
 }
 
 fn trust(secret: &Arc<Secret>) -> Result<Arc<Trust>, Invalid> {

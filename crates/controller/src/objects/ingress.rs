@@ -88,6 +88,16 @@ impl Ingress {
         self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
     }
 
+    /// The class that the annotation names, which is older than `spec.ingressClassName`.
+    pub fn annotated_class(&self) -> Option<&str> {
+        self.annotation("kubernetes.io/ingress.class")
+    }
+
+    /// The class that it names, in either way.
+    pub fn class_name(&self) -> Option<&str> {
+        self.class.as_deref().or_else(|| self.annotated_class())
+    }
+
     /// The Service port of `spec.defaultBackend`.
     pub fn default_service(&self) -> Option<&ServicePortRef> {
         self.default_backend.as_ref()?.as_ref()

@@ -29,6 +29,16 @@ impl Name {
         self.0.split_once('/').map_or("", |(_, name)| name)
     }
 
+    /// Whether `text` is a DNS subdomain, as the name of most objects must be.
+    pub(crate) fn is_valid(text: &str) -> bool {
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.trim_matches('-') == label
+                && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        text.len() <= 253 && text.split('.').all(is_label)
+    }
+
     /// The whole text.
     pub fn as_str(&self) -> &str {
         &self.0

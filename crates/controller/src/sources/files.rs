@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 8;
 
 /// What tells one version of a file from the next.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+pub(super) struct Stamp {
     inode: u64,
     size: u64,
     changed: (i64, i64),
@@ -83,7 +83,7 @@ fn next_listing(root: &Path, known: &Listing, batches: &mpsc::Sender<Batch>) -> 
     None
 }
 
-fn list(root: &Path) -> io::Result<Listing> {
+pub(super) fn list(root: &Path) -> io::Result<Listing> {
     let mut listing = Listing::new();
     visit(root.to_owned(), 0, &mut listing)?;
     Ok(listing)

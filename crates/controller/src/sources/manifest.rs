@@ -35,9 +35,13 @@ pub struct Fault {
 
 /// Reads the objects of a file.
 pub fn read(path: &Path) -> Result<Vec<(Name, Object)>, BadFile> {
+    read_from(path, std::fs::File::open(path))
+}
+
+/// The same for any input, which errors call `path`.
+pub(super) fn read_from(path: &Path, input: std::io::Result<impl Read>) -> Result<Vec<(Name, Object)>, BadFile> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read = input.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
     let objects = match read {
         Ok(0..=MAX_BYTES) => parse(&bytes),
         Ok(_) => {

@@ -3,13 +3,17 @@
 mod cluster;
 mod contact;
 mod files;
+mod installations;
 pub mod manifest;
+mod survey;
 mod zone;
 
 use std::path::PathBuf;
 
 pub use cluster::{ClusterAccess, ConnectError};
 pub(crate) use contact::Cluster;
+pub use installations::Installation;
+pub use survey::{SurveyError, Visit};
 use tokio::sync::mpsc;
 
 use crate::Options;

@@ -175,6 +175,11 @@ pub(crate) fn forwarded_for(exchange: &Exchange) -> HeaderValue {
         .unwrap_or_else(|| own.clone())
 }
 
+/// The target that the route's backend gets.
+pub(crate) fn target_text(exchange: &Exchange) -> Option<String> {
+    target(exchange, Purpose::Route).map(|target| target.to_string())
+}
+
 /// The target as it was sent, byte for byte, unless it has been changed.
 fn target(exchange: &Exchange, purpose: Purpose) -> Option<PathAndQuery> {
     let mut target = Vec::new();

@@ -96,6 +96,13 @@ impl<'a> Picker<'a> {
     }
 }
 
+/// The endpoint that a hash or a cookie gives this request, if one does.
+pub(crate) fn fixed_endpoint(exchange: &Exchange, upstream: &Upstream) -> Option<SocketAddr> {
+    let mut picker = Picker::new(exchange, upstream).ok().filter(|picker| picker.key.is_some())?;
+    let endpoint = picker.pick(&[], Instant::now())?;
+    picker.new_key.is_none().then_some(endpoint.address)
+}
+
 fn set_cookie(key: &str, sticky: &Sticky, exchange: &Exchange) -> Option<HeaderValue> {
     let (cookie, path) = (&sticky.cookie, sticky.path.as_ref()?);
     let mut line = format!("{}={key}|{}", cookie.name, sticky.tag);

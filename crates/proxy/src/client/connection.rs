@@ -1,7 +1,7 @@
 //! What is known of a client's connection, shared by its requests.
 
 use std::cell::Cell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -71,6 +71,15 @@ impl Connection {
             activity: Activity::new(),
             upgraded: Cell::new(None),
         }
+    }
+
+    /// A connection that is not there, over TLS if it has a server name.
+    pub(crate) fn imagined(worker: Rc<Worker>, peer: IpAddr, port: u16, server_name: Option<&str>) -> Self {
+        let mut connection = Self::new(worker, (peer, 0).into(), (Ipv4Addr::UNSPECIFIED, port).into());
+        if let Some(name) = server_name {
+            connection.secure(Security::Tls(Session::imagined(name)));
+        }
+        connection
     }
 
     pub(super) fn relay(&mut self, relayed: Option<Relayed>) {

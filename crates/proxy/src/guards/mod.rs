@@ -6,6 +6,7 @@ mod client_certificate;
 pub(crate) mod digest;
 pub(crate) mod external;
 pub(crate) mod hashes;
+mod rehearsal;
 
 use std::time::Instant;
 
@@ -16,6 +17,8 @@ use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, AUTHORIZATION, CONTENT_LENGTH, C
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 pub(crate) use self::basic::credentials;
+pub use self::rehearsal::Guard;
+pub(crate) use self::rehearsal::{rehearse_host, rehearse_route};
 use crate::request::{Answer, Exchange};
 
 /// What one check says: it grants, it has nothing to say, or it refuses.
@@ -26,6 +29,10 @@ struct Granted;
 /// The checks that hold for a whole host.
 pub(crate) fn of_host(exchange: &mut Exchange) -> Result<(), Answer> {
     client_certificate::check(exchange)?;
+    by_headers(exchange)
+}
+
+fn by_headers(exchange: &Exchange) -> Result<(), Answer> {
     let blocked = &exchange.settings().blocked;
     if exchange.host.is_forbidden || blocked.iter().any(|list| list.refuses(&exchange.head.headers))
     {

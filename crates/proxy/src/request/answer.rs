@@ -68,6 +68,11 @@ impl Answer {
         self.status
     }
 
+    pub(super) fn location(&self) -> Option<String> {
+        let (_, value) = self.headers.iter().find(|(name, _)| name == LOCATION)?;
+        Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
+    }
+
     /// The status, unless the answer has a text of its own.
     pub(super) fn error(&self) -> Option<StatusCode> {
         self.body.is_none().then_some(self.status)

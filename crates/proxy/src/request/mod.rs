@@ -10,15 +10,16 @@ mod ids;
 pub(crate) mod loops;
 mod mirror;
 mod redirects;
+pub(crate) mod rehearsal;
 mod rewrite;
 pub(crate) mod script;
 mod variables;
 
+use std::borrow::Cow;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hawsepipe_routing::balance::Balance;
 use hawsepipe_routing::paths::Found;
 use hawsepipe_routing::{Route, Upstream};
 use http::header::CONTENT_TYPE;
@@ -69,13 +70,9 @@ pub(crate) fn serve(connection: &Rc<Connection>, request: Request<Incoming>) -> 
     })
 }
 
-/// The order here and in [`on_route`] is ingress-nginx's. Any phase can end the request with an
-/// [`Answer`].
+/// The order of the phases is ingress-nginx's. Any of them can end the request with an [`Answer`].
 async fn on_host(exchange: &mut Exchange, body: &mut Inbound) -> Outcome {
-    answer_probe(exchange)?;
-    guards::of_host(exchange)?;
-    run_host(exchange)?;
-    redirects::of_host(exchange)?;
+    enter_host(exchange, guards::of_host)?;
     for _ in 0..=MAX_ROUNDS {
         if exchange.is_handed_over {
             body.discard();
@@ -101,7 +98,41 @@ async fn on_route(
     crate::tasks::panic_if_asked(exchange.path());
     telemetry::spans::begin(exchange, route);
     body.check_length(&policy.body)?;
-    if policy.closed {
+    let upstream = match steer(exchange, route, |total| fastrand::u64(..total))? {
+        Steered::Again => return Ok(None),
+        Steered::To(upstream) => Some(upstream),
+        Steered::Nowhere => None,
+    };
+    guards::of_route(exchange, route).await?;
+    let upstream = upstream.ok_or(StatusCode::NOT_FOUND)?;
+    if let Some(canary) = &route.canary {
+        canary.served.count(exchange.to_canary);
+    }
+    let payload = body.receive(exchange, &policy.body).await?;
+    mirror::copy(exchange, policy, payload);
+    backend::forward(exchange, policy, &upstream, payload, Purpose::Route).await.map(Some)
+}
+
+/// The phases before a route is chosen.
+fn enter_host(exchange: &mut Exchange, guard: impl FnOnce(&mut Exchange) -> Result<(), Answer>) -> Result<(), Answer> {
+    answer_probe(exchange)?;
+    guard(exchange)?;
+    run_host(exchange)?;
+    redirects::of_host(exchange)
+}
+
+/// Where a route sends a request.
+enum Steered<'a> {
+    To(Cow<'a, Upstream>),
+    /// To the built-in 404, which is behind the guards like any other backend.
+    Nowhere,
+    /// The path has changed, and the route is to be chosen again.
+    Again,
+}
+
+/// The phases of a route before its guards. `draw(n)` is a random number below `n`.
+fn steer<'a>(exchange: &mut Exchange, route: &'a Route, draw: impl FnOnce(u64) -> u64) -> Result<Steered<'a>, Answer> {
+    if route.policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
     guards::cors(exchange, route)?;
@@ -111,27 +142,15 @@ async fn on_route(
         flow.reroutes &= !rewrite::of_route(exchange, route)?;
     }
     redirects::to_https(exchange, route)?;
-    let stand_in;
-    let upstream = match choose_upstream(exchange, route) {
-        // The built-in 404 is a backend like any other, and is behind the guards.
-        None if route.unmatched => None,
-        None => {
-            stand_in = error_pages::stand_in(exchange, route)?;
-            Some(&stand_in)
-        }
-        chosen => chosen,
+    let steered = match choose_upstream(exchange, route, draw) {
+        Some(upstream) => Steered::To(Cow::Borrowed(upstream)),
+        None if route.unmatched => Steered::Nowhere,
+        None => Steered::To(Cow::Owned(error_pages::stand_in(exchange, route)?)),
     };
     if let Some(script) = &route.script {
         script::edit_request(exchange, script)?;
     }
-    if flow.reroutes {
-        return Ok(None);
-    }
-    guards::of_route(exchange, route).await?;
-    let upstream = upstream.ok_or(StatusCode::NOT_FOUND)?;
-    let payload = body.receive(exchange, &policy.body).await?;
-    mirror::copy(exchange, policy, payload);
-    backend::forward(exchange, policy, upstream, payload, Purpose::Route).await.map(Some)
+    Ok(if flow.reroutes { Steered::Again } else { steered })
 }
 
 fn run_host(exchange: &mut Exchange) -> Result<(), Answer> {
@@ -178,15 +197,8 @@ fn choose_route(exchange: &mut Exchange) -> Result<Arc<Route>, Answer> {
 }
 
 /// The canary or the primary, if the one that is due has endpoints.
-fn choose_upstream<'a>(exchange: &mut Exchange, route: &'a Route) -> Option<&'a Upstream> {
-    let headers = &exchange.head.headers;
-    let has_cookie_of = |upstream: &Upstream| matches!(&upstream.balance, Balance::Sticky(sticky) if sticky.claims(headers));
-    if let Some(canary) = &route.canary
-        && !has_cookie_of(&route.primary)
-        && canary.upstream.backend.has_endpoints()
-        && (has_cookie_of(&canary.upstream)
-            || canary.rules.choose_canary(headers, |total| fastrand::u64(..total)))
-    {
+fn choose_upstream<'a>(exchange: &mut Exchange, route: &'a Route, draw: impl FnOnce(u64) -> u64) -> Option<&'a Upstream> {
+    if let Some(canary) = &route.canary && canary.decide(&route.primary, &exchange.head.headers, draw).0 {
         exchange.to_canary = true;
         return Some(&canary.upstream);
     }

@@ -18,6 +18,7 @@ use crate::request::Exchange;
 /// Tells of a request that has ended.
 pub(crate) fn report(exchange: &Exchange, now: Instant) {
     let worker = &exchange.connection.worker;
+    worker.tally.add_ended(exchange.status_code(), now - exchange.started);
     if let Some(log) = exchange.settings().access_log.as_ref().filter(|_| exchange.logged)
         && !log
             .skipped

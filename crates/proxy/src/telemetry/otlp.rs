@@ -109,6 +109,7 @@ impl Attribute {
 }
 
 /// The queue of spans, and the thread that empties it.
+#[derive(Default)]
 pub(crate) struct Exporter(Arc<Shared>);
 
 #[derive(Default)]

@@ -183,6 +183,17 @@ impl Hello {
 }
 
 impl Session {
+    /// The session of a current client without a certificate.
+    pub(crate) fn imagined(server_name: &str) -> Self {
+        Self {
+            server_name: Some(server_name.to_ascii_lowercase().into()),
+            is_http2: false,
+            client: None,
+            version: Some(ProtocolVersion::TLSv1_3),
+            suite: None,
+        }
+    }
+
     /// The protocol version, by OpenSSL's name.
     pub(crate) fn version(&self) -> Option<&'static str> {
         match self.version? {

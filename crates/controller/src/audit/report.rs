@@ -1,0 +1,174 @@
+//! The result of an audit. Its JSON is an interface: fields may be added, but none changed.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::advice;
+use crate::objects::Ingress;
+use crate::{Finding, Severity};
+
+/// What would become of Ingresses, settings and flags.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// By namespace and name.
+    pub ingresses: Vec<IngressReport>,
+    /// The findings about the settings and the ConfigMaps that they name.
+    pub settings: Vec<Remark>,
+    /// The findings about flags.
+    pub flags: Vec<Remark>,
+    /// Where the objects and the flags came from, and what could not be read.
+    pub notes: Vec<String>,
+    /// How many Ingresses have each verdict.
+    pub summary: Summary,
+}
+
+/// What would become of one Ingress.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct IngressReport {
+    pub namespace: String,
+    pub name: String,
+    pub class: Option<String>,
+    pub verdict: Verdict,
+    /// The gravest first.
+    pub findings: Vec<Remark>,
+}
+
+/// What would become of an Ingress, in a word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// It is served as written.
+    Ok,
+    /// It is served, but not wholly as written.
+    Warnings,
+    /// Some or all of its routes refuse every request.
+    Closed,
+    /// It is not served.
+    Rejected,
+    /// It is another controller's.
+    OtherClass,
+}
+
+/// How many Ingresses have each [`Verdict`].
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "the names are the verdicts")]
+pub struct Summary {
+    pub ok: usize,
+    pub warnings: usize,
+    pub closed: usize,
+    pub rejected: usize,
+    pub other_class: usize,
+}
+
+/// A finding, with advice.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Remark {
+    /// How grave it is.
+    pub severity: Weight,
+    /// The annotation, setting, flag or field.
+    pub field: String,
+    /// Its value, shortened.
+    pub value: String,
+    /// What is wrong and what will happen, worded to come after the value.
+    pub message: String,
+    /// What ingress-nginx does with it.
+    pub ingress_nginx: String,
+    /// What to write or do instead.
+    pub instead: String,
+}
+
+/// A [`Severity`], or that something could not be looked at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "the names are the severities'")]
+pub enum Weight {
+    Note,
+    Unverified,
+    Warning,
+    Closed,
+    Rejected,
+}
+
+impl Report {
+    pub(super) fn new(ingresses: Vec<IngressReport>, settings: Vec<Remark>, notes: Vec<String>) -> Self {
+        let count = |verdict| ingresses.iter().filter(|it| it.verdict == verdict).count();
+        let summary = Summary {
+            ok: count(Verdict::Ok),
+            warnings: count(Verdict::Warnings),
+            closed: count(Verdict::Closed),
+            rejected: count(Verdict::Rejected),
+            other_class: count(Verdict::OtherClass),
+        };
+        Self { ingresses, settings: gravest_first(settings), flags: Vec::new(), notes, summary }
+    }
+
+    /// Whether the settings or the flags keep the controller from serving anything.
+    pub fn would_not_start(&self) -> bool {
+        self.settings.iter().chain(&self.flags).any(|remark| remark.severity == Weight::Rejected)
+    }
+
+    /// Whether every Ingress of the controller's would be served.
+    pub fn passes(&self) -> bool {
+        self.summary.closed + self.summary.rejected == 0 && !self.would_not_start()
+    }
+}
+
+impl IngressReport {
+    /// Without findings, not even an empty list, it is another controller's.
+    pub(super) fn new(ingress: &Ingress, findings: Option<Vec<Remark>>) -> Self {
+        let findings = findings.map(gravest_first);
+        let verdict = match findings.as_ref().map(|all| all.first().map(|it| it.severity)) {
+            None => Verdict::OtherClass,
+            Some(None | Some(Weight::Note | Weight::Unverified)) => Verdict::Ok,
+            Some(Some(Weight::Warning)) => Verdict::Warnings,
+            Some(Some(Weight::Closed)) => Verdict::Closed,
+            Some(Some(Weight::Rejected)) => Verdict::Rejected,
+        };
+        Self {
+            namespace: ingress.name.namespace().to_owned(),
+            name: ingress.name.name().to_owned(),
+            class: ingress.class_name().map(str::to_owned),
+            verdict,
+            findings: findings.unwrap_or_default(),
+        }
+    }
+}
+
+fn gravest_first(mut remarks: Vec<Remark>) -> Vec<Remark> {
+    remarks.sort();
+    remarks.dedup();
+    remarks.sort_by_key(|remark| Reverse(remark.severity));
+    remarks
+}
+
+impl Remark {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        let (ingress_nginx, instead) = advice::about(finding);
+        Self {
+            severity: match finding.severity {
+                Severity::Note => Weight::Note,
+                Severity::Warning => Weight::Warning,
+                Severity::Closed => Weight::Closed,
+                Severity::Rejected => Weight::Rejected,
+            },
+            field: finding.field.clone(),
+            value: finding.value.clone(),
+            message: finding.message.clone(),
+            ingress_nginx: ingress_nginx.to_owned(),
+            instead,
+        }
+    }
+
+    /// For a finding that holds only if the object that it names really is missing.
+    pub(super) fn unverified(finding: &Finding) -> Self {
+        Self {
+            severity: Weight::Unverified,
+            message: format!("is unverified, since it was not given or may not be read. If it {}", finding.message),
+            instead: "Give it too, to have it checked.".to_owned(),
+            ..Self::of(finding)
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Finding the ingress-nginx or hawsepipe that runs in a cluster, and its arguments.
+
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use kube::api::{ListParams, ObjectMeta};
+
+use super::survey::{SurveyError, Visit, each, permitted};
+use crate::objects::Name;
+
+/// A controller in a cluster.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Installation {
+    /// `Deployment`, `DaemonSet` or `Pod`.
+    pub kind: &'static str,
+    /// The name of that.
+    pub name: Name,
+    /// What follows the program's name, with `$(VARIABLE)` expanded.
+    pub arguments: Vec<String>,
+}
+
+impl Visit {
+    /// The controllers, as far as they may be listed. Pods count only where no workload is found.
+    pub async fn installations(&self) -> Result<Vec<Installation>, SurveyError> {
+        let (all, mut found) = (ListParams::default(), Vec::new());
+        let listed = each(self.all(), &all, |it: Deployment| {
+            let running = it.spec.filter(|spec| spec.replicas != Some(0));
+            found.extend(installation("Deployment", &it.metadata, running.and_then(|spec| spec.template.spec)));
+        });
+        permitted::<Deployment, _>(listed.await)?;
+        let listed = each(self.all(), &all, |it: DaemonSet| {
+            found.extend(installation("DaemonSet", &it.metadata, it.spec.and_then(|spec| spec.template.spec)));
+        });
+        permitted::<DaemonSet, _>(listed.await)?;
+        if found.is_empty() {
+            let listed = each(self.all(), &all, |it: Pod| found.extend(installation("Pod", &it.metadata, it.spec)));
+            permitted::<Pod, _>(listed.await)?;
+            found.dedup_by(|a, b| a.arguments == b.arguments);
+        }
+        Ok(found)
+    }
+}
+
+fn installation(kind: &'static str, meta: &ObjectMeta, pod: Option<PodSpec>) -> Option<Installation> {
+    let name = Name::new(meta.namespace.as_deref()?, meta.name.as_deref()?);
+    let arguments = pod?.containers.iter().find_map(|container| arguments(container, name.namespace()))?;
+    Some(Installation { kind, name, arguments })
+}
+
+fn arguments(container: &Container, namespace: &str) -> Option<Vec<String>> {
+    let words: Vec<_> = container.command.iter().chain(&container.args).flatten().collect();
+    let is_program = |word: &str| matches!(word.rsplit('/').next(), Some("nginx-ingress-controller" | "hawsepipe")) && !word.starts_with('-');
+    let image = container.image.as_deref().unwrap_or_default();
+    let is_image = image.contains("ingress-nginx/controller") || image.rsplit('/').next().is_some_and(|last| last.split([':', '@']).next() == Some("hawsepipe"));
+    let start = words.iter().position(|word| is_program(word)).map(|at| at + 1).or(is_image.then_some(0))?;
+    let expand = |word: &&String| {
+        container.env.iter().flatten().fold((*word).clone(), |word, variable| {
+            let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
+            let own_namespace = field.filter(|field| field.field_path == "metadata.namespace").map(|_| namespace);
+            match variable.value.as_deref().or(own_namespace) {
+                // Values that name each other could grow without bound.
+                Some(value) if !value.contains('$') => word.replace(&format!("$({})", variable.name), value),
+                _ => word,
+            }
+        })
+    };
+    Some(words.iter().skip(start).map(expand).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn found(container: serde_json::Value) -> Option<Vec<String>> {
+        arguments(&serde_json::from_value(container).unwrap(), "edge")
+    }
+
+    #[test]
+    fn a_controller_is_known_by_its_program_or_its_image() {
+        let env = json!([
+            {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+            {"name": "CLASS", "value": "public"},
+        ]);
+        let args = ["/nginx-ingress-controller", "--configmap=$(POD_NAMESPACE)/map", "--ingress-class=$(CLASS)"];
+        let chart = found(json!({"name": "c", "image": "mirror.test/proxy", "args": args, "env": env}));
+        assert_eq!(chart.unwrap(), ["--configmap=edge/map", "--ingress-class=public"]);
+        let ours = found(json!({"name": "c", "image": "registry.test/hawsepipe:1", "args": ["-v=2"]}));
+        assert_eq!(ours.unwrap(), ["-v=2"]);
+        assert_eq!(found(json!({"name": "c", "image": "nginx", "args": ["--watch=a/hawsepipe"]})), None);
+    }
+}

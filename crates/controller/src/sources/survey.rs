@@ -1,0 +1,212 @@
+//! Reading objects once, for an audit. Nothing is written, and of a cluster's Secrets and ConfigMaps
+//! only those are fetched that something names.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, Resource};
+use serde::de::DeserializeOwned;
+
+use super::manifest::{self, BadFile};
+use super::{ClusterAccess, ConnectError, SourceError, files};
+use crate::NoDefaultCertificate;
+use crate::audit::{Audit, Premises, Survey};
+use crate::objects::{Event, Kind, Name, Object, Reduce};
+
+const PAGE: u32 = 500;
+const REQUESTS_AT_ONCE: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Why there can be no audit.
+#[derive(Debug, thiserror::Error)]
+pub enum SurveyError {
+    /// The source cannot be reached.
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    /// A file is broken.
+    #[error(transparent)]
+    File(#[from] BadFile),
+    /// The API server failed or refused.
+    #[error("cannot read the cluster's {0}")]
+    Api(String, #[source] Box<kube::Error>),
+    /// No table can be built.
+    #[error(transparent)]
+    Certificate(#[from] NoDefaultCertificate),
+}
+
+impl Survey {
+    /// The objects of a file or folder, or of standard input for `-`. Any other may exist too.
+    pub fn of_files(root: &Path, namespace: Option<&str>) -> Result<Self, SurveyError> {
+        let mut objects = Vec::new();
+        if root == Path::new("-") {
+            objects = manifest::read_from(Path::new("standard input"), Ok(io::stdin()))?;
+        } else if root.is_dir() {
+            let listed = files::list(root).map_err(|source| SourceError::Read { path: root.to_owned(), source })?;
+            for path in listed.keys() {
+                objects.extend(manifest::read(path)?);
+            }
+        } else {
+            objects = manifest::read(root)?;
+        }
+        objects.retain(|(name, _)| ["", namespace.unwrap_or(name.namespace())].contains(&name.namespace()));
+        Ok(Self::of_objects(objects))
+    }
+
+    pub(crate) fn of_objects(objects: Vec<(Name, Object)>) -> Self {
+        let mut survey = Self::default();
+        survey.partial_kinds = vec![Kind::Service, Kind::EndpointSlice, Kind::Secret, Kind::ConfigMap];
+        for (name, object) in objects {
+            if survey.has(object.kind(), &name) {
+                survey.notes.push(format!("{:?} {name} is defined again; the later one counts.", object.kind()));
+            }
+            survey.insert(name, object);
+        }
+        survey
+    }
+}
+
+/// A cluster, as kubectl would reach it.
+pub struct Visit {
+    client: Client,
+}
+
+impl Visit {
+    /// Prepares requests in `context`, or else in the current one.
+    pub async fn begin(access: ClusterAccess, context: Option<String>) -> Result<Self, ConnectError> {
+        let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let mut config = match (&access.kubeconfig, &choice.context) {
+            _ if access.server.is_some() => return Ok(Self { client: access.connect().await? }),
+            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &choice).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&choice).await?,
+            (None, None) => Config::infer().await.map_err(|error| ConnectError::NoCluster(error.into()))?,
+        };
+        (config.connect_timeout, config.read_timeout) = (Some(PATIENCE), Some(PATIENCE));
+        Ok(Self { client: Client::try_from(config).map_err(|error| ConnectError::Client(error.into()))? })
+    }
+
+    /// Reads what the premises make relevant, and builds its tables.
+    pub async fn audit(&self, premises: &Premises) -> Result<Audit, SurveyError> {
+        let mut survey = self.survey(premises).await?;
+        let mut wanted: BTreeSet<_> = premises.options.settings.iter().map(|name| (Kind::ConfigMap, name.clone())).collect();
+        let mut asked = wanted.clone();
+        // The settings name further ConfigMaps, and decide which Secrets may be named.
+        loop {
+            let answers = stream::iter(wanted).map(|(kind, name)| self.fetch(kind, name));
+            let answers: Vec<_> = answers.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
+            for answer in answers {
+                match answer {
+                    Fetched::Object(name, object) => survey.insert(name, object),
+                    Fetched::Nothing => {}
+                    Fetched::Forbidden(kind, name) => {
+                        if kind == Kind::ConfigMap && premises.options.settings.as_ref() == Some(&name) {
+                            survey.notes.push(format!("The settings in {name} may not be read, and are unverified."));
+                        }
+                        survey.forbidden.insert((kind, name));
+                    }
+                }
+            }
+            let audit = survey.audit(premises)?;
+            wanted = audit.absent().into_iter().filter(|key| asked.insert(key.clone())).collect();
+            if wanted.is_empty() {
+                return Ok(audit);
+            }
+            survey = audit.survey;
+        }
+    }
+
+    async fn survey(&self, premises: &Premises) -> Result<Survey, SurveyError> {
+        let (namespace, mut survey) = (premises.options.namespace.as_deref(), Survey::default());
+        let all = ListParams::default();
+        read(self.within::<Ingress>(namespace), &all, &mut survey).await.map_err(failed::<Ingress>)?;
+        if let Some(selector) = &premises.options.namespace_selector {
+            let labelled = all.clone().labels(selector);
+            read(self.all::<Namespace>(), &labelled, &mut survey).await.map_err(failed::<Namespace>)?;
+        }
+        if permitted::<IngressClass, _>(read(self.all::<IngressClass>(), &all, &mut survey).await)?.is_none() {
+            survey.notes.push("IngressClasses may not be listed; the class is told by its name.".to_owned());
+            let controller = premises.options.controller_class.clone();
+            let class = Object::IngressClass(crate::objects::IngressClass { controller }.into());
+            survey.insert(Name::new("", &premises.options.ingress_class), class);
+        }
+        let services = read(self.within::<Service>(namespace), &all, &mut survey).await;
+        survey.partial_kinds.extend(permitted::<Service, _>(services)?.is_none().then_some(Kind::Service));
+        let slices = read(self.within::<EndpointSlice>(namespace), &all, &mut survey).await;
+        survey.partial_kinds.extend(permitted::<EndpointSlice, _>(slices)?.is_none().then_some(Kind::EndpointSlice));
+        Ok(survey)
+    }
+
+    async fn fetch(&self, kind: Kind, name: Name) -> Result<Fetched, SurveyError> {
+        // A tenant wrote the name, and it becomes part of a URL.
+        if ![name.namespace(), name.name()].into_iter().all(Name::is_valid) {
+            return Ok(Fetched::Nothing);
+        }
+        let namespace = Some(name.namespace());
+        let found = if kind == Kind::Secret {
+            permitted::<Secret, _>(self.within(namespace).get_opt(name.name()).await)?.map(|it| it.map(Secret::into_entry))
+        } else {
+            permitted::<ConfigMap, _>(self.within(namespace).get_opt(name.name()).await)?.map(|it| it.map(ConfigMap::into_entry))
+        };
+        Ok(match found {
+            Some(Some((name, object))) => Fetched::Object(name, object),
+            Some(None) => Fetched::Nothing,
+            None => Fetched::Forbidden(kind, name),
+        })
+    }
+
+    pub(super) fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    fn within<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, namespace: Option<&str>) -> Api<K> {
+        namespace.map_or_else(|| self.all(), |namespace| Api::namespaced(self.client.clone(), namespace))
+    }
+}
+
+enum Fetched {
+    Object(Name, Object),
+    Nothing,
+    Forbidden(Kind, Name),
+}
+
+async fn read<K: Reduce + Clone + Debug>(api: Api<K>, filter: &ListParams, survey: &mut Survey) -> kube::Result<()> {
+    each(api, filter, |object| {
+        let (name, object) = object.into_entry();
+        survey.apply(Event::Apply(name, object));
+    })
+    .await
+}
+
+/// Goes through a list page by page.
+pub(super) async fn each<K: Clone + Debug + DeserializeOwned>(api: Api<K>, filter: &ListParams, mut take: impl FnMut(K)) -> kube::Result<()> {
+    let mut filter = filter.clone().limit(PAGE);
+    loop {
+        let page = api.list(&filter).await?;
+        page.items.into_iter().for_each(&mut take);
+        filter.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if filter.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// `None` if the request was forbidden.
+pub(super) fn permitted<K: Resource<DynamicType = ()>, T>(outcome: kube::Result<T>) -> Result<Option<T>, SurveyError> {
+    match outcome {
+        Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(None),
+        outcome => outcome.map(Some).map_err(failed::<K>),
+    }
+}
+
+fn failed<K: Resource<DynamicType = ()>>(error: kube::Error) -> SurveyError {
+    SurveyError::Api(K::plural(&()).into_owned(), error.into())
+}
