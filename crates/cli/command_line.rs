@@ -7,35 +7,97 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use hawsepipe_controller::declared::syntax::Checks;
+use hawsepipe_controller::declared::syntax::{Checks, Invalid};
 use hawsepipe_controller::declared::{Declared, Spec, Support};
 
-use crate::demo;
 use crate::flags::{Flags, is_bool, is_list};
+use crate::{commands, demo};
 
 /// The Helm chart's first argument, which ingress-nginx's entrypoint takes as the program to run.
 const CHART_COMMAND: &str = "/nginx-ingress-controller";
 const POSITIONAL: &str = "positional";
+const EXAMPLES: &str = "\
+Examples:
+  hawsepipe demo                                       try it, with no cluster
+  hawsepipe check                                      see what a switch would change
+  hawsepipe explain https://shop.example.com/cart      see where a request goes
+  hawsepipe --manifests ./site --http-port=8080 --https-port=8443
+  hawsepipe --kubeconfig ~/.kube/config --configmap=ingress-nginx/ingress-nginx-controller";
 
 /// What the command line asks for.
 #[derive(Debug)]
 pub(crate) struct Invocation {
     pub(crate) action: Action,
     pub(crate) flags: Flags,
-    given: Vec<&'static Spec>,
+    given: Given,
     positional: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Serve,
     Demo,
+    /// One of [`commands`], which reads its arguments itself.
+    Command(String, ArgMatches),
+}
+
+/// The flags that were given, each with what its repeats come to.
+#[derive(Debug, Default)]
+pub(crate) struct Given(Vec<(&'static Spec, String)>);
+
+impl Given {
+    pub(crate) fn of(matches: &ArgMatches) -> Self {
+        Self(Flags::SPECS.iter().filter_map(|spec| Some((spec, text_of(spec, matches)?))).collect())
+    }
+
+    /// Those of a controller, whose `arguments` lack the program's name.
+    pub(crate) fn parse(arguments: &[String]) -> Result<Self, clap::Error> {
+        serving()
+            .no_binary_name(true)
+            .try_get_matches_from(arguments)
+            .map(|matches| Self::of(&matches))
+    }
+
+    pub(crate) fn overridden_by(mut self, other: Self) -> Self {
+        self.0.retain(|(spec, _)| other.0.iter().all(|(theirs, _)| theirs.field != spec.field));
+        self.0.extend(other.0);
+        self
+    }
+
+    /// Those that have a value. An empty one unsets a flag that has no default.
+    fn set(&self) -> impl Iterator<Item = &(&'static Spec, String)> {
+        self.0.iter().filter(|(spec, text)| !(text.is_empty() && spec.default.is_empty()))
+    }
+
+    pub(crate) fn specs(&self) -> impl Iterator<Item = &'static Spec> {
+        self.set().map(|(spec, _)| *spec)
+    }
+
+    pub(crate) fn remove_invalid(&mut self) -> Vec<(&'static Spec, Invalid)> {
+        let judge = |(spec, text): &(&'static Spec, String)| {
+            Some((*spec, Flags::default().set(spec, text, Checks::On).err()?))
+        };
+        let invalid: Vec<_> = self.set().filter_map(judge).collect();
+        self.0.retain(|(spec, _)| invalid.iter().all(|(bad, _)| bad.field != spec.field));
+        invalid
+    }
+
+    /// Their values, or what is wrong with them.
+    pub(crate) fn flags(&self) -> Result<Flags, String> {
+        let mut flags = Flags::defaults();
+        for (spec, text) in self.set() {
+            flags
+                .set(spec, text, Checks::On)
+                .map_err(|invalid| format!("--{} {text:?} {invalid}", spec.name()))?;
+        }
+        contradiction(&flags).map_or(Ok(flags), Err)
+    }
 }
 
 impl Invocation {
     /// Logs what was given and is not acted on. Values are left out, since one is a licence key.
     pub(crate) fn log_findings(&self) {
-        for spec in &self.given {
+        for spec in self.given.specs() {
             match spec.support {
                 Support::Active => {}
                 Support::Inert => {
@@ -62,27 +124,37 @@ pub(crate) fn parse(
     }
     let mut command = command();
     let matches = command.try_get_matches_from_mut(arguments)?;
-    let (action, matches) = match matches.subcommand_matches("demo") {
-        Some(matches) => (Action::Demo, matches),
+    let (action, matches) = match matches.subcommand() {
+        Some(("demo", matches)) => (Action::Demo, matches),
+        Some((name, matches)) => {
+            let action = Action::Command(name.to_owned(), matches.clone());
+            return Ok(Invocation {
+                action,
+                flags: Flags::defaults(),
+                given: Given::default(),
+                positional: Vec::new(),
+            });
+        }
         None => (Action::Serve, &matches),
     };
-
-    let mut flags = Flags::defaults();
-    let mut given = Vec::new();
-    for spec in Flags::SPECS {
-        let Some(text) = text_of(spec, matches) else { continue };
-        flags.set(spec, &text, Checks::On).map_err(|invalid| {
-            command.error(ErrorKind::InvalidValue, format!("--{} {text:?} {invalid}", spec.name()))
-        })?;
-        given.push(spec);
+    let (given, positional) = (Given::of(matches), values(POSITIONAL, matches));
+    // Other words are ignored, as in ingress-nginx, but these would serve where an audit was meant.
+    for word in &positional {
+        let names = command.get_subcommands().map(Command::get_name).chain(["help"]);
+        let meant = { names }.find(|name| strsim::osa_distance(name, word) <= name.len() / 4).map(str::to_owned);
+ if let Some(name) = meant {
+            let hint = if name == "help" { "--help".to_owned() } else { format!("{name} [FLAGS]") };
+            let message =
+                format!("{word:?} is not a command here; did you mean `hawsepipe {hint}`?");
+            return Err(command.error(ErrorKind::InvalidSubcommand, message));
+        }
     }
-    if let Some(contradiction) = contradiction(&flags) {
-        return Err(command.error(ErrorKind::ArgumentConflict, contradiction));
-    }
-    Ok(Invocation { action, flags, given, positional: values(POSITIONAL, matches) })
+    let flags = given.flags().map_err(|fault| command.error(ErrorKind::InvalidValue, fault))?;
+    Ok(Invocation { action, flags, given, positional })
 }
 
-fn command() -> Command {
+/// The whole command line.
+pub(crate) fn command() -> Command {
     let demo_flags = demo::FLAGS.iter().filter_map(|&(name, default)| {
         let mut spec = *Flags::spec(name)?;
         spec.default = default;
@@ -91,19 +163,23 @@ fn command() -> Command {
     let demo = Command::new("demo")
         .about("Serves a built-in example on loopback, with sample backends of its own")
         .args(demo_flags);
-    Command::new("hawsepipe")
+    serving()
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage(
-            "hawsepipe [FLAGS]\n       hawsepipe --manifests PATH [FLAGS]\n       hawsepipe demo",
-        )
+        .override_usage("hawsepipe [FLAGS]\n       hawsepipe --manifests PATH [FLAGS]\n       hawsepipe COMMAND ...")
+        .after_help(EXAMPLES)
         .args_conflicts_with_subcommands(true)
         .disable_help_subcommand(true)
         .subcommand(demo)
+        .subcommands(commands::all())
+}
+
+fn serving() -> Command {
+    Command::new("hawsepipe")
         .args(Flags::SPECS.iter().map(argument))
         .arg(Arg::new(POSITIONAL).action(ArgAction::Append).hide(true))
 }
 
-fn argument(spec: &Spec) -> Arg {
+pub(crate) fn argument(spec: &Spec) -> Arg {
     let status = match spec.support {
         Support::Active => "",
         Support::Inert => "(No effect.) ",
@@ -129,11 +205,10 @@ fn argument(spec: &Spec) -> Arg {
     }
 }
 
-/// What a flag's repeats come to. An empty value unsets a flag that has no default.
+/// What a flag's repeats come to.
 fn text_of(spec: &Spec, matches: &ArgMatches) -> Option<String> {
     let mut texts = values(spec.field, matches);
-    let text = if is_list(spec) && !texts.is_empty() { texts.join(",") } else { texts.pop()? };
-    Some(text).filter(|text| !(text.is_empty() && spec.default.is_empty()))
+    if is_list(spec) && !texts.is_empty() { Some(texts.join(",")) } else { texts.pop() }
 }
 
 /// The values of an argument; none if the subcommand has no such argument.
@@ -194,6 +269,11 @@ mod tests {
     }
 
     #[test]
+    fn no_command_has_two_options_of_one_name() {
+        command().debug_assert();
+    }
+
+    #[test]
     fn the_helm_charts_arguments_are_accepted() {
         let invocation = read(
             "/nginx-ingress-controller --publish-service=system/controller --election-id=leader \
@@ -236,13 +316,15 @@ mod tests {
         assert_eq!(demo.action, Action::Demo);
         assert_eq!((demo.flags.http_port, demo.flags.https_port), (8080, 9443));
         assert_eq!(read("--ingress-class demo").unwrap().action, Action::Serve);
-        assert_eq!(read("--disable-catch-all demo").unwrap().action, Action::Serve);
     }
 
     #[test]
     fn mistakes_exit_with_2_and_name_the_flag() {
         for (line, name) in [
-            ("--http-prot=80", "--http-prot"),
+            ("--http-prot=80", "similar argument exists: '--http-port'"),
+            ("check --all-clases", "--all-classes"),
+            ("chek", "hawsepipe check"),
+            ("--disable-catch-all demo", "hawsepipe demo"),
             ("--http-port=eighty", "--http-port"),
             ("--configmap=settings", "NAMESPACE/NAME"),
             ("--health-check-path=healthz", "--health-check-path"),

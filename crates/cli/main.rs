@@ -2,7 +2,9 @@
 
 mod admin;
 mod command_line;
+mod commands;
 mod demo;
+mod explanation;
 mod flags;
 mod health_probe;
 mod local_server;
@@ -32,6 +34,9 @@ fn main() -> ExitCode {
         return outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let invocation = command_line::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    if let Action::Command(name, matches) = &invocation.action {
+        return commands::run(name, matches);
+    }
     if invocation.flags.version {
         let printed = writeln!(io::stdout(), "hawsepipe {}", env!("CARGO_PKG_VERSION"));
         return if printed.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
@@ -66,9 +71,10 @@ fn run(invocation: Invocation) -> anyhow::Result<()> {
     tracing::info!(version = %env!("CARGO_PKG_VERSION"), "starting");
     invocation.log_findings();
     raise_open_files_limit();
-    match invocation.action {
-        Action::Serve => serve::run(&invocation.flags, |_| {}),
-        Action::Demo => demo::run(invocation.flags),
+    if invocation.action == Action::Demo {
+        demo::run(invocation.flags)
+    } else {
+        serve::run(&invocation.flags, |_, _| {})
     }
 }
 

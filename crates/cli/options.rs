@@ -23,11 +23,15 @@ impl Flags {
     pub(crate) fn source(&self) -> Source {
         match &self.manifests {
             Some(path) => Source::Files(path.clone()),
-            None => Source::Cluster(ClusterAccess {
-                kubeconfig: self.kubeconfig.clone(),
-                server: self.apiserver_host.clone(),
-                certificate_authority: self.certificate_authority.clone(),
-            }),
+            None => Source::Cluster(self.cluster_access()),
+        }
+    }
+
+    pub(crate) fn cluster_access(&self) -> ClusterAccess {
+        ClusterAccess {
+            kubeconfig: self.kubeconfig.clone(),
+            server: self.apiserver_host.clone(),
+            certificate_authority: self.certificate_authority.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! The calling thread only waits for [`Event`]s and acts on them in order. The controller, the admin
 //! ports and the proxy's workers each have threads of their own.
 
+use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -24,8 +25,12 @@ enum Event {
     ControllerFailed(anyhow::Error),
 }
 
-/// Serves until a signal comes, and then drains. `on_ready` is called once requests are served.
-pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Result<()> {
+/// Serves until a signal comes, and then drains. `on_ready` is called once requests are served, with
+/// the address of the status page.
+pub(crate) fn run(
+    flags: &Flags,
+    on_ready: impl FnOnce(&Proxy, Option<SocketAddr>),
+) -> anyhow::Result<()> {
     wait_shutdown::be_visible();
     let (sender, events) = sync_channel(3);
     let admin = local_server::runtime("admin").context("cannot start the admin thread")?;
@@ -46,7 +51,7 @@ pub(crate) fn run(flags: &Flags, on_ready: impl FnOnce(&Proxy)) -> anyhow::Resul
     let proxy = state.proxy.get_or_init(|| proxy);
     ports.open()?;
     tracing::info!("ready to serve");
-    on_ready(proxy);
+    on_ready(proxy, ports.status_address);
 
     let outcome = wait_for_end(&events);
     tracing::info!("shutting down");

@@ -19,7 +19,7 @@ struct Demo {
 
 impl Demo {
     fn start() -> Self {
-        let arguments = ["demo", "--http-port=0", "--https-port=0", "--healthz-port=0"];
+        let arguments = ["demo", "--http-port=0", "--https-port=0", "--status-port=0"];
         let process = Process::spawn(Process::command(BINARY).args(arguments).current_dir("/"));
         Self { client: Client::of(&process), process }
     }

@@ -15,8 +15,10 @@ fn status_port(proxy: &Proxy) -> Client {
 }
 
 fn backends(proxy: &Proxy) -> Vec<Value> {
-    serde_json::from_slice(&status_port(proxy).send(&Request::get("/configuration/backends")).body)
-        .unwrap()
+    serde_json::from_slice(
+        &status_port(proxy).send(&Request::get("http://localhost/configuration/backends")).body,
+    )
+    .unwrap()
 }
 
 #[test]

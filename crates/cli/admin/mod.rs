@@ -2,9 +2,11 @@
 //! of their own, so that neither traffic nor a build delays a probe.
 
 mod health;
+mod page;
 mod socket;
 mod status;
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -56,6 +58,8 @@ pub(crate) struct Ports {
     state: Arc<State>,
     health: Option<Port>,
     status: Option<Port>,
+    /// Once the status port is open.
+    pub(crate) status_address: Option<SocketAddr>,
     stops: Vec<oneshot::Sender<()>>,
 }
 
@@ -68,6 +72,7 @@ impl Ports {
             state: Arc::clone(state),
             health: Some(health::bind(flags)?),
             status: status::bind(flags)?,
+            status_address: None,
             stops: Vec::new(),
         };
         if let Some(path) = &flags.health_socket {
@@ -90,6 +95,7 @@ impl Ports {
         }
         if let Some(port) = self.status.take() {
             let (listener, state) = (self.listen("status", port)?, Arc::clone(&self.state));
+            self.status_address = Some(listener.address());
             self.runtime.spawn(local_server::serve_tcp(listener, move |request| {
                 status::answer(request.map(drop), Arc::clone(&state))
             }));

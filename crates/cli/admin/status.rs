@@ -1,14 +1,16 @@
 //! The port for tools inside the pod, on loopback.
 
 use std::io::ErrorKind;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use anyhow::Context;
 use hawsepipe_ports::Port;
+use hawsepipe_routing::host_name;
+use http::header::HOST;
 use http::{Method, Request, StatusCode};
 
-use super::{State, not_found};
+use super::{State, page};
 use crate::flags::{DEFAULT_STATUS_PORT, Flags};
 use crate::local_server::{Response, text, typed};
 
@@ -34,22 +36,32 @@ pub(super) async fn answer(request: Request<()>, state: Arc<State>) -> Response 
             .proxy
             .get()
             .map_or_else(not_ready, |proxy| text(StatusCode::OK, proxy.totals().stub_status())),
+        "/healthz" => text(StatusCode::OK, ""),
+        "/is-dynamic-lb-initialized" if state.has_table() => text(StatusCode::OK, "OK\n"),
+        "/is-dynamic-lb-initialized" => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
+        _ if !is_addressed_locally(&request) => {
+            text(StatusCode::FORBIDDEN, "ask for localhost or for an IP address\n")
+        }
         "/configuration/backends" => state
             .inquiries
             .backends()
             .await
             .map_or_else(not_ready, |json| typed(StatusCode::OK, "application/json", json)),
-        "/healthz" => text(StatusCode::OK, ""),
-        "/is-dynamic-lb-initialized" if state.has_table() => text(StatusCode::OK, "OK\n"),
-        "/is-dynamic-lb-initialized" => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
-        _ => not_found(),
+        _ => page::answer(request.uri(), &state).await,
     }
+}
+
+/// A web site could point its own name at 127.0.0.1, and so read what `kubectl port-forward` shows.
+fn is_addressed_locally(request: &Request<()>) -> bool {
+    let name = request.headers().get(HOST).and_then(|host| host_name::parse(host.as_bytes()));
+    name.is_some_and(|name| {
+        name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::flags::Flags;
 
     #[tokio::test]
     async fn nothing_but_liveness_is_reported_before_the_first_table_and_no_key_ever() {
@@ -62,7 +74,12 @@ mod tests {
             ("POST", "/configuration/backends", 405),
             ("GET", "/configuration/certs", 404),
         ] {
-            let request = Request::builder().method(method).uri(path).body(()).unwrap();
+            let request = Request::builder()
+                .method(method)
+                .uri(path)
+                .header(HOST, "[::1]:1")
+                .body(())
+                .unwrap();
             assert_eq!(answer(request, Arc::clone(&state)).await.status(), status, "{path}");
         }
     }

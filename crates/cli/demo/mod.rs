@@ -16,8 +16,13 @@ use crate::flags::Flags;
 use crate::{local_server, serve};
 
 /// The flags that the demo takes, with its defaults for them.
-pub(crate) const FLAGS: &[(&str, &str)] =
-    &[("http-port", "8080"), ("https-port", "8443"), ("healthz-port", "0"), ("v", "0")];
+pub(crate) const FLAGS: &[(&str, &str)] = &[
+    ("http-port", "8080"),
+    ("https-port", "8443"),
+    ("healthz-port", "0"),
+    ("status-port", "10246"),
+    ("v", "0"),
+];
 
 const CANARY_FILE: &str = "canary.yaml";
 const FILES: [(&str, &str); 3] = [
@@ -42,11 +47,10 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
         manifests: Some(folder.path().to_owned()),
         configmap: Some(Name::new("default", "settings")),
         healthz_host: Some(Ipv4Addr::LOCALHOST.into()),
-        status_port: 0,
         post_shutdown_grace_period: Duration::ZERO,
         ..flags
     };
-    serve::run(&flags, |proxy| print_hints(proxy, folder.path()))
+    serve::run(&flags, |proxy, status| print_hints(proxy, status, folder.path()))
 }
 
 /// Starts servers that answer with their own name, and returns their EndpointSlices.
@@ -87,10 +91,13 @@ endpoints:
     )
 }
 
-fn print_hints(proxy: &Proxy, folder: &Path) {
+fn print_hints(proxy: &Proxy, status: Option<SocketAddr>, folder: &Path) {
     let (Some(http), Some(https)) = (proxy.http_address(), proxy.https_address()) else { return };
     let canary = folder.join(CANARY_FILE);
     let (folder, canary) = (folder.display(), canary.display());
+    let page = status
+        .map(|address| format!("The status page is at http://{address}/\n\n"))
+        .unwrap_or_default();
     // The demo is of use even if nobody reads this.
     _ = writeln!(
         io::stdout(),
@@ -107,7 +114,7 @@ HTTPS has a self-signed certificate:
 
     curl -k -H 'Host: demo.localhost' https://{https}/
 
-The manifests are in {folder}
+{page}The manifests are in {folder}
 Change the canary's weight in this file, and the next request follows it:
 
     {canary}

@@ -79,7 +79,7 @@ impl Certificate {
             return Err(BadCertificate::Mismatch);
         }
         let names = names(&leaf);
- let not_after = leaf.validity().not_after.timestamp().try_into().unwrap_or_default();
+        let not_after = leaf.validity().not_after.timestamp().try_into().unwrap_or_default();
         Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), names, not_after, secret: None })
     }
 

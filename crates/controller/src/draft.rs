@@ -41,17 +41,24 @@ impl Draft {
     /// The manifest in YAML, and the warnings about its paths.
     pub fn write(&self) -> Result<(String, Vec<Remark>), BadDraft> {
         let ingress = self.compose().map_err(BadDraft)?;
-        let yaml = serde_saphyr::to_string(&ingress).map_err(|error| BadDraft(error.to_string()))?;
+        let yaml =
+            serde_saphyr::to_string(&ingress).map_err(|error| BadDraft(error.to_string()))?;
 
         // Whatever an operator can allow is taken to be allowed.
-        let settings = [("allow-snippet-annotations", "true"), ("annotations-risk-level", "Critical"), ("allow-cross-namespace-resources", "true")];
+        let settings = [
+            ("allow-snippet-annotations", "true"),
+            ("annotations-risk-level", "Critical"),
+            ("allow-cross-namespace-resources", "true"),
+        ];
         let mut premises = Premises { all_classes: true, ..Premises::default() };
         premises.settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
         premises.options.passthrough = true;
         let audit = Survey::of_objects(vec![ingress.into_entry()]).audit(&premises);
         let report = audit.map_err(|error| BadDraft(error.to_string()))?.report();
         // A canary's primary is in another Ingress.
-        let counts = |it: &Remark| it.severity >= Weight::Warning && !it.message.starts_with("has no primary");
+        let counts = |it: &Remark| {
+            it.severity >= Weight::Warning && !it.message.starts_with("has no primary")
+        };
         let (warnings, faults): (Vec<_>, Vec<_>) = report
             .ingresses
             .into_iter()
@@ -72,12 +79,16 @@ impl Draft {
         self.namespace.as_deref().map(|text| label("the namespace", text)).transpose()?;
         self.class.as_deref().map(|text| name("the class", text)).transpose()?;
         let annotations = self.prefixed_annotations()?;
-        let is_regex = annotations.keys().any(|key| key.ends_with("/use-regex") || key.ends_with("/rewrite-target"));
+        let is_regex = annotations
+            .keys()
+            .any(|key| key.ends_with("/use-regex") || key.ends_with("/rewrite-target"));
 
         let mut hosts: Vec<(String, Vec<api::HTTPIngressPath>, Option<&str>)> = Vec::new();
         for url in &self.urls {
-            let Wish { host, path, secret } = self.wish(url, is_regex).map_err(|cause| format!("{url:?}: {cause}"))?;
-            let Some((_, paths, known)) = hosts.iter_mut().find(|(known, ..)| *known == host) else {
+            let Wish { host, path, secret } =
+                self.wish(url, is_regex).map_err(|cause| format!("{url:?}: {cause}"))?;
+            let Some((_, paths, known)) = hosts.iter_mut().find(|(known, ..)| *known == host)
+            else {
                 hosts.push((host, vec![path], secret));
                 continue;
             };
@@ -85,18 +96,25 @@ impl Draft {
                 return Err(format!("{url:?}: its host has another tls Secret already"));
             }
             *known = secret.max(*known);
-            match paths.iter().find(|it| (&it.path, &it.path_type) == (&path.path, &path.path_type)) {
-                Some(earlier) if *earlier != path => return Err(format!("{url:?}: its path has another Service already")),
+            match paths.iter().find(|it| (&it.path, &it.path_type) == (&path.path, &path.path_type))
+            {
+                Some(earlier) if *earlier != path => {
+                    return Err(format!("{url:?}: its path has another Service already"));
+                }
                 Some(_) => {}
                 None => paths.push(path),
             }
         }
         let mut secrets: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (host, secret) in hosts.iter().filter_map(|(host, _, secret)| Some((host, (*secret)?))) {
+        for (host, secret) in hosts.iter().filter_map(|(host, _, secret)| Some((host, (*secret)?)))
+        {
             secrets.entry(secret).or_default().push(host.clone());
         }
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        let tls = secrets.into_iter().map(|(secret, hosts)| api::IngressTLS { hosts: Some(hosts), secret_name: given(secret) });
+        let tls = secrets.into_iter().map(|(secret, hosts)| api::IngressTLS {
+            hosts: Some(hosts),
+            secret_name: given(secret),
+        });
         let tls = Some(tls.collect::<Vec<_>>()).filter(|items| !items.is_empty());
         let rules = hosts.into_iter().map(|(host, paths, _)| api::IngressRule {
             host: given(&host),
@@ -109,7 +127,12 @@ impl Draft {
                 annotations: Some(annotations).filter(|all| !all.is_empty()),
                 ..ObjectMeta::default()
             },
-            spec: Some(api::IngressSpec { ingress_class_name: self.class.clone(), rules: Some(rules.collect()), tls, default_backend: None }),
+            spec: Some(api::IngressSpec {
+                ingress_class_name: self.class.clone(),
+                rules: Some(rules.collect()),
+                tls,
+                default_backend: None,
+            }),
             status: None,
         })
     }
@@ -119,7 +142,10 @@ impl Draft {
         let mut annotations = BTreeMap::new();
         for (key, value) in &self.annotations {
             let (prefix, last) = key.split_once('/').unwrap_or((&own_prefix, key));
-            if !Name::is_valid(prefix) || last.len() > 63 || !Name::is_valid(&last.to_ascii_lowercase().replace(['_', '.'], "-")) {
+            if !Name::is_valid(prefix)
+                || last.len() > 63
+                || !Name::is_valid(&last.to_ascii_lowercase().replace(['_', '.'], "-"))
+            {
                 return Err(format!("{key:?} cannot be the key of an annotation"));
             }
             annotations.insert(format!("{prefix}/{last}"), value.clone());
@@ -149,7 +175,11 @@ impl Draft {
             match parameter.split_once('=') {
                 Some(("tls", value)) => secret = Some(name("the Secret", value)?),
                 Some(("svc", value)) => service = value,
-                _ => return Err(format!("{parameter:?} is neither tls=SECRET nor svc=SERVICE[:PORT]")),
+                _ => {
+                    return Err(format!(
+                        "{parameter:?} is neither tls=SECRET nor svc=SERVICE[:PORT]"
+                    ));
+                }
             }
         }
         if host.is_empty() && secret.is_some() {
@@ -157,7 +187,15 @@ impl Draft {
         }
         let (path, kind) = typed_path(path, is_regex)?;
         let backend = api::IngressBackend { service: Some(self.backend(service)?), resource: None };
-        Ok(Wish { host, secret, path: api::HTTPIngressPath { backend, path: Some(path.to_owned()), path_type: kind.to_owned() } })
+        Ok(Wish {
+            host,
+            secret,
+            path: api::HTTPIngressPath {
+                backend,
+                path: Some(path.to_owned()),
+                path_type: kind.to_owned(),
+            },
+        })
     }
 
     fn backend(&self, text: &str) -> Result<api::IngressServiceBackend, String> {
@@ -166,16 +204,24 @@ impl Draft {
         let port = match port.parse::<u16>() {
             Ok(number @ 1..) => api::ServiceBackendPort { number: Some(number.into()), name: None },
             _ if port.len() <= 15 && port.contains(char::is_alphabetic) => {
-                api::ServiceBackendPort { name: Some(label("the port", port)?.to_owned()), number: None }
+                api::ServiceBackendPort {
+                    name: Some(label("the port", port)?.to_owned()),
+                    number: None,
+                }
             }
-            _ => return Err(format!("the port {port:?} is neither a short name nor from 1 to 65535")),
+            _ => {
+                return Err(format!(
+                    "the port {port:?} is neither a short name nor from 1 to 65535"
+                ));
+            }
         };
         Ok(api::IngressServiceBackend { name: service.to_owned(), port: Some(port) })
     }
 }
 
 fn typed_path(path: &str, is_regex: bool) -> Result<(&str, &'static str), String> {
-    if is_regex && (path.contains(['(', '[', '{', '+', '?', '$', '|', '\\']) || path.contains(".*")) {
+    if is_regex && (path.contains(['(', '[', '{', '+', '?', '$', '|', '\\']) || path.contains(".*"))
+    {
         return Ok((path, "ImplementationSpecific"));
     }
     let (path, kind) = path.strip_suffix('*').map_or((path, "Exact"), |stem| (stem, "Prefix"));
@@ -189,7 +235,9 @@ fn typed_path(path: &str, is_regex: bool) -> Result<(&str, &'static str), String
 }
 
 fn name<'a>(what: &str, text: &'a str) -> Result<&'a str, String> {
-    Some(text).filter(|text| Name::is_valid(text)).ok_or_else(|| format!("{what} {text:?} must be lower-case letters and digits, with - and . between them"))
+    Some(text).filter(|text| Name::is_valid(text)).ok_or_else(|| {
+        format!("{what} {text:?} must be lower-case letters and digits, with - and . between them")
+    })
 }
 
 fn label<'a>(what: &str, text: &'a str) -> Result<&'a str, String> {

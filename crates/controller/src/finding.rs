@@ -44,7 +44,8 @@ pub enum Severity {
 impl Finding {
     /// The object that it says is missing, if it says so.
     pub(crate) fn absent_object(&self) -> Option<Name> {
-        let (namespace, name) = self.value.split_once('/').unwrap_or((self.object.namespace(), &self.value));
+        let (namespace, name) =
+            self.value.split_once('/').unwrap_or((self.object.namespace(), &self.value));
         self.message.starts_with(ABSENT).then(|| Name::new(namespace, name))
     }
 

@@ -53,8 +53,14 @@ impl Inquiries {
     }
 
     /// What `look` makes of the table in service. It runs in the control loop, so it must be quick.
-    pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&Inspection<'_>) -> T + Send + 'static) -> Option<T> {
-        self.ask(|answer| Inquiry::Inspect(Box::new(|inspection| _ = answer.send(look(inspection))))).await
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Inspection<'_>) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.ask(|answer| {
+            Inquiry::Inspect(Box::new(|inspection| _ = answer.send(look(inspection))))
+        })
+        .await
     }
 
     pub(crate) async fn review(&self, ingress: Arc<Ingress>, size: usize) -> Option<Verdict> {

@@ -37,7 +37,7 @@ mod values;
 mod worker;
 
 pub use guards::Guard;
-pub use request::rehearsal::{Fate, Rehearsal};
 pub use proxy::{Options, Proxy, StartError};
 pub use tasks::panics;
+pub use request::rehearsal::{Fate, Rehearsal};
 pub use telemetry::{metrics, tally};

@@ -71,8 +71,13 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// For `count` workers.
-    pub(crate) fn new(options: Options, table: &Arc<Table>, count: usize, exporter: Exporter) -> Result<Self, StartError> {
- Ok(Self {
+    pub(crate) fn new(
+        options: Options,
+        table: &Arc<Table>,
+        count: usize,
+        exporter: Exporter,
+    ) -> Result<Self, StartError> {
+        Ok(Self {
             totals: Totals((0..count).map(|_| Arc::default()).collect()),
             exporter,
             https_port: options.https_port.into(),
@@ -81,8 +86,8 @@ impl Shared {
             connector: tls::backend::Connector::new()?,
             table: ArcSwap::new(Arc::clone(table)),
             connections: AtomicU64::new(0),
-})
-}
+        })
+    }
 }
 
 /// A running proxy.

@@ -50,7 +50,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn new(shared: Arc<Shared>, tally: Arc<Tally>, log: access_log::Queue) -> Self {
- Self {
+        Self {
             shared,
             pool: Rc::default(),
             log: access_log::Buffer::new(log, Arc::clone(&tally)),
@@ -60,8 +60,8 @@ impl Worker {
             mirror_places: Arc::new(Semaphore::new(MIRROR_PLACES)),
             draining: Cell::new(false),
             drain: Notify::new(),
-}
-}
+        }
+    }
 }
 
 /// The way to a worker.

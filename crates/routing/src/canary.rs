@@ -79,7 +79,12 @@ pub enum Ground {
 
 impl Canary {
     /// Whether it takes this request from `primary`, and why. `draw(n)` is a random number below `n`.
-    pub fn decide(&self, primary: &Upstream, headers: &HeaderMap, draw: impl FnOnce(u64) -> u64) -> (bool, Ground) {
+    pub fn decide(
+        &self,
+        primary: &Upstream,
+        headers: &HeaderMap,
+        draw: impl FnOnce(u64) -> u64,
+    ) -> (bool, Ground) {
         let has_cookie_of = |upstream: &Upstream| matches!(&upstream.balance, Balance::Sticky(sticky) if sticky.claims(headers));
         if has_cookie_of(primary) {
             (false, Ground::Affinity)

@@ -53,22 +53,31 @@ const ROWS: &[[&str; 4]] = &[
 /// What ingress-nginx does, and what to write instead.
 pub(super) fn about(finding: &Finding) -> (&'static str, String) {
     let Finding { field, message, severity, .. } = finding;
-    let row = ROWS.iter().find(|[start, part, ..]| field.starts_with(start) && message.contains(part));
+    let row =
+        ROWS.iter().find(|[start, part, ..]| field.starts_with(start) && message.contains(part));
     let (theirs, instead) = match (row, severity) {
         (Some([_, _, theirs, instead]), _) => (*theirs, *instead),
         (None, Severity::Note | Severity::Warning) => (SAME, ""),
-        (None, Severity::Closed) => ("Refuses the requests too, or silently drops the protection.", ""),
+        (None, Severity::Closed) => {
+            ("Refuses the requests too, or silently drops the protection.", "")
+        }
         (None, Severity::Rejected) if finding.is_about_config_map => {
             ("Fails to reload, or silently drops the protection.", "")
         }
         (None, Severity::Rejected) => ("Does not serve it either.", ""),
     };
     let hint = message.split_once(" (write ").and_then(|(_, rest)| rest.split_once(");"));
-    let spec = if finding.is_about_config_map { ConfigSettings::spec(field) } else { Annotations::spec(field) };
+    let spec = if finding.is_about_config_map {
+        ConfigSettings::spec(field)
+    } else {
+        Annotations::spec(field)
+    };
     let instead = match (hint, spec) {
         (Some((hint, _)), _) => format!("Write {hint}."),
         _ if !instead.is_empty() => instead.to_owned(),
-        (None, Some(spec)) => format!("Remove it, or write a value that fits ({}). {}", spec.syntax, spec.effect),
+        (None, Some(spec)) => {
+            format!("Remove it, or write a value that fits ({}). {}", spec.syntax, spec.effect)
+        }
         (None, None) => "Mend it, or remove it.".to_owned(),
     };
     (theirs, instead)
@@ -99,14 +108,20 @@ mod tests {
                 survey.insert(name, object);
             }
             let mut options = Premises::default().options;
-            (options.settings, options.without_class) = (Some(Name::new("default", settings)), true);
+            (options.settings, options.without_class) =
+                (Some(Name::new("default", settings)), true);
             let mut builder = crate::Builder::new(Arc::new(options)).unwrap();
             findings.extend(builder.build(&survey.objects).findings);
             findings.extend(builder.hazards(&survey.objects, true));
         }
-        let fits = |it: &Finding| ROWS.iter().position(|[start, part, ..]| it.field.starts_with(start) && it.message.contains(part));
+        let fits = |it: &Finding| {
+            ROWS.iter().position(|[start, part, ..]| {
+                it.field.starts_with(start) && it.message.contains(part)
+            })
+        };
         let used: Vec<_> = findings.iter().filter_map(fits).collect();
-        let unused: Vec<_> = ROWS.iter().enumerate().filter(|(index, _)| !used.contains(index)).collect();
+        let unused: Vec<_> =
+            ROWS.iter().enumerate().filter(|(index, _)| !used.contains(index)).collect();
         assert_eq!(unused, []);
     }
 }

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 pub use self::report::{IngressReport, Remark, Report, Summary, Verdict, Weight};
 use crate::build::Inspection;
+use crate::finding::ABSENT;
 use crate::objects::{Changes, ConfigMap, Event, Kind, Name, Object, Objects, Version};
 use crate::{Builder, Built, Finding, NoDefaultCertificate, Options, Severity};
 
@@ -68,7 +69,16 @@ impl Survey {
         options.without_class |= premises.all_classes;
         let name = options.settings.get_or_insert_with(|| Name::new("", "settings")).clone();
         let stored = self.objects.get(Kind::ConfigMap, &name).cloned();
-        let mut data = self.objects.config_map(&name).map(|map| map.data.clone()).unwrap_or_default();
+        if stored.is_none() && premises.options.settings.is_some() {
+            let is_unknown = self.may_exist(Kind::ConfigMap, &name);
+            let state = if is_unknown { "is unverified" } else { ABSENT };
+            let note =
+                format!("The ConfigMap {name} {state}, so the settings have their defaults.");
+            self.notes.retain(|earlier| *earlier != note);
+            self.notes.push(note);
+        }
+        let mut data =
+            self.objects.config_map(&name).map(|map| map.data.clone()).unwrap_or_default();
         data.extend(premises.settings.iter().cloned());
 
         // Rejected settings give no table. They are left out, so that Ingresses are judged anyway.
@@ -91,7 +101,8 @@ impl Survey {
                 data.clear();
             }
         };
-        let others = self.objects.ingresses().filter(|it| premises.all_classes && !own.0.is_ours(it));
+        let others =
+            self.objects.ingresses().filter(|it| premises.all_classes && !own.0.is_ours(it));
         let classes: BTreeSet<_> = others.filter_map(|ingress| ingress.class_name()).collect();
         let mut builds = vec![own];
         for class in classes {
@@ -132,7 +143,8 @@ impl Audit {
                 Some(builder.inspect(&self.survey.objects, built.table.as_ref()?, &built.findings))
             })
         };
-        let has_host = |it: &Inspection<'_>| it.table.hosts.find(name).is_ok_and(|host| !host.is_catch_all());
+        let has_host =
+            |it: &Inspection<'_>| it.table.hosts.find(name).is_ok_and(|host| !host.is_catch_all());
         all().find(has_host).or_else(|| all().next())
     }
 
@@ -143,7 +155,11 @@ impl Audit {
         let remark = |finding: &Finding| {
             let is_unknown = finding.absent_object().is_some_and(|name| {
                 [Kind::Secret, Kind::ConfigMap, Kind::Service].into_iter().any(|kind| {
-                    let was_sought = if kind == Kind::Service { finding.field == "service" } else { absent.contains(&(kind, name.clone())) };
+                    let was_sought = if kind == Kind::Service {
+                        finding.field == "service"
+                    } else {
+                        absent.contains(&(kind, name.clone()))
+                    };
                     was_sought && self.survey.may_exist(kind, &name)
                 })
             });
@@ -152,13 +168,18 @@ impl Audit {
         let knows_endpoints = !self.survey.partial_kinds.contains(&Kind::EndpointSlice);
         for (builder, built) in &self.builds {
             let hazards = builder.hazards(objects, knows_endpoints);
-            for finding in built.findings.iter().chain(&hazards).filter(|it| !it.is_about_config_map) {
+            for finding in
+                built.findings.iter().chain(&hazards).filter(|it| !it.is_about_config_map)
+            {
                 remarks.entry(finding.object.clone()).or_default().push(remark(finding));
             }
         }
         let ingresses = objects.ingresses().map(|ingress| {
             let is_judged = self.builds.iter().any(|(builder, _)| builder.is_ours(ingress));
-            IngressReport::new(ingress, is_judged.then(|| remarks.remove(&ingress.name).unwrap_or_default()))
+            IngressReport::new(
+                ingress,
+                is_judged.then(|| remarks.remove(&ingress.name).unwrap_or_default()),
+            )
         });
         Report::new(
             ingresses.collect(),

@@ -1,6 +1,7 @@
 //! The result of an audit. Its JSON is an interface: fields may be added, but none changed.
 
 use std::cmp::Reverse;
+use std::fmt;
 
 use serde::Serialize;
 
@@ -93,7 +94,11 @@ pub enum Weight {
 }
 
 impl Report {
-    pub(super) fn new(ingresses: Vec<IngressReport>, settings: Vec<Remark>, notes: Vec<String>) -> Self {
+    pub(super) fn new(
+        ingresses: Vec<IngressReport>,
+        settings: Vec<Remark>,
+        notes: Vec<String>,
+    ) -> Self {
         let count = |verdict| ingresses.iter().filter(|it| it.verdict == verdict).count();
         let summary = Summary {
             ok: count(Verdict::Ok),
@@ -144,6 +149,15 @@ fn gravest_first(mut remarks: Vec<Remark>) -> Vec<Remark> {
     remarks
 }
 
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.value {
+            "" => write!(f, "{} {}", self.field, self.message),
+            value => write!(f, "{} {value:?} {}", self.field, self.message),
+        }
+    }
+}
+
 impl Remark {
     pub(crate) fn of(finding: &Finding) -> Self {
         let (ingress_nginx, instead) = advice::about(finding);
@@ -166,7 +180,10 @@ impl Remark {
     pub(super) fn unverified(finding: &Finding) -> Self {
         Self {
             severity: Weight::Unverified,
-            message: format!("is unverified, since it was not given or may not be read. If it {}", finding.message),
+            message: format!(
+                "is unverified, since it was not given or may not be read. If it {}",
+                finding.message
+            ),
             instead: "Give it too, to have it checked.".to_owned(),
             ..Self::of(finding)
         }

@@ -7,8 +7,8 @@ use hawsepipe_routing::policy::{FastCgi, Protocol};
 
 use super::reading::Reading;
 use crate::declared::syntax::{Checks, ParameterValue, Syntax};
-use crate::finding::ABSENT;
 use crate::declared::{Annotations, ConfigSettings};
+use crate::finding::ABSENT;
 
 const FIELD: &str = "fastcgi-params-configmap";
 

@@ -21,15 +21,19 @@ const EXPIRES_SOON: Duration = Duration::from_hours(7 * 24);
 
 impl Builder {
     pub(crate) fn hazards(&self, objects: &Objects, knows_endpoints: bool) -> Vec<Finding> {
-        let served: Vec<_> = self.ingresses.values().filter_map(|entry| entry.served.clone()).collect();
+        let served: Vec<_> =
+            self.ingresses.values().filter_map(|entry| entry.served.clone()).collect();
         let members = Members::of(&served);
-        let is_strict = self.config.as_ref().is_some_and(|config| config.values.strict_validate_path_type);
+        let is_strict =
+            self.config.as_ref().is_some_and(|config| config.values.strict_validate_path_type);
         let mut all = Vec::new();
         for entry in self.ingresses.values() {
             let mut findings = Findings::about(&entry.latest.name);
             foreign_annotations(&entry.latest, &mut findings);
             for (path, kind) in odd_paths(&entry.latest).filter(|_| is_strict) {
-                let message = format!("cannot have pathType {kind}; it is served, but the webhook refuses to change this Ingress");
+                let message = format!(
+                    "cannot have pathType {kind}; it is served, but the webhook refuses to change this Ingress"
+                );
                 findings.warn("path", path, message);
             }
             if let Some(prepared) = &entry.served {
@@ -46,7 +50,13 @@ impl Builder {
         all
     }
 
-    fn services(&self, prepared: &Prepared, objects: &Objects, knows_endpoints: bool, findings: &mut Findings) {
+    fn services(
+        &self,
+        prepared: &Prepared,
+        objects: &Objects,
+        knows_endpoints: bool,
+        findings: &mut Findings,
+    ) {
         let targets = prepared.paths.iter().map(|path| &path.backend);
         for target in targets.chain(prepared.ingress.default_service()) {
             let cause = match self.backends.lack(target) {
@@ -56,14 +66,19 @@ impl Builder {
                 Some(Lack::Disabled) => "is an ExternalName, and those are disabled".to_owned(),
                 _ => continue,
             };
-            let outcome = if prepared.canary.is_some() { "the canary gets no requests" } else { "its routes answer 503" };
+            let outcome = if prepared.canary.is_some() {
+                "the canary gets no requests"
+            } else {
+                "its routes answer 503"
+            };
             findings.warn("service", target.service.name(), format_args!("{cause}; {outcome}"));
         }
     }
 }
 
 fn foreign_annotations(ingress: &Ingress, findings: &mut Findings) {
-    let is_foreign = |key: &str| ["nginx.org/", "nginx.com/"].iter().any(|start| key.starts_with(start));
+    let is_foreign =
+        |key: &str| ["nginx.org/", "nginx.com/"].iter().any(|start| key.starts_with(start));
     for (key, value) in ingress.annotations.iter().filter(|(key, _)| is_foreign(key)) {
         findings.ignore(key, value, "is for F5's NGINX Ingress Controller");
     }
@@ -71,23 +86,37 @@ fn foreign_annotations(ingress: &Ingress, findings: &mut Findings) {
 
 fn expiry(prepared: &Prepared, findings: &mut Findings) {
     for certificate in prepared.tls.iter().filter_map(|(_, chosen)| chosen.as_ref()) {
-        let Some((secret, particulars)) = certificate.secret.as_ref().zip(certificate.particulars()) else { continue };
+        let Some((secret, particulars)) =
+            certificate.secret.as_ref().zip(certificate.particulars())
+        else {
+            continue;
+        };
         let end = SystemTime::UNIX_EPOCH + Duration::from_secs(particulars.not_after);
         let verb = match end.duration_since(SystemTime::now()) {
             Ok(left) if left > EXPIRES_SOON => continue,
             Ok(_) => "expires",
             Err(_) => "expired",
         };
-        let message = format!("{verb} on {}; clients refuse it from then on", particulars.last_day());
+        let message =
+            format!("{verb} on {}; clients refuse it from then on", particulars.last_day());
         findings.warn("secretName", secret.name(), message);
     }
 }
 
 /// What the other routes of its host do to a path.
-fn neighbours(owner: &Prepared, path: &PreparedPath, host: &Arc<Host>, members: &Members<'_>, findings: &mut Findings) {
+fn neighbours(
+    owner: &Prepared,
+    path: &PreparedPath,
+    host: &Arc<Host>,
+    members: &Members<'_>,
+    findings: &mut Findings,
+) {
     let is_root = &*path.text == "/" && path.kind == PathType::Prefix;
     if host.paths.are_patterns() && !owner.wants_regex(&path.text) && !is_root {
-        let asks = |member: &&&Prepared| member.wants_regex("/") || member.paths_of(&path.host).iter().any(|it| member.wants_regex(&it.text));
+        let asks = |member: &&&Prepared| {
+            member.wants_regex("/")
+                || member.paths_of(&path.host).iter().any(|it| member.wants_regex(&it.text))
+        };
         let askers = members.of_host(&path.host).iter().filter(asks);
         if let Some(asker) = askers.map(|asker| &asker.ingress.name).min() {
             let message = format!(
@@ -102,11 +131,18 @@ fn neighbours(owner: &Prepared, path: &PreparedPath, host: &Arc<Host>, members: 
         return;
     }
     let winner = |sample: &str| match host.route(sample.as_bytes()).ok()?.0 {
-        Found::Route(route) | Found::LacksSlash(route) => Some(&route.origin).filter(|origin| origin.path != path.text),
+        Found::Route(route) | Found::LacksSlash(route) => {
+            Some(&route.origin).filter(|origin| origin.path != path.text)
+        }
     };
     let below = format!("{}/~", path.text.trim_end_matches('/'));
-    if let Some(origin) = winner(&path.text).filter(|_| path.kind == PathType::Exact || winner(&below).is_some()) {
-        let message = format!("of host {:?} is shadowed by {:?}, which takes its requests", path.host, origin.path);
+    if let Some(origin) =
+        winner(&path.text).filter(|_| path.kind == PathType::Exact || winner(&below).is_some())
+    {
+        let message = format!(
+            "of host {:?} is shadowed by {:?}, which takes its requests",
+            path.host, origin.path
+        );
         findings.warn("path", &path.text, message);
     }
 }

@@ -9,6 +9,7 @@ use hawsepipe_routing::{Host, Route, Table};
 use serde::Serialize;
 
 use super::prepare::path_pattern;
+use super::reading::Reads;
 use super::{Builder, class};
 use crate::Finding;
 use crate::audit::Remark;
@@ -73,7 +74,10 @@ impl Builder {
     /// The Secrets and ConfigMaps that the last build looked for in vain.
     pub(crate) fn absent(&self) -> BTreeSet<(Kind, Name)> {
         let reads = self.ingresses.values().map(|entry| &entry.reads);
-        reads.chain(self.config_sources.as_ref().map(|(reads, _)| reads)).flat_map(|reads| reads.absent()).collect()
+        reads
+            .chain(self.config_sources.as_ref().map(|(reads, _)| reads))
+            .flat_map(Reads::absent)
+            .collect()
     }
 }
 
@@ -118,35 +122,55 @@ impl Inspection<'_> {
     pub fn rivals(&self, name: &str, host: &Host, path: &[u8], winner: &Route) -> Vec<Rival> {
         let own_host = if host.is_catch_all() { "" } else { &host.name };
         let domain = name.split_once('.').map(|(_, domain)| domain);
-        let fits = |rule: &str| [own_host, name, ""].contains(&rule) || (domain.is_some() && rule.strip_prefix("*.") == domain);
+        let fits = |rule: &str| {
+            [own_host, name, ""].contains(&rule)
+                || (domain.is_some() && rule.strip_prefix("*.") == domain)
+        };
         let owner = Name::new(&winner.origin.namespace, &winner.origin.name);
         let is_location = host.match_kind(winner) == "location";
         let mut selector = class::Selector::new(self.objects, &self.builder.options);
         let mut rivals = Vec::new();
         for ingress in self.objects.ingresses() {
-            let served = self.builder.ingresses.get(&ingress.name).and_then(|entry| entry.served.as_ref());
+            let served =
+                self.builder.ingresses.get(&ingress.name).and_then(|entry| entry.served.as_ref());
             let mut is_winner_due = ingress.name == owner && !is_location;
             for rule in ingress.rules.iter().filter(|rule| fits(&rule.host)) {
-                let is_regex = self.builder.hosts.get(&rule.host).is_some_and(|it| it.host.paths.are_patterns());
+                let is_regex = self
+                    .builder
+                    .hosts
+                    .get(&rule.host)
+                    .is_some_and(|it| it.host.paths.are_patterns());
                 for candidate in rule.paths.iter().filter(|it| matches(it, is_regex, path)) {
-                    let is_same = candidate.text == winner.origin.path && (candidate.kind == Ok(PathType::Exact)) == winner.is_exact;
+                    let is_same = candidate.text == winner.origin.path
+                        && (candidate.kind == Ok(PathType::Exact)) == winner.is_exact;
                     let reason = match served {
                         None if !selector.is_ours(ingress) => "its Ingress is of another class",
                         None => "its Ingress is rejected",
                         Some(served) if served.canary.is_some() => continue,
-                        _ if *rule.host != *own_host => "a more specific host matches, and no other is asked",
+                        _ if *rule.host != *own_host => {
+                            "a more specific host matches, and no other is asked"
+                        }
                         _ if is_same && std::mem::take(&mut is_winner_due) => continue,
-                        Some(served) if !Arc::ptr_eq(&served.ingress, ingress) => "the latest version of its Ingress is rejected",
+                        Some(served) if !Arc::ptr_eq(&served.ingress, ingress) => {
+                            "the latest version of its Ingress is rejected"
+                        }
                         _ if candidate.backend.is_none() => "it has no Service as its backend",
                         _ if is_location => "a snippet's location comes first",
-                        _ if is_same && ingress.name == owner => "an earlier rule has the same path",
+                        _ if is_same && ingress.name == owner => {
+                            "an earlier rule has the same path"
+                        }
                         _ if is_same => "an older Ingress has the same path",
                         _ if is_regex => "on a regex host, the longer path is tried first",
                         _ if winner.is_exact => "an Exact path comes first",
                         _ => "a longer path comes first",
                     };
                     let (host, path) = (rule.host.to_string(), candidate.text.to_string());
-                    rivals.push(Rival { ingress: ingress.name.as_str().to_owned(), host, path, reason });
+                    rivals.push(Rival {
+                        ingress: ingress.name.as_str().to_owned(),
+                        host,
+                        path,
+                        reason,
+                    });
                     if rivals.len() == MAX_RIVALS {
                         return rivals;
                     }

@@ -28,7 +28,8 @@ impl Inspection<'_> {
         let mut hosts: Vec<_> = self.builder.hosts.values().map(|built| &*built.host).collect();
         hosts.sort_by_key(|host| &host.name);
         let all = hosts.iter().flat_map(|&host| written(host).map(move |route| (host, route)));
-        let routes: Vec<_> = all.filter(|(host, route)| is_wanted(&|| route_text(host, route))).collect();
+        let routes: Vec<_> =
+            all.filter(|(host, route)| is_wanted(&|| route_text(host, route))).collect();
         let canaries: Vec<_> = routes.iter().filter(|(_, route)| route.canary.is_some()).collect();
 
         let mut certificates: Vec<_> = self.certificates().collect();
@@ -37,7 +38,8 @@ impl Inspection<'_> {
         certificates.retain(|it| is_wanted(&|| format!("{:?} {}", it.secret, it.names.join(" "))));
         certificates.sort_by_key(|certificate| (certificate.not_after, &certificate.secret));
 
-        let mut findings: Vec<_> = self.findings.iter().filter(|it| is_wanted(&|| it.to_string())).collect();
+        let mut findings: Vec<_> =
+            self.findings.iter().filter(|it| is_wanted(&|| it.to_string())).collect();
         findings.sort_by_key(|it| (Reverse(it.severity), &it.object, &it.field, &it.value));
         json!({
             "ingresses": self.builder.ingresses.len(),
@@ -67,7 +69,10 @@ fn route_text(host: &Host, route: &Route) -> String {
     let origin = &route.origin;
     let canary = route.canary.as_ref().map(|canary| &canary.upstream.backend);
     let backends = [&route.primary.backend].into_iter().chain(canary);
-    let backends: String = backends.map(|it| format!(" {} {:?}", it.name(), it.addresses())).collect::<Vec<_>>().concat();
+    let backends: String = backends
+        .map(|it| format!(" {} {:?}", it.name(), it.addresses()))
+        .collect::<Vec<_>>()
+        .concat();
     format!("{}{} {}/{}{backends}", host.name, origin.path, origin.namespace, origin.name)
 }
 

@@ -24,7 +24,10 @@ impl Reads {
 
     /// Those that were missing.
     pub(super) fn absent(&self) -> impl Iterator<Item = (Kind, Name)> {
-        self.0.iter().filter(|(.., read)| read.is_none()).map(|(kind, name, _)| (*kind, name.clone()))
+        self.0
+            .iter()
+            .filter(|(.., read)| read.is_none())
+            .map(|(kind, name, _)| (*kind, name.clone()))
     }
 
     pub(super) fn extend(&mut self, more: Self) {

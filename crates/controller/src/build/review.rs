@@ -31,7 +31,11 @@ impl Builder {
             verdict.refusals.extend(findings.into_list().iter().map(Finding::without_object));
             return Some(verdict);
         }
-        let list = if config.values.strict_validate_path_type { &mut verdict.refusals } else { &mut verdict.warnings };
+        let list = if config.values.strict_validate_path_type {
+            &mut verdict.refusals
+        } else {
+            &mut verdict.warnings
+        };
         list.extend(odd_paths(ingress).map(|(path, kind)| {
             format!("path {} cannot be used with pathType {kind}", path.escape_debug())
         }));
@@ -99,7 +103,9 @@ impl Builder {
 pub(super) fn odd_paths(ingress: &Ingress) -> impl Iterator<Item = (&str, &'static str)> {
     let is_odd = |byte: u8| !byte.is_ascii_alphanumeric() && !b"/._-".contains(&byte);
     let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
-    paths.filter(move |path| path.text.bytes().any(is_odd)).filter_map(|path| Some((&*path.text, path.strict_type?)))
+    paths
+        .filter(move |path| path.text.bytes().any(is_odd))
+        .filter_map(|path| Some((&*path.text, path.strict_type?)))
 }
 
 /// Rejects what ingress-nginx takes for an attack on its configuration. None would do harm here,

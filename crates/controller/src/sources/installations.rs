@@ -24,15 +24,25 @@ impl Visit {
         let (all, mut found) = (ListParams::default(), Vec::new());
         let listed = each(self.all(), &all, |it: Deployment| {
             let running = it.spec.filter(|spec| spec.replicas != Some(0));
-            found.extend(installation("Deployment", &it.metadata, running.and_then(|spec| spec.template.spec)));
+            found.extend(installation(
+                "Deployment",
+                &it.metadata,
+                running.and_then(|spec| spec.template.spec),
+            ));
         });
         permitted::<Deployment, _>(listed.await)?;
         let listed = each(self.all(), &all, |it: DaemonSet| {
-            found.extend(installation("DaemonSet", &it.metadata, it.spec.and_then(|spec| spec.template.spec)));
+            found.extend(installation(
+                "DaemonSet",
+                &it.metadata,
+                it.spec.and_then(|spec| spec.template.spec),
+            ));
         });
         permitted::<DaemonSet, _>(listed.await)?;
         if found.is_empty() {
-            let listed = each(self.all(), &all, |it: Pod| found.extend(installation("Pod", &it.metadata, it.spec)));
+            let listed = each(self.all(), &all, |it: Pod| {
+                found.extend(installation("Pod", &it.metadata, it.spec))
+            });
             permitted::<Pod, _>(listed.await)?;
             found.dedup_by(|a, b| a.arguments == b.arguments);
         }
@@ -40,25 +50,41 @@ impl Visit {
     }
 }
 
-fn installation(kind: &'static str, meta: &ObjectMeta, pod: Option<PodSpec>) -> Option<Installation> {
+fn installation(
+    kind: &'static str,
+    meta: &ObjectMeta,
+    pod: Option<PodSpec>,
+) -> Option<Installation> {
     let name = Name::new(meta.namespace.as_deref()?, meta.name.as_deref()?);
-    let arguments = pod?.containers.iter().find_map(|container| arguments(container, name.namespace()))?;
+    let arguments =
+        pod?.containers.iter().find_map(|container| arguments(container, name.namespace()))?;
     Some(Installation { kind, name, arguments })
 }
 
 fn arguments(container: &Container, namespace: &str) -> Option<Vec<String>> {
     let words: Vec<_> = container.command.iter().chain(&container.args).flatten().collect();
-    let is_program = |word: &str| matches!(word.rsplit('/').next(), Some("nginx-ingress-controller" | "hawsepipe")) && !word.starts_with('-');
+    let is_program = |word: &str| {
+        matches!(word.rsplit('/').next(), Some("nginx-ingress-controller" | "hawsepipe"))
+            && !word.starts_with('-')
+    };
     let image = container.image.as_deref().unwrap_or_default();
-    let is_image = image.contains("ingress-nginx/controller") || image.rsplit('/').next().is_some_and(|last| last.split([':', '@']).next() == Some("hawsepipe"));
-    let start = words.iter().position(|word| is_program(word)).map(|at| at + 1).or(is_image.then_some(0))?;
+    let is_image = image.contains("ingress-nginx/controller")
+        || image
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.split([':', '@']).next() == Some("hawsepipe"));
+    let start =
+        words.iter().position(|word| is_program(word)).map(|at| at + 1).or(is_image.then_some(0))?;
     let expand = |word: &&String| {
         container.env.iter().flatten().fold((*word).clone(), |word, variable| {
             let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
-            let own_namespace = field.filter(|field| field.field_path == "metadata.namespace").map(|_| namespace);
+            let own_namespace =
+                field.filter(|field| field.field_path == "metadata.namespace").map(|_| namespace);
             match variable.value.as_deref().or(own_namespace) {
                 // Values that name each other could grow without bound.
-                Some(value) if !value.contains('$') => word.replace(&format!("$({})", variable.name), value),
+                Some(value) if !value.contains('$') => {
+                    word.replace(&format!("$({})", variable.name), value)
+                }
                 _ => word,
             }
         })
@@ -82,11 +108,20 @@ mod tests {
             {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "CLASS", "value": "public"},
         ]);
-        let args = ["/nginx-ingress-controller", "--configmap=$(POD_NAMESPACE)/map", "--ingress-class=$(CLASS)"];
-        let chart = found(json!({"name": "c", "image": "mirror.test/proxy", "args": args, "env": env}));
+        let args = [
+            "/nginx-ingress-controller",
+            "--configmap=$(POD_NAMESPACE)/map",
+            "--ingress-class=$(CLASS)",
+        ];
+        let chart =
+            found(json!({"name": "c", "image": "mirror.test/proxy", "args": args, "env": env}));
         assert_eq!(chart.unwrap(), ["--configmap=edge/map", "--ingress-class=public"]);
-        let ours = found(json!({"name": "c", "image": "registry.test/hawsepipe:1", "args": ["-v=2"]}));
+        let ours =
+            found(json!({"name": "c", "image": "registry.test/hawsepipe:1", "args": ["-v=2"]}));
         assert_eq!(ours.unwrap(), ["-v=2"]);
-        assert_eq!(found(json!({"name": "c", "image": "nginx", "args": ["--watch=a/hawsepipe"]})), None);
+        assert_eq!(
+            found(json!({"name": "c", "image": "nginx", "args": ["--watch=a/hawsepipe"]})),
+            None
+        );
     }
 }

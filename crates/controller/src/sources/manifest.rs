@@ -39,7 +39,10 @@ pub fn read(path: &Path) -> Result<Vec<(Name, Object)>, BadFile> {
 }
 
 /// The same for any input, which errors call `path`.
-pub(super) fn read_from(path: &Path, input: std::io::Result<impl Read>) -> Result<Vec<(Name, Object)>, BadFile> {
+pub(super) fn read_from(
+    path: &Path,
+    input: std::io::Result<impl Read>,
+) -> Result<Vec<(Name, Object)>, BadFile> {
     let mut bytes = Vec::new();
     let read = input.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
     let objects = match read {

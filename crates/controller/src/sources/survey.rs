@@ -51,23 +51,30 @@ impl Survey {
         if root == Path::new("-") {
             objects = manifest::read_from(Path::new("standard input"), Ok(io::stdin()))?;
         } else if root.is_dir() {
-            let listed = files::list(root).map_err(|source| SourceError::Read { path: root.to_owned(), source })?;
+            let listed = files::list(root)
+                .map_err(|source| SourceError::Read { path: root.to_owned(), source })?;
             for path in listed.keys() {
                 objects.extend(manifest::read(path)?);
             }
         } else {
             objects = manifest::read(root)?;
         }
-        objects.retain(|(name, _)| ["", namespace.unwrap_or(name.namespace())].contains(&name.namespace()));
+        objects.retain(|(name, _)| {
+            ["", namespace.unwrap_or(name.namespace())].contains(&name.namespace())
+        });
         Ok(Self::of_objects(objects))
     }
 
     pub(crate) fn of_objects(objects: Vec<(Name, Object)>) -> Self {
         let mut survey = Self::default();
-        survey.partial_kinds = vec![Kind::Service, Kind::EndpointSlice, Kind::Secret, Kind::ConfigMap];
+        survey.partial_kinds =
+            vec![Kind::Service, Kind::EndpointSlice, Kind::Secret, Kind::ConfigMap];
         for (name, object) in objects {
             if survey.has(object.kind(), &name) {
-                survey.notes.push(format!("{:?} {name} is defined again; the later one counts.", object.kind()));
+                survey.notes.push(format!(
+                    "{:?} {name} is defined again; the later one counts.",
+                    object.kind()
+                ));
             }
             survey.insert(name, object);
         }
@@ -82,22 +89,32 @@ pub struct Visit {
 
 impl Visit {
     /// Prepares requests in `context`, or else in the current one.
-    pub async fn begin(access: ClusterAccess, context: Option<String>) -> Result<Self, ConnectError> {
+    pub async fn begin(
+        access: ClusterAccess,
+        context: Option<String>,
+    ) -> Result<Self, ConnectError> {
         let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let mut config = match (&access.kubeconfig, &choice.context) {
             _ if access.server.is_some() => return Ok(Self { client: access.connect().await? }),
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &choice).await?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &choice).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&choice).await?,
-            (None, None) => Config::infer().await.map_err(|error| ConnectError::NoCluster(error.into()))?,
+            (None, None) => {
+                Config::infer().await.map_err(|error| ConnectError::NoCluster(error.into()))?
+            }
         };
         (config.connect_timeout, config.read_timeout) = (Some(PATIENCE), Some(PATIENCE));
-        Ok(Self { client: Client::try_from(config).map_err(|error| ConnectError::Client(error.into()))? })
+        Ok(Self {
+            client: Client::try_from(config).map_err(|error| ConnectError::Client(error.into()))?,
+        })
     }
 
     /// Reads what the premises make relevant, and builds its tables.
     pub async fn audit(&self, premises: &Premises) -> Result<Audit, SurveyError> {
         let mut survey = self.survey(premises).await?;
-        let mut wanted: BTreeSet<_> = premises.options.settings.iter().map(|name| (Kind::ConfigMap, name.clone())).collect();
+        let mut wanted: BTreeSet<_> =
+            premises.options.settings.iter().map(|name| (Kind::ConfigMap, name.clone())).collect();
         let mut asked = wanted.clone();
         // The settings name further ConfigMaps, and decide which Secrets may be named.
         loop {
@@ -107,12 +124,7 @@ impl Visit {
                 match answer {
                     Fetched::Object(name, object) => survey.insert(name, object),
                     Fetched::Nothing => {}
-                    Fetched::Forbidden(kind, name) => {
-                        if kind == Kind::ConfigMap && premises.options.settings.as_ref() == Some(&name) {
-                            survey.notes.push(format!("The settings in {name} may not be read, and are unverified."));
-                        }
-                        survey.forbidden.insert((kind, name));
-                    }
+                    Fetched::Forbidden(kind, name) => _ = survey.forbidden.insert((kind, name)),
                 }
             }
             let audit = survey.audit(premises)?;
@@ -127,21 +139,33 @@ impl Visit {
     async fn survey(&self, premises: &Premises) -> Result<Survey, SurveyError> {
         let (namespace, mut survey) = (premises.options.namespace.as_deref(), Survey::default());
         let all = ListParams::default();
-        read(self.within::<Ingress>(namespace), &all, &mut survey).await.map_err(failed::<Ingress>)?;
+        read(self.within::<Ingress>(namespace), &all, &mut survey)
+            .await
+            .map_err(failed::<Ingress>)?;
         if let Some(selector) = &premises.options.namespace_selector {
             let labelled = all.clone().labels(selector);
-            read(self.all::<Namespace>(), &labelled, &mut survey).await.map_err(failed::<Namespace>)?;
+            read(self.all::<Namespace>(), &labelled, &mut survey)
+                .await
+                .map_err(failed::<Namespace>)?;
         }
-        if permitted::<IngressClass, _>(read(self.all::<IngressClass>(), &all, &mut survey).await)?.is_none() {
-            survey.notes.push("IngressClasses may not be listed; the class is told by its name.".to_owned());
+        if permitted::<IngressClass, _>(read(self.all::<IngressClass>(), &all, &mut survey).await)?
+            .is_none()
+        {
+            survey.notes.push(
+                "IngressClasses may not be listed; the class is told by its name.".to_owned(),
+            );
             let controller = premises.options.controller_class.clone();
             let class = Object::IngressClass(crate::objects::IngressClass { controller }.into());
             survey.insert(Name::new("", &premises.options.ingress_class), class);
         }
         let services = read(self.within::<Service>(namespace), &all, &mut survey).await;
-        survey.partial_kinds.extend(permitted::<Service, _>(services)?.is_none().then_some(Kind::Service));
+        survey
+            .partial_kinds
+            .extend(permitted::<Service, _>(services)?.is_none().then_some(Kind::Service));
         let slices = read(self.within::<EndpointSlice>(namespace), &all, &mut survey).await;
-        survey.partial_kinds.extend(permitted::<EndpointSlice, _>(slices)?.is_none().then_some(Kind::EndpointSlice));
+        survey.partial_kinds.extend(
+            permitted::<EndpointSlice, _>(slices)?.is_none().then_some(Kind::EndpointSlice),
+        );
         Ok(survey)
     }
 
@@ -152,9 +176,11 @@ impl Visit {
         }
         let namespace = Some(name.namespace());
         let found = if kind == Kind::Secret {
-            permitted::<Secret, _>(self.within(namespace).get_opt(name.name()).await)?.map(|it| it.map(Secret::into_entry))
+            permitted::<Secret, _>(self.within(namespace).get_opt(name.name()).await)?
+                .map(|it| it.map(Secret::into_entry))
         } else {
-            permitted::<ConfigMap, _>(self.within(namespace).get_opt(name.name()).await)?.map(|it| it.map(ConfigMap::into_entry))
+            permitted::<ConfigMap, _>(self.within(namespace).get_opt(name.name()).await)?
+                .map(|it| it.map(ConfigMap::into_entry))
         };
         Ok(match found {
             Some(Some((name, object))) => Fetched::Object(name, object),
@@ -167,8 +193,12 @@ impl Visit {
         Api::all(self.client.clone())
     }
 
-    fn within<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, namespace: Option<&str>) -> Api<K> {
-        namespace.map_or_else(|| self.all(), |namespace| Api::namespaced(self.client.clone(), namespace))
+    fn within<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+        namespace: Option<&str>,
+    ) -> Api<K> {
+        namespace
+            .map_or_else(|| self.all(), |namespace| Api::namespaced(self.client.clone(), namespace))
     }
 }
 
@@ -178,7 +208,11 @@ enum Fetched {
     Forbidden(Kind, Name),
 }
 
-async fn read<K: Reduce + Clone + Debug>(api: Api<K>, filter: &ListParams, survey: &mut Survey) -> kube::Result<()> {
+async fn read<K: Reduce + Clone + Debug>(
+    api: Api<K>,
+    filter: &ListParams,
+    survey: &mut Survey,
+) -> kube::Result<()> {
     each(api, filter, |object| {
         let (name, object) = object.into_entry();
         survey.apply(Event::Apply(name, object));
@@ -187,7 +221,11 @@ async fn read<K: Reduce + Clone + Debug>(api: Api<K>, filter: &ListParams, surve
 }
 
 /// Goes through a list page by page.
-pub(super) async fn each<K: Clone + Debug + DeserializeOwned>(api: Api<K>, filter: &ListParams, mut take: impl FnMut(K)) -> kube::Result<()> {
+pub(super) async fn each<K: Clone + Debug + DeserializeOwned>(
+    api: Api<K>,
+    filter: &ListParams,
+    mut take: impl FnMut(K),
+) -> kube::Result<()> {
     let mut filter = filter.clone().limit(PAGE);
     loop {
         let page = api.list(&filter).await?;
@@ -200,7 +238,9 @@ pub(super) async fn each<K: Clone + Debug + DeserializeOwned>(api: Api<K>, filte
 }
 
 /// `None` if the request was forbidden.
-pub(super) fn permitted<K: Resource<DynamicType = ()>, T>(outcome: kube::Result<T>) -> Result<Option<T>, SurveyError> {
+pub(super) fn permitted<K: Resource<DynamicType = ()>, T>(
+    outcome: kube::Result<T>,
+) -> Result<Option<T>, SurveyError> {
     match outcome {
         Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(None),
         outcome => outcome.map(Some).map_err(failed::<K>),

@@ -74,8 +74,14 @@ impl Connection {
     }
 
     /// A connection that is not there, over TLS if it has a server name.
-    pub(crate) fn imagined(worker: Rc<Worker>, peer: IpAddr, port: u16, server_name: Option<&str>) -> Self {
-        let mut connection = Self::new(worker, (peer, 0).into(), (Ipv4Addr::UNSPECIFIED, port).into());
+    pub(crate) fn imagined(
+        worker: Rc<Worker>,
+        peer: IpAddr,
+        port: u16,
+        server_name: Option<&str>,
+    ) -> Self {
+        let mut connection =
+            Self::new(worker, (peer, 0).into(), (Ipv4Addr::UNSPECIFIED, port).into());
         if let Some(name) = server_name {
             connection.secure(Security::Tls(Session::imagined(name)));
         }

@@ -24,12 +24,15 @@ impl Guard {
 }
 
 pub(crate) fn rehearse_host(exchange: &Exchange, guards: &mut Vec<Guard>) -> Result<(), Answer> {
-    let mut note = |name, passes, detail: &str| guards.push(Guard { name, passes, detail: detail.to_owned() });
+    let mut note =
+        |name, passes, detail: &str| guards.push(Guard { name, passes, detail: detail.to_owned() });
     if let Some(demand) = &exchange.host.client_auth {
         match demand.mode {
             _ if exchange.connection.tls().is_none() => {}
             Verification::Off => {}
-            Verification::Required => note("client certificate", None, "one from the host's CA is required"),
+            Verification::Required => {
+                note("client certificate", None, "one from the host's CA is required")
+            }
             _ => note("client certificate", None, "one is asked for, but not required"),
         }
     }
@@ -43,26 +46,48 @@ pub(crate) fn rehearse_host(exchange: &Exchange, guards: &mut Vec<Guard>) -> Res
     outcome
 }
 
-pub(crate) fn rehearse_route(exchange: &Exchange, route: &Route, guards: &mut Vec<Guard>) -> Result<(), Answer> {
+pub(crate) fn rehearse_route(
+    exchange: &Exchange,
+    route: &Route,
+    guards: &mut Vec<Guard>,
+) -> Result<(), Answer> {
     let access = &route.policy.access;
     let mut note = |name, passes, detail| guards.push(Guard { name, passes, detail });
     if let Some(limits) = &access.limits {
         let [by_second, by_minute] = &limits.rates;
         let parts = [
             by_second.as_ref().map(|rate| format!("{:.0} requests a second", rate.per_second)),
-            by_minute.as_ref().map(|rate| format!("{:.0} requests a minute", rate.per_second * 60.0)),
+            by_minute
+                .as_ref()
+                .map(|rate| format!("{:.0} requests a minute", rate.per_second * 60.0)),
             limits.in_progress.map(|count| format!("{count} requests at once")),
         ];
-        let is_exempt = limits.exempt.as_ref().is_some_and(|set| set.contains(exchange.client.address));
-        note("rate limit", is_exempt.then_some(true), parts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        let is_exempt =
+            limits.exempt.as_ref().is_some_and(|set| set.contains(exchange.client.address));
+        note(
+            "rate limit",
+            is_exempt.then_some(true),
+            parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        );
     }
     let judgement = by_address(exchange, route);
     let is_granted = matches!(judgement, Ok(Some(_)));
-    if is_granted || judgement.is_err() || !access.addresses.0.is_empty() || access.blocked.is_some() {
-        note("address list", Some(judgement.is_ok()), format!("the client is {}", exchange.client.address));
+    if is_granted
+        || judgement.is_err()
+        || !access.addresses.0.is_empty()
+        || access.blocked.is_some()
+    {
+        note(
+            "address list",
+            Some(judgement.is_ok()),
+            format!("the client is {}", exchange.client.address),
+        );
     }
     let password = access.password.as_ref().map(|password| {
-        (if password.is_digest { "digest auth" } else { "basic auth" }, format!("realm {:?}", password.realm))
+        (
+            if password.is_digest { "digest auth" } else { "basic auth" },
+            format!("realm {:?}", password.realm),
+        )
     });
     let service = access.external.as_ref().map(|service| {
         let url = exchange.expand_url(&service.url).unwrap_or_default();
@@ -71,7 +96,9 @@ pub(crate) fn rehearse_route(exchange: &Exchange, route: &Route, guards: &mut Ve
     let mut can_make_up = false;
     for (name, detail) in password.into_iter().chain(service) {
         match access.satisfy_any {
-            _ if route.skips_auth => note(name, Some(true), "no-auth-locations exempts this route".to_owned()),
+            _ if route.skips_auth => {
+                note(name, Some(true), "no-auth-locations exempts this route".to_owned())
+            }
             true if is_granted => note(name, Some(true), "the address is enough".to_owned()),
             true => note(name, None, format!("{detail}; any one guard is enough")),
             false => note(name, None, detail),

@@ -114,7 +114,10 @@ async fn on_route(
 }
 
 /// The phases before a route is chosen.
-fn enter_host(exchange: &mut Exchange, guard: impl FnOnce(&mut Exchange) -> Result<(), Answer>) -> Result<(), Answer> {
+fn enter_host(
+    exchange: &mut Exchange,
+    guard: impl FnOnce(&mut Exchange) -> Result<(), Answer>,
+) -> Result<(), Answer> {
     answer_probe(exchange)?;
     guard(exchange)?;
     run_host(exchange)?;
@@ -131,7 +134,11 @@ enum Steered<'a> {
 }
 
 /// The phases of a route before its guards. `draw(n)` is a random number below `n`.
-fn steer<'a>(exchange: &mut Exchange, route: &'a Route, draw: impl FnOnce(u64) -> u64) -> Result<Steered<'a>, Answer> {
+fn steer<'a>(
+    exchange: &mut Exchange,
+    route: &'a Route,
+    draw: impl FnOnce(u64) -> u64,
+) -> Result<Steered<'a>, Answer> {
     if route.policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
@@ -197,8 +204,14 @@ fn choose_route(exchange: &mut Exchange) -> Result<Arc<Route>, Answer> {
 }
 
 /// The canary or the primary, if the one that is due has endpoints.
-fn choose_upstream<'a>(exchange: &mut Exchange, route: &'a Route, draw: impl FnOnce(u64) -> u64) -> Option<&'a Upstream> {
-    if let Some(canary) = &route.canary && canary.decide(&route.primary, &exchange.head.headers, draw).0 {
+fn choose_upstream<'a>(
+    exchange: &mut Exchange,
+    route: &'a Route,
+    draw: impl FnOnce(u64) -> u64,
+) -> Option<&'a Upstream> {
+    if let Some(canary) = &route.canary
+        && canary.decide(&route.primary, &exchange.head.headers, draw).0
+    {
         exchange.to_canary = true;
         return Some(&canary.upstream);
     }

@@ -11,7 +11,9 @@ use http::request::Parts;
 use http::uri::Scheme;
 use http::{Method, StatusCode};
 
-use super::{Answer, Exchange, MAX_ROUNDS, Steered, admission, choose_route, enter_host, redirects, steer};
+use super::{
+    Answer, Exchange, MAX_ROUNDS, Steered, admission, choose_route, enter_host, redirects, steer,
+};
 use crate::client::Connection;
 use crate::guards::{self, Guard};
 use crate::proxy::Shared;
@@ -60,13 +62,19 @@ type Stop = (Answer, &'static str);
 impl Rehearsal {
     /// Rehearses a request from `peer`. Its URI is absolute, and says how it connects; its `Host`
     /// header says what it asks for.
-    pub fn of(mut head: Parts, peer: IpAddr, table: &Arc<Table>, options: &Options) -> Result<Self, StartError> {
+    pub fn of(
+        mut head: Parts,
+        peer: IpAddr,
+        table: &Arc<Table>,
+        options: &Options,
+    ) -> Result<Self, StartError> {
         let options = Options { metrics: None, ..options.clone() };
         let shared = Arc::new(Shared::new(options, table, 0, Exporter::default())?);
         let worker = Rc::new(Worker::new(shared, Arc::default(), sync_channel(0).0));
         let is_https = head.uri.scheme() == Some(&Scheme::HTTPS);
         let port = head.uri.port_u16().unwrap_or(if is_https { 443 } else { 80 });
-        let connection = Connection::imagined(worker, peer, port, head.uri.host().filter(|_| is_https));
+        let connection =
+            Connection::imagined(worker, peer, port, head.uri.host().filter(|_| is_https));
         let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         head.uri = format!("{}{query}", head.uri.path()).parse().unwrap_or_default();
 
@@ -81,9 +89,13 @@ impl Rehearsal {
             fate: Fate::Answered { status: StatusCode::OK, location: None, reason: "" },
         };
         let outcome = admitted.map_err(|answer| (answer, "the request is malformed or too large"));
-        rehearsal.fate = outcome.and_then(|()| rehearsal.on_host(&mut exchange)).unwrap_or_else(|(answer, reason)| {
-            Fate::Answered { status: answer.status(), location: answer.location(), reason }
-        });
+        rehearsal.fate = outcome.and_then(|()| rehearsal.on_host(&mut exchange)).unwrap_or_else(
+            |(answer, reason)| Fate::Answered {
+                status: answer.status(),
+                location: answer.location(),
+                reason,
+            },
+        );
         Ok(rehearsal)
     }
 
@@ -98,7 +110,9 @@ impl Rehearsal {
                 _ if !is_guarded => "the path is one that the proxy serves for unknown hosts",
                 _ if self.guards.iter().any(Guard::refuses) => "a guard refuses",
                 Host { is_closed: true, .. } => "the host is closed",
-                _ if is_same(&answer, redirects::of_host(exchange)) => "the host redirects to its twin or its app-root",
+                _ if is_same(&answer, redirects::of_host(exchange)) => {
+                    "the host redirects to its twin or its app-root"
+                }
                 _ => "the host's snippet answers",
             };
             (answer, reason)
@@ -109,7 +123,14 @@ impl Rehearsal {
             self.routes.extend(exchange.route.clone().map(|route| (path, route)));
             let route = chosen.map_err(|answer| {
                 let is_redirect = answer.status().is_redirection();
-                (answer, if is_redirect { "the route's path ends in a slash" } else { "a pattern costs too much" })
+                (
+                    answer,
+                    if is_redirect {
+                        "the route's path ends in a slash"
+                    } else {
+                        "a pattern costs too much"
+                    },
+                )
             })?;
             if let Some(fate) = self.on_route(exchange, &route)? {
                 return Ok(fate);
@@ -122,11 +143,15 @@ impl Rehearsal {
         let last_draw = |total: u64| total.saturating_sub(1);
         let steered = steer(exchange, route, last_draw);
         let headers = &exchange.head.headers;
-        self.canary = route.canary.as_ref().map(|canary| canary.decide(&route.primary, headers, last_draw));
+        self.canary =
+            route.canary.as_ref().map(|canary| canary.decide(&route.primary, headers, last_draw));
         let upstream = match steered {
             Ok(Steered::Again) => return Ok(None),
             Ok(Steered::To(upstream)) => Ok(upstream.into_owned()),
-            Ok(Steered::Nowhere) => Err((StatusCode::NOT_FOUND.into(), "no rule matches, and there is no default backend")),
+            Ok(Steered::Nowhere) => Err((
+                StatusCode::NOT_FOUND.into(),
+                "no rule matches, and there is no default backend",
+            )),
             Err(answer) => {
                 let reason = reason_for(&answer, exchange, route);
                 if reason == NO_ENDPOINTS {
@@ -137,7 +162,8 @@ impl Rehearsal {
                 return Err((answer, reason));
             }
         };
-        guards::rehearse_route(exchange, route, &mut self.guards).map_err(|answer| (answer, "a guard refuses"))?;
+        guards::rehearse_route(exchange, route, &mut self.guards)
+            .map_err(|answer| (answer, "a guard refuses"))?;
         let upstream = upstream?;
         self.target = backend::target_text(exchange);
         let endpoint = backend::fixed_endpoint(exchange, &upstream);
@@ -157,7 +183,9 @@ fn reason_for(answer: &Answer, exchange: &Exchange, route: &Route) -> &'static s
         "the route redirects every request"
     } else if is_same(answer, redirects::to_https(exchange, route)) {
         "the route redirects to HTTPS"
-    } else if answer.error() == Some(StatusCode::SERVICE_UNAVAILABLE) && !route.primary.backend.has_endpoints() {
+    } else if answer.error() == Some(StatusCode::SERVICE_UNAVAILABLE)
+        && !route.primary.backend.has_endpoints()
+    {
         NO_ENDPOINTS
     } else if route.script.is_some() {
         "a snippet answers"

@@ -77,7 +77,8 @@ impl Tally {
         let micros = u32::try_from(duration.as_micros()).unwrap_or(u32::MAX).max(STEPS);
         let doubling = micros.ilog2();
         let step = (micros >> (doubling - STEPS.ilog2())) - STEPS;
-        if let Some(counter) = self.durations.as_flattened().get((doubling * STEPS + step) as usize) {
+        if let Some(counter) = self.durations.as_flattened().get((doubling * STEPS + step) as usize)
+        {
             counter.store(counter.load(Relaxed) + 1, Relaxed);
         }
     }
@@ -105,7 +106,8 @@ impl Totals {
     /// Empty steps are left out.
     pub fn durations(&self) -> Vec<(u64, u64)> {
         let step = |index: usize| {
-            let counters = self.0.iter().filter_map(|tally| tally.durations.as_flattened().get(index));
+            let counters =
+                self.0.iter().filter_map(|tally| tally.durations.as_flattened().get(index));
             let (doubling, step) = (index / STEPS as usize, index % STEPS as usize);
             let bound = ((u64::from(STEPS) + step as u64 + 1) << doubling) / u64::from(STEPS);
             (bound, counters.map(|counter| counter.load(Relaxed)).sum())
@@ -137,7 +139,9 @@ mod tests {
     #[test]
     fn a_duration_is_counted_under_a_bound_at_most_a_quarter_above_it() {
         let totals = Totals([Arc::<Tally>::default()].into());
-        for (status, micros) in [(200, 0), (200, 1000), (404, 1023), (502, 1024), (101, 9), (200, u64::MAX)] {
+        for (status, micros) in
+            [(200, 0), (200, 1000), (404, 1023), (502, 1024), (101, 9), (200, u64::MAX)]
+        {
             totals.0[0].add_ended(status, Duration::from_micros(micros));
         }
         assert_eq!(totals.durations(), [(5, 1), (1024, 2), (1280, 1), (1 << 32, 1)]);

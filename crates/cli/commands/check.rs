@@ -1,0 +1,133 @@
+//! `hawsepipe check`: what would become of each Ingress.
+
+use std::fmt::{self, Write};
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use clap::{ArgMatches, Command};
+use hawsepipe_controller::audit::{Remark, Report, Summary, Verdict, Weight};
+
+use super::{output_option, print, printable, sources, wants_json};
+
+const BOLD: Style = Style::new().bold();
+const FAINT: Style = Style::new().dimmed();
+const GOOD: Style = AnsiColor::Green.on_default();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+const AFTER_HELP: &str = "\
+Every serving flag is accepted, and overrides the running controller's; --help lists them.
+Exits with 0 if all will be served, 1 if something is closed or rejected, 2 if it cannot run.
+
+Examples:
+  hawsepipe check
+  hawsepipe check --set allow-snippet-annotations=true --output json
+  helm template ./chart | hawsepipe check --manifests - --all-classes";
+
+pub(super) fn command() -> Command {
+    let check =
+        Command::new("check").about("Says what would become of each Ingress, and changes nothing");
+    sources::add_options(check.arg(output_option())).after_help(AFTER_HELP)
+}
+
+pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    let loaded = sources::load(matches)?;
+    let mut report = loaded.audit.report();
+    report.flags = loaded.about_flags;
+    report.notes.splice(..0, loaded.notes);
+    let mut text = String::new();
+    if wants_json(matches) {
+        text = serde_json::to_string_pretty(&report)? + "\n";
+    } else {
+        write_report(&mut text, &report)?;
+    }
+    print(&text)?;
+    Ok(if report.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn write_report(out: &mut String, report: &Report) -> fmt::Result {
+    for note in &report.notes {
+        writeln!(out, "{}", printable(note))?;
+    }
+    end_paragraph(out);
+    for (title, remarks) in [("Flags", &report.flags), ("Settings", &report.settings)] {
+        if !remarks.is_empty() {
+            writeln!(out, "{BOLD}{title}{BOLD:#}")?;
+            write_remarks(out, remarks)?;
+        }
+    }
+    // What needs work comes last, next to the summary.
+    for (verdict, word, style) in [
+        (Verdict::OtherClass, "other-class", FAINT),
+        (Verdict::Ok, "ok", GOOD),
+        (Verdict::Warnings, "warnings", DOUBTFUL),
+        (Verdict::Closed, "closed", BAD),
+        (Verdict::Rejected, "rejected", BAD),
+    ] {
+        for ingress in report.ingresses.iter().filter(|ingress| ingress.verdict == verdict) {
+            let name = printable(&format!("{}/{}", ingress.namespace, ingress.name));
+            write!(out, "{BOLD}{name}{BOLD:#}: {style}{word}{style:#}")?;
+            if verdict == Verdict::OtherClass {
+                write!(
+                    out,
+                    " ({})",
+                    printable(ingress.class.as_deref().unwrap_or("it names none"))
+                )?;
+            }
+            out.push('\n');
+            write_remarks(out, &ingress.findings)?;
+        }
+        end_paragraph(out);
+    }
+    let Summary { ok, warnings, closed, rejected, other_class } = report.summary;
+    let (count, style) = (report.ingresses.len(), if report.passes() { GOOD } else { BAD });
+    let noun = if count == 1 { "Ingress" } else { "Ingresses" };
+    let ending = if report.would_not_start() {
+        " The flags or settings are rejected, so nothing would be served."
+    } else {
+        ""
+    };
+    writeln!(
+        out,
+        "{style}{count} {noun}: {ok} ok, {warnings} with warnings, {closed} closed, {rejected} rejected, \
+         {other_class} of other classes.{ending}{style:#}"
+    )
+}
+
+fn end_paragraph(out: &mut String) {
+    if !out.is_empty() && !out.ends_with("\n\n") {
+        out.push('\n');
+    }
+}
+
+fn write_remarks(out: &mut String, remarks: &[Remark]) -> fmt::Result {
+    let (grave, slight): (Vec<_>, Vec<_>) =
+        remarks.iter().partition(|it| it.severity >= Weight::Warning);
+    for remark in &grave {
+        let (word, style) = match remark.severity {
+            Weight::Rejected => ("rejected", BAD),
+            Weight::Closed => ("closed", BAD),
+            _ => ("warning", DOUBTFUL),
+        };
+        writeln!(out, "  {style}{word}:{style:#} {}", printable(&remark.to_string()))?;
+        writeln!(out, "    {FAINT}ingress-nginx:{FAINT:#} {}", printable(&remark.ingress_nginx))?;
+        writeln!(out, "    {FAINT}instead:{FAINT:#} {}", printable(&remark.instead))?;
+    }
+    for (weight, title) in [(Weight::Unverified, "unverified"), (Weight::Note, "no effect here")] {
+        let name = |it: &&Remark| {
+            if weight == Weight::Note {
+                it.field.clone()
+            } else {
+                format!("{} {:?}", it.field, it.value)
+            }
+        };
+        let names: Vec<_> = slight.iter().filter(|it| it.severity == weight).map(name).collect();
+        if !names.is_empty() {
+            writeln!(out, "  {FAINT}{title}: {}{FAINT:#}", printable(&names.join(", ")))?;
+        }
+    }
+    if !grave.is_empty() {
+        end_paragraph(out);
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The commands that answer a question and end.
+
+mod check;
+mod explain;
+mod ingress;
+mod sources;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::builder::EnumValueParser;
+use clap::{Arg, ArgMatches, Command};
+use clap_complete::Shell;
+
+use crate::command_line;
+
+/// The exit status of a command that could not run, which is also that of a mistyped flag.
+const COULD_NOT_RUN: u8 = 2;
+
+pub(crate) fn all() -> [Command; 4] {
+    let completions = Command::new("completions")
+        .about("Prints the completions for a shell")
+        .arg(Arg::new("shell").required(true).value_parser(EnumValueParser::<Shell>::new()))
+        .after_help("Example:\n  source <(hawsepipe completions bash)");
+    [check::command(), explain::command(), ingress::command(), completions]
+}
+
+/// Runs one of [`all`].
+pub(crate) fn run(name: &str, matches: &ArgMatches) -> ExitCode {
+    let outcome = match name {
+        "check" => check::run(matches),
+        "explain" => explain::run(matches),
+        "ingress" => ingress::run(matches),
+        _ => completions(matches),
+    };
+    outcome.unwrap_or_else(|error| {
+        _ = writeln!(io::stderr(), "error: {}", printable(&causes(&error)));
+        COULD_NOT_RUN.into()
+    })
+}
+
+/// Each cause once: some errors quote their source.
+fn causes(error: &anyhow::Error) -> String {
+    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |all, cause| {
+        if all.contains(&cause) { all } else { format!("{all}: {cause}") }
+    })
+}
+
+fn completions(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    let shell = *matches.get_one::<Shell>("shell").context("name a shell")?;
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command_line::command(), "hawsepipe", &mut script);
+    print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes to stdout, in colour if that is a terminal. A reader may leave early, as `head` does.
+fn print(text: &str) -> io::Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// A tenant's text, without what could command a terminal or start a line.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn output_option() -> Arg {
+    let output = Arg::new("output").short('o').long("output").value_name("FORMAT");
+    output.value_parser(["text", "json"]).default_value("text").help("For people, or for programs")
+}
+
+fn wants_json(matches: &ArgMatches) -> bool {
+    matches.get_one::<String>("output").is_some_and(|format| format == "json")
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// The values of an option that can be repeated.
+fn many<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, id: &str) -> Vec<T> {
+    matches.get_many(id).into_iter().flatten().cloned().collect()
+}

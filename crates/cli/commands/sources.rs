@@ -1,0 +1,197 @@
+//! Where `check` and `explain` get their objects, their flags and their settings.
+
+use anyhow::{anyhow, bail};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use hawsepipe_controller::audit::{Audit, Premises, Remark, Survey, Weight};
+use hawsepipe_controller::declared::{Declared, Support};
+use hawsepipe_controller::sources::{Installation, Visit};
+
+use super::{key_and_value, many};
+use crate::command_line::{self, Given};
+use crate::flags::Flags;
+
+/// The serving flags that the short help lists.
+const USUAL: [&str; 5] =
+    ["manifests", "kubeconfig", "configmap", "watch_namespace", "ingress_class"];
+
+/// Objects, judged under some flags.
+pub(super) struct Loaded {
+    pub(super) audit: Audit,
+    pub(super) flags: Flags,
+    pub(super) about_flags: Vec<Remark>,
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) fn add_options(command: Command) -> Command {
+    let serving = Flags::SPECS.iter().map(|spec| {
+        let argument = command_line::argument(spec).hide_short_help(!USUAL.contains(&spec.field));
+        match spec.field {
+            "manifests" => {
+                argument.help("Reads this file or folder, or standard input for -, and no cluster")
+            }
+            "kubeconfig" => argument.help("A kubeconfig, in place of kubectl's"),
+            _ => argument,
+        }
+    });
+    let option =
+        |name: &'static str, value, help| Arg::new(name).long(name).value_name(value).help(help);
+    command
+        .arg(
+            option("context", "NAME", "The kubeconfig's context, in place of the current one")
+                .conflicts_with("manifests"),
+        )
+        .arg(
+            option(
+                "controller",
+                "NAMESPACE/NAME",
+                "Whose flags to take, if the cluster has several controllers",
+            )
+            .conflicts_with("manifests"),
+        )
+        .arg(
+            option("set", "KEY=VALUE", "Overrides a setting")
+                .action(ArgAction::Append)
+                .value_parser(key_and_value),
+        )
+        .arg(
+            Arg::new("all-classes")
+                .long("all-classes")
+                .action(ArgAction::SetTrue)
+                .help("Takes in the Ingresses of every class"),
+        )
+        .args(serving)
+}
+
+pub(super) fn load(matches: &ArgMatches) -> anyhow::Result<Loaded> {
+    let own = Given::of(matches);
+    let flags = own.flags().map_err(|fault| anyhow!(fault))?;
+    let premises = |flags: &Flags| Premises {
+        options: flags.controller_options(),
+        settings: many(matches, "set"),
+        all_classes: matches.get_flag("all-classes"),
+    };
+    if let Some(path) = &flags.manifests {
+        let audit =
+            Survey::of_files(path, flags.watch_namespace.as_deref())?.audit(&premises(&flags))?;
+        return Ok(Loaded { audit, flags, about_flags: remarks(&own), notes: Vec::new() });
+    }
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let visit = Visit::begin(flags.cluster_access(), matches.get_one("context").cloned()).await?;
+        let found = visit.installations().await?;
+        let chosen = choose(&found, matches.get_one("controller"), &flags)?;
+        let mut notes = vec![chosen.map_or_else(
+            || "No ingress-nginx was found, so flags have their defaults. --configmap names the settings.".to_owned(),
+            |it| format!("The flags are those of {} {}.", it.kind, it.name),
+        )];
+        let others = found.iter().filter(|other| Some(*other) != chosen);
+        notes.extend(others.map(|it| format!("For the other controller, add --controller {}.", it.name)));
+
+        let (theirs, mut about_flags) = chosen.map(|it| understand(&it.arguments)).unwrap_or_default();
+        let given = theirs.overridden_by(own);
+        about_flags.extend(remarks(&given));
+        let flags = given.flags().map_err(|fault| anyhow!(fault))?;
+        Ok(Loaded { audit: visit.audit(&premises(&flags)).await?, flags, about_flags, notes })
+    })
+}
+
+/// The one that is named; else the first that serves the class that is asked about; else the first.
+fn choose<'a>(
+    found: &'a [Installation],
+    name: Option<&String>,
+    wanted: &Flags,
+) -> anyhow::Result<Option<&'a Installation>> {
+    if let Some(name) = name {
+        let Some(named) = found.iter().find(|it| it.name.as_str() == name) else {
+            let names: Vec<_> = found.iter().map(|it| &it.name).collect();
+            bail!("there is no controller {name}; those found are {names:?}");
+        };
+        return Ok(Some(named));
+    }
+    let likeness = |it: &&Installation| {
+        let flags = understand(&it.arguments).0.flags().unwrap_or_default();
+        u8::from(flags.ingress_class == wanted.ingress_class)
+            + u8::from(flags.controller_class == wanted.controller_class)
+    };
+    Ok(found.iter().rev().max_by_key(likeness))
+}
+
+/// A controller's arguments, less those that would keep hawsepipe from starting.
+fn understand(arguments: &[String]) -> (Given, Vec<Remark>) {
+    let (mut arguments, mut fatal) = (arguments.to_vec(), Vec::new());
+    let mut refuse = |field: &str, cause: &str| {
+        fatal.push(Remark {
+            severity: Weight::Rejected,
+            field: field.to_owned(),
+            value: String::new(),
+            message: format!("{cause}; hawsepipe does not start"),
+            ingress_nginx: "v1.15.1 does not start either.".to_owned(),
+            instead: "Remove it from the arguments.".to_owned(),
+        });
+    };
+    let mut given = loop {
+        let error = match Given::parse(&arguments) {
+            Ok(given) => break given,
+            Err(error) => error,
+        };
+        let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+        let flag = flag.split([' ', '=']).next().unwrap_or_default();
+        refuse(
+            flag,
+            if error.kind() == ErrorKind::UnknownArgument {
+                "is not a known flag"
+            } else {
+                "lacks its value"
+            },
+        );
+        let count = arguments.len();
+        arguments.retain(|argument| argument.split('=').next() != Some(flag));
+        if arguments.len() == count {
+            arguments.clear();
+        }
+    };
+    for (spec, invalid) in given.remove_invalid() {
+        refuse(&format!("--{}", spec.name()), &invalid.0);
+    }
+    (given, fatal)
+}
+
+/// Values are left out, since one is a licence key.
+fn remarks(given: &Given) -> Vec<Remark> {
+    let remarks = given.specs().filter_map(|spec| {
+        let (severity, message, instead) = match spec.support {
+            Support::Active => return None,
+            Support::Inert => {
+                (Weight::Note, "tunes nginx or Go and has no effect here", "Nothing; it may stay.")
+            }
+            Support::Unsupported => (
+                Weight::Warning,
+                "is not supported; it is ignored",
+                "Remove it, if you can do without.",
+            ),
+        };
+        Some(Remark {
+            severity,
+            field: format!("--{}", spec.name()),
+            value: String::new(),
+            message: message.to_owned(),
+            ingress_nginx: spec.effect.to_owned(),
+            instead: instead.to_owned(),
+        })
+    });
+    remarks.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_controllers_bad_flags_are_findings_and_its_good_ones_count() {
+        let line = "--enable-dynamic-certificates=true --http-port=eighty --ingress-class=public --configmap";
+        let (given, fatal) = understand(&line.split(' ').map(String::from).collect::<Vec<_>>());
+        assert_eq!(given.flags().unwrap().ingress_class, "public");
+        let fields: Vec<_> = fatal.iter().map(|remark| &*remark.field).collect();
+        assert_eq!(fields, ["--enable-dynamic-certificates", "--configmap", "--http-port"]);
+    }
+}

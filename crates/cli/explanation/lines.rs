@@ -1,0 +1,119 @@
+//! An explanation in words, for a terminal and for the status page.
+
+use hawsepipe_controller::CertificateFacts;
+use hawsepipe_routing::Host;
+
+use super::{BackendFacts, Explanation, Outcome, RouteFacts};
+
+/// Endpoints or names in one line.
+const MAX_LISTED: usize = 8;
+
+impl Explanation {
+    /// Each line with its label. They may hold a tenant's text.
+    pub(crate) fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines =
+            vec![("Request", format!("{} {} from {}", self.method, self.url, self.client))];
+        let mut add = |label, text| lines.push((label, text));
+        add(
+            "Host",
+            if self.host == Host::CATCH_ALL {
+                "no rule names it, so the catch-all serves it".to_owned()
+            } else {
+                self.host.clone()
+            },
+        );
+        if let Some(facts) = &self.certificate {
+            add("Certificate", certificate(facts));
+        }
+        for earlier in &self.earlier_routes {
+            add("Route", format!("{}, which changes the path", route(earlier)));
+        }
+        if let Some(facts) = &self.route {
+            add("Route", route(facts));
+        }
+        for rival in &self.rivals {
+            add(
+                "Also matches",
+                format!("{}{} of {}; {}", rival.host, rival.path, rival.ingress, rival.reason),
+            );
+        }
+        for guard in &self.guards {
+            let verdict =
+                guard.passes.map_or("", |passes| if passes { " passes" } else { " refuses" });
+            add("Guards", format!("{}{verdict}: {}", guard.name, guard.detail));
+        }
+        if let Some(canary) = &self.canary {
+            let verb = canary
+                .chosen
+                .map_or("may get", |chosen| if chosen { "gets" } else { "does not get" });
+            add("Canary", format!("{} {verb} it: {}", canary.backend, canary.reason));
+        }
+        if let Some(target) = &self.target {
+            add("Target", target.clone());
+        }
+        if let Some(backend @ BackendFacts { name, balance, .. }) = &self.backend {
+            add("Backend", format!("{name}, by {balance}"));
+            add("Endpoints", endpoints(backend));
+        }
+        for finding in &self.findings {
+            add("Findings", finding.to_string());
+        }
+        add("Outcome", self.outcome());
+        lines
+    }
+
+    fn outcome(&self) -> String {
+        match &self.outcome {
+            Outcome::Forwarded if self.guards.iter().any(|guard| guard.passes.is_none()) => {
+                "forwarded, if the guards let it".to_owned()
+            }
+            Outcome::Forwarded => "forwarded".to_owned(),
+            Outcome::Answered { status, location: Some(location), reason } => {
+                format!("{status} to {location}: {reason}")
+            }
+            Outcome::Answered { status, reason, .. } => format!("{status}: {reason}"),
+            Outcome::PassedThrough => {
+                "passed on undecrypted, so that no path or guard applies".to_owned()
+            }
+            Outcome::HandshakeRefused => {
+                "the handshake fails, by the setting ssl-reject-handshake".to_owned()
+            }
+        }
+    }
+}
+
+fn certificate(facts: &CertificateFacts) -> String {
+    let Some(secret) = &facts.secret else {
+        return "the default one, which is self-signed".to_owned();
+    };
+    let role = if facts.is_default { " (the default)" } else { "" };
+    format!("{secret}{role}, for {}, until {}", listed(&facts.names), facts.last_day)
+}
+
+fn route(facts: &RouteFacts) -> String {
+    let owner =
+        facts.ingress.as_ref().map(|ingress| format!(" of Ingress {ingress}")).unwrap_or_default();
+    let service =
+        facts.service.as_ref().map(|service| format!(", to Service {service}")).unwrap_or_default();
+    match facts.kind {
+        "fallback" => format!("no path matches {}; the fallback{owner}{service}", facts.asked),
+        "location" => format!("a snippet's location{owner}"),
+        kind => format!("{} ({kind}){owner}{service}", facts.path),
+    }
+}
+
+fn endpoints(backend: &BackendFacts) -> String {
+    match backend.endpoint {
+        Some(fixed) => format!("{fixed}, of {}", listed(&backend.endpoints)),
+        None if backend.endpoints.is_empty() => "none".to_owned(),
+        None => listed(&backend.endpoints),
+    }
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    let first: Vec<_> = items.iter().take(MAX_LISTED).map(ToString::to_string).collect();
+    match items.len() - first.len() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
