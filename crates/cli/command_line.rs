@@ -141,8 +141,10 @@ pub(crate) fn parse(
     // Other words are ignored, as in ingress-nginx, but these would serve where an audit was meant.
     for word in &positional {
         let names = command.get_subcommands().map(Command::get_name).chain(["help"]);
-        let meant = { names }.find(|name| strsim::osa_distance(name, word) <= name.len() / 4).map(str::to_owned);
- if let Some(name) = meant {
+        let meant = { names }
+            .find(|name| strsim::osa_distance(name, word) <= name.len() / 4)
+            .map(str::to_owned);
+        if let Some(name) = meant {
             let hint = if name == "help" { "--help".to_owned() } else { format!("{name} [FLAGS]") };
             let message =
                 format!("{word:?} is not a command here; did you mean `hawsepipe {hint}`?");

@@ -67,7 +67,10 @@ impl Draft {
             .partition(|it| it.field == "path" && it.severity == Weight::Warning);
         match faults.first() {
             Some(Remark { field, value, message, instead, .. }) => {
-                let cause = message.rsplit_once("; ").map_or(&**message, |(cause, _)| cause);
+                let cause = message
+                    .split_once(" (write ")
+                    .or_else(|| message.rsplit_once("; "))
+                    .map_or(&**message, |(cause, _)| cause);
                 Err(BadDraft(format!("{field} {value:?} {cause}. {instead}")))
             }
             None => Ok((yaml, warnings)),

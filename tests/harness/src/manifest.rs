@@ -85,7 +85,8 @@ pub fn settings<T: Into<String>>(entries: impl IntoIterator<Item = (T, T)>) -> V
     config_map
 }
 
-pub(crate) fn settings_flag() -> String {
+/// The flag that names the settings ConfigMap.
+pub fn settings_flag() -> String {
     format!("--configmap={SYSTEM_NAMESPACE}/{SETTINGS_NAME}")
 }
 

@@ -126,6 +126,11 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// The folder that it serves.
+    pub fn folder(&self) -> PathBuf {
+        self.folder.path()
+    }
+
     /// A client for its listeners.
     pub fn client(&self) -> Client {
         self.client.clone()

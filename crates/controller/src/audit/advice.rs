@@ -44,6 +44,7 @@ const ROWS: &[[&str; 4]] = &[
     ["auth-url", "is empty", OPEN, "Write the URL, or remove the annotation."],
     ["auth-request-redirect", "closed", OPEN, ""],
     ["auth-always-set-cookie", "closed", OPEN, ""],
+    ["", "needs --enable-annotation-validation", "The same, since v1.12.", "Do without that character, or give the controller that flag."],
     ["auth-secret", "needs auth-type", SAME, "Add auth-type: basic."],
     ["auth-secret", "users whose hash", "Accepts whatever its C library knows.", "Hash those passwords anew with htpasswd -B."],
     ["", "is in another namespace", SAME_REFUSAL, "Copy it into this namespace, or change that setting."],

@@ -54,6 +54,7 @@ metadata:
   name: word
   annotations:
     nginx.ingress.kubernetes.io/upstream-vhost: 'forbidden'
+    nginx.ingress.kubernetes.io/auth-realm: 'a | b'
     nginx.ingress.kubernetes.io/auth-tls-secret: 'other/ca'
 spec:
   tls: [{hosts: [word.test], secretName: absent}]

@@ -192,6 +192,9 @@ impl<'a> Compiler<'a> {
     fn tolerate(&mut self, name: &str, words: &[&str], context: Context) -> Result<(), Cause> {
         match tolerated::tolerance(name, words, context).ok_or_else(|| tolerated::refusal(name))? {
             Tolerance::NoEffect => {}
+            // A cache takes a dozen directives, and one warning.
+            Tolerance::Lost(cause)
+                if self.out.warnings.iter().any(|known| known.cause == cause) => {}
             Tolerance::Lost(cause) => self.out.warnings.push(self.fault(cause.into())),
         }
         Ok(())

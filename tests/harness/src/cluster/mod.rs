@@ -120,15 +120,25 @@ impl Cluster {
     /// The same as `pod`, which the test creates, and as a ServiceAccount that may do exactly what
     /// ingress-nginx's Helm chart allows.
     pub fn launch_confined(&self, binary: impl AsRef<Path>, pod: &str, flags: &[&str]) -> Process {
+        self.confined_kubeconfig();
+        let mut command = self.controller(binary.as_ref(), pod, ACCOUNT_TOKEN);
+        Process::spawn(command.arg(format!("--election-id={}", Self::LEASE)).args(flags))
+    }
+
+    /// A kubeconfig that may do anything.
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        self.kubeconfig(TOKEN)
+    }
+
+    /// Creates that ServiceAccount, and gives its kubeconfig.
+    pub fn confined_kubeconfig(&self) -> PathBuf {
         self.apply(&rbac::objects(Self::LEASE));
         let is_allowed = |verb, resource| self.api.allows(&rbac::user(), verb, resource);
         eventually("both roles are in force", || {
             is_allowed("list", "nodes") && is_allowed("get", "pods")
         });
         assert!(!is_allowed("delete", "pods"), "the API server does not enforce RBAC");
-
-        let mut command = self.controller(binary.as_ref(), pod, ACCOUNT_TOKEN);
-        Process::spawn(command.arg(format!("--election-id={}", Self::LEASE)).args(flags))
+        self.kubeconfig(ACCOUNT_TOKEN)
     }
 
     /// What the API server has answered to that ServiceAccount so far.
