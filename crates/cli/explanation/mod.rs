@@ -181,7 +181,7 @@ impl Question {
         }
         match fate {
             Fate::Forwarded(upstream, endpoint) => {
-                explanation.backend = Some(BackendFacts::of(&upstream, endpoint))
+                explanation.backend = Some(BackendFacts::of(&upstream, endpoint));
             }
             Fate::Answered { status, location, reason } => {
                 explanation.outcome =

@@ -38,6 +38,6 @@ mod worker;
 
 pub use guards::Guard;
 pub use proxy::{Options, Proxy, StartError};
-pub use tasks::panics;
 pub use request::rehearsal::{Fate, Rehearsal};
+pub use tasks::panics;
 pub use telemetry::{metrics, tally};

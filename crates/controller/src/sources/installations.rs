@@ -41,7 +41,7 @@ impl Visit {
         permitted::<DaemonSet, _>(listed.await)?;
         if found.is_empty() {
             let listed = each(self.all(), &all, |it: Pod| {
-                found.extend(installation("Pod", &it.metadata, it.spec))
+                found.extend(installation("Pod", &it.metadata, it.spec));
             });
             permitted::<Pod, _>(listed.await)?;
             found.dedup_by(|a, b| a.arguments == b.arguments);

@@ -31,7 +31,7 @@ pub(crate) fn rehearse_host(exchange: &Exchange, guards: &mut Vec<Guard>) -> Res
             _ if exchange.connection.tls().is_none() => {}
             Verification::Off => {}
             Verification::Required => {
-                note("client certificate", None, "one from the host's CA is required")
+                note("client certificate", None, "one from the host's CA is required");
             }
             _ => note("client certificate", None, "one is asked for, but not required"),
         }
@@ -97,7 +97,7 @@ pub(crate) fn rehearse_route(
     for (name, detail) in password.into_iter().chain(service) {
         match access.satisfy_any {
             _ if route.skips_auth => {
-                note(name, Some(true), "no-auth-locations exempts this route".to_owned())
+                note(name, Some(true), "no-auth-locations exempts this route".to_owned());
             }
             true if is_granted => note(name, Some(true), "the address is enough".to_owned()),
             true => note(name, None, format!("{detail}; any one guard is enough")),
