@@ -15,7 +15,7 @@ use rustix::process::{Resource, getrlimit};
 
 /// Descriptors that traffic never takes, unless that is more than a quarter of all.
 const RESERVE: u64 = 128;
-/// About what a TLS connection holds, with its backend's, while it serves small messages.
+/// The allowance for a client's connection and its backend's. A large transfer takes more.
 const MEMORY_PER_CONNECTION: u64 = 32 * 1024;
 
 static FOR_TRAFFIC: LazyLock<u64> =
