@@ -5,9 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hawsepipe_harness::{
-    Authority, Backend, Behaviour, Client, Cluster, HOST, Ingress, Protocol, Request, eventually,
-    manifest,
+    Authority, Backend, Behaviour, Client, Cluster, HOST, Ingress, Manifest, Metrics, Process,
+    Protocol, Request, Rule, eventually, holds_within, manifest,
 };
+use serde_json::json;
 
 use crate::{BINARY, backend, cluster, secure_request, wait_for_status};
 
@@ -112,4 +113,60 @@ fn change_certificate(cluster: &Cluster, client: &Client) {
     eventually("the new certificate is served", || {
         client.send(&secure_request()).certificate.unwrap() == certificate.der
     });
+}
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn endpoint_churn_among_5000_ingresses_builds_nothing_and_disturbs_no_client() {
+    const ROUNDS: usize = 8;
+    let (cluster, mut app) = (cluster(), backend("app", pods(2)));
+    cluster.apply(&app);
+    cluster.create_many((0..5000).map(|number| {
+        let rule = Rule { host: format!("{number}.example.test"), ..Rule::default() };
+        Ingress::new(&format!("site-{number}")).rule(rule).objects().remove(0)
+    }));
+    let route = |name: &str| Ingress::new(name).route(&format!("/{name}"), "app");
+    let sticky = route("sticky").annotation("affinity", "cookie");
+    cluster.apply(&vec![
+        Ingress::new("web"),
+        sticky.annotation("affinity-mode", "persistent"),
+        route("limited").annotation("limit-rpm", "1").annotation("limit-burst-multiplier", "1"),
+    ]);
+    let process = cluster.launch(BINARY, &["--disable-sync-events", "--enable-metrics"]);
+    let health = Client::at(process.listener("healthz"));
+    assert!(holds_within(LONGEST_RUN, || health.send(&Request::get("/healthz")).status == 200));
+    let client = Client::of(&process);
+
+    let (mut connection, began, mut admitted) = (client.connect(), Instant::now(), 0);
+    let (_, mut websocket) = client.open_websocket(&Request::websocket("/")).unwrap();
+    let first = connection.exchange(&Request::get("/sticky"));
+    let cookie = first.headers.get("Set-Cookie").unwrap().split(';').next().unwrap();
+    let mut sizes = Vec::new();
+    for _ in 0..ROUNDS {
+        // Only the last of a burst is waited for.
+        let burst = (0..100).map(|number| {
+            let mut slice = app.objects().remove(1);
+            let address = json!({"addresses": [format!("10.244.9.{number}")]});
+            slice["endpoints"].as_array_mut().unwrap().push(address);
+            slice
+        });
+        cluster.replace_many(burst);
+        change_endpoints(&cluster, &client, &mut app);
+        websocket.echo_message("ping").unwrap();
+        let again = connection.exchange(&Request::get("/sticky").header("Cookie", cookie));
+        assert_eq!(
+            app.request_behind(&again).unwrap().pod,
+            app.request_behind(&first).unwrap().pod
+        );
+        admitted += u64::from(connection.exchange(&Request::get("/limited")).status == 200);
+        sizes.push(resident_kibibytes(&process));
+    }
+    assert!((1..=2 + began.elapsed().as_secs() / 60).contains(&admitted), "{admitted} got through");
+    assert!(sizes[ROUNDS - 1] < sizes[1] + 2048, "memory grows: {sizes:?}");
+    assert_eq!(Metrics::of(&process).sum("success", &[]), Some(1), "tables built");
+}
+
+fn resident_kibibytes(process: &Process) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }

@@ -14,7 +14,7 @@ fn doubtful(name: &str) -> Ingress {
 
 /// Waits for a Warning that mentions `text`, and gives all that do.
 #[track_caller]
-fn warnings(cluster: &Cluster, kind: &str, name: &str, text: &str) -> Vec<Value> {
+pub(crate) fn warnings(cluster: &Cluster, kind: &str, name: &str, text: &str) -> Vec<Value> {
     let mut events = Vec::new();
     eventually(&format!("{kind} {name} has a Warning about {text}"), || {
         events = cluster.events(kind, name);

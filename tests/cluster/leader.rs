@@ -4,23 +4,17 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
-use hawsepipe_harness::{
-    Behaviour, Client, Cluster, Ingress, Metrics, Process, Request, eventually,
-};
+use hawsepipe_harness::{Behaviour, Client, Cluster, Ingress, Process, Request, eventually};
 use serde_json::json;
 
 use crate::replicas::{
-    ADDRESS, PUBLISH_ADDRESS, assert_nothing_was_refused, leader, own, published, replica, stop,
-    wait_for_addresses,
+    ADDRESS, PUBLISH_ADDRESS, assert_nothing_was_refused, leader, leads, own, published, replica,
+    stop, wait_for_addresses,
 };
 use crate::{backend, cluster};
 
 /// Keeps a connection under `keep-alive-requests`, however long the election takes.
 const PAUSE_BETWEEN_REQUESTS: Duration = Duration::from_millis(20);
-
-fn leads(process: &Process) -> bool {
-    Metrics::of(process).sum("leader_election_status", &[("name", Cluster::LEASE)]) == Some(1)
-}
 
 #[track_caller]
 fn wait_for_sole_leader(cluster: &Cluster, replicas: &BTreeMap<&str, Process>) -> String {

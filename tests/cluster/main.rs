@@ -5,12 +5,14 @@
 mod audit;
 mod churn;
 mod events;
+mod history;
 mod leader;
 mod outages;
 mod prometheus;
 mod replicas;
 mod serving;
 mod status;
+mod tenants;
 mod topology;
 mod webhook;
 mod wildcard;

@@ -1,7 +1,7 @@
 //! What the tests of status, leader and Events share: Pods, and what their processes write.
 
 use hawsepipe_harness::manifest::{self, SYSTEM_NAMESPACE};
-use hawsepipe_harness::{Client, Cluster, PATIENCE, Process, holds_within};
+use hawsepipe_harness::{Client, Cluster, Metrics, PATIENCE, Process, holds_within};
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -34,6 +34,10 @@ pub(crate) fn replica(cluster: &Cluster, name: &str, flags: &[&str]) -> Process 
 pub(crate) fn leader(cluster: &Cluster) -> Option<String> {
     let lease = cluster.get(&own("Lease", Cluster::LEASE))?;
     lease["spec"]["holderIdentity"].as_str().map(Into::into)
+}
+
+pub(crate) fn leads(process: &Process) -> bool {
+    Metrics::of(process).sum("leader_election_status", &[("name", Cluster::LEASE)]) == Some(1)
 }
 
 pub(crate) fn published(cluster: &Cluster, ingress: &str) -> Vec<Value> {

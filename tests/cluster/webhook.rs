@@ -8,7 +8,7 @@ use crate::replicas::{PUBLISH_ADDRESS, assert_nothing_was_refused, replica};
 use crate::{cluster, wait_for_status};
 
 /// That of the Helm chart, with a URL in place of its Service.
-fn configuration(url: &str) -> Value {
+pub(crate) fn configuration(url: &str) -> Value {
     let mut configuration = manifest::named("ValidatingWebhookConfiguration", "admission");
     configuration["webhooks"] = json!([{
         "name": "validate.nginx.ingress.kubernetes.io",

@@ -53,7 +53,7 @@ pub use backend::{
     Backend, Behaviour, GRPC_TRAILERS, Http2Call, Network, Protocol, Scripted, ScriptedHttp2,
 };
 pub use client::Client;
-pub use cluster::{ApiCall, Cluster, Dns};
+pub use cluster::{ApiCall, Cluster, Dns, Relay, while_frozen};
 pub use connection::Connection;
 pub use frames::{Frame, Frames};
 pub use free_port::FreePort;

@@ -56,12 +56,14 @@ pub fn in_namespace(namespace: &str, manifest: &impl Manifest) -> Vec<Value> {
 }
 
 pub(crate) fn is_namespaced(object: &Value) -> bool {
-    const CLUSTER_WIDE: [&str; 6] = [
+    const CLUSTER_WIDE: [&str; 8] = [
         "ClusterRole",
         "ClusterRoleBinding",
+        "FlowSchema",
         "IngressClass",
         "Namespace",
         "Node",
+        "PriorityLevelConfiguration",
         "ValidatingWebhookConfiguration",
     ];
     !CLUSTER_WIDE.iter().any(|&kind| object["kind"] == kind)

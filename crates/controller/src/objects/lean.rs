@@ -13,6 +13,11 @@ use serde_json::{Map, Value};
 pub(crate) struct Lean(Map<String, Value>);
 
 impl Lean {
+    /// A text in its `metadata`, or else the empty one.
+    pub(crate) fn metadata(&self, field: &str) -> &str {
+        self.0.get("metadata").and_then(|it| it.get(field)?.as_str()).unwrap_or_default()
+    }
+
     /// The error may quote the content of a Secret.
     pub(crate) fn decode<K: DeserializeOwned>(self) -> serde_json::Result<K> {
         K::deserialize(self.0)

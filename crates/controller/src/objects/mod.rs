@@ -6,6 +6,7 @@
 mod data;
 mod ingress;
 mod lean;
+pub(crate) mod mentions;
 mod name;
 mod service;
 mod status;

@@ -60,6 +60,9 @@ impl Objects {
             Event::Apply(name, object) => self.set(object.kind(), name, Some(object), changes),
             Event::Delete(kind, name) => self.set(kind, name, None, changes),
             Event::Replace(kind, objects) => {
+                if kind == Kind::IngressClass {
+                    changes.ingresses |= std::mem::take(&mut self.classes_forbidden);
+                }
                 let kept: HashSet<_> = objects.iter().map(|(name, _)| name).collect();
                 let names = self.of_kind(kind).map(|(name, _)| name);
                 let gone: Vec<_> = names.filter(|name| !kept.contains(name)).cloned().collect();

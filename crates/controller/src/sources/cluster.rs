@@ -3,36 +3,23 @@
 //! A list is passed on only when it is complete, and nothing at all before every kind has been
 //! listed once. So no table is ever built from part of the cluster.
 
-use std::fmt::Debug;
 use std::path::PathBuf;
-use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures_util::StreamExt;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::core::DeserializeGuard;
-use kube::runtime::watcher;
-use kube::{Api, Client, Config, Resource};
+use kube::{Client, Config};
 use tokio::sync::mpsc;
 
-use super::Batch;
+use super::collection::{Collection, Names};
+use super::contents::Contents;
+use super::feed::{Change, Feed};
+use super::{Batch, Cluster};
 use crate::Options;
-use crate::objects::{Event, Kind, Name, Object, Reduce};
-
-/// How long one watch request lasts. A silently dead one is noticed five seconds later.
-const WATCH_SECONDS: u32 = 50;
-/// How long one page of a list may take.
-const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
-/// The pause after a failure doubles from the first to the second, less up to half at random.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// After this many failures in a row a kind is listed anew: a restored etcd may never have seen the
-/// version that the watch resumes from.
-const FAILURES_BEFORE_RELIST: u32 = 3;
+use crate::objects::{Changes, Kind, Objects};
 
 /// The way to an API server. With nothing set it is the pod's own, or else `KUBECONFIG`'s.
 #[derive(Debug, Default)]
@@ -91,184 +78,100 @@ impl ClusterAccess {
     }
 }
 
-/// Starts a task for each kind, and one that gathers their events into batches.
-pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Batch>) {
-    let (events, receiver) = mpsc::channel(1024);
-    let mut watches =
-        Watches { client, namespace: options.namespace.clone(), events, unlisted: Vec::new() };
-    let all = || watcher::Config::default().timeout(WATCH_SECONDS);
-    watches.namespaced::<Ingress>(all());
-    watches.namespaced::<Service>(all());
-    watches.namespaced::<EndpointSlice>(all());
-    watches.namespaced::<Secret>(all().fields("type!=helm.sh/release.v1"));
-    watches.namespaced::<ConfigMap>(all().labels("OWNER!=TILLER"));
-    watches.start::<IngressClass>(Api::all(watches.client.clone()), all());
+/// Starts a task for each kind, and one that gathers their changes into batches.
+pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Batch>) -> Cluster {
+    let cluster = Cluster::probing(client);
+    let (client, namespace, all) =
+        (&cluster.client, options.namespace.as_deref(), ListParams::default);
+    // Endpoints have a channel of their own, so that they never wait while a Secret is fetched.
+    let ((direct, plain), (to_contents, naming)) = (mpsc::channel(1024), mpsc::channel(1024));
+    let feed = |kind, collection, changes: &mpsc::Sender<_>| Feed {
+        kind,
+        collection,
+        changes: changes.clone(),
+        lapses: cluster.lapses.clone(),
+    };
+    let of_ingresses = Collection::of::<Ingress>(client, namespace, all());
+    feed(Kind::Ingress, of_ingresses, &to_contents).start::<Ingress>();
+    let of_secrets =
+        Collection::of::<Secret>(client, namespace, all().fields("type!=helm.sh/release.v1"));
+    feed(Kind::Secret, of_secrets, &to_contents).start::<Names>();
+    let of_maps = Collection::of::<ConfigMap>(client, namespace, all().labels("OWNER!=TILLER"));
+    feed(Kind::ConfigMap, of_maps, &to_contents).start::<Names>();
+    let of_services = Collection::of::<Service>(client, namespace, all());
+    feed(Kind::Service, of_services, &direct).start::<Service>();
+    let of_slices = Collection::of::<EndpointSlice>(client, namespace, all());
+    feed(Kind::EndpointSlice, of_slices, &direct).start::<EndpointSlice>();
+    let mut unlisted = vec![Kind::Service, Kind::EndpointSlice, Kind::IngressClass];
     if let Some(selector) = &options.namespace_selector {
-        watches.start::<Namespace>(Api::all(watches.client.clone()), all().labels(selector));
+        let of_namespaces = Collection::of::<Namespace>(client, None, all().labels(selector));
+        feed(Kind::Namespace, of_namespaces, &direct).start::<Namespace>();
+        unlisted.push(Kind::Namespace);
     }
-    tokio::spawn(gather(receiver, watches.unlisted, batches));
+    let gathering = Gathering {
+        contents: Contents::new(
+            client.clone(),
+            options.clone(),
+            cluster.index.clone(),
+            cluster.lapses.clone(),
+        ),
+        classes: feed(
+            Kind::IngressClass,
+            Collection::of::<IngressClass>(client, None, all()),
+            &direct,
+        ),
+        naming,
+        plain,
+        unlisted,
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            () = gathering.run(&batches) => {}
+            () = batches.closed() => {}
+        }
+    });
+    cluster
 }
 
-trait Watched: Reduce + Clone + Debug + Send + 'static {}
-impl<K: Reduce + Clone + Debug + Send + 'static> Watched for K {}
-
-struct Watches {
-    client: Client,
-    namespace: Option<String>,
-    events: mpsc::Sender<Event>,
+struct Gathering {
+    contents: Contents,
+    classes: Feed,
+    /// Ingresses, Secrets and ConfigMaps.
+    naming: mpsc::Receiver<(Kind, Change)>,
+    /// The other kinds, and those of them that have yet to be listed.
+    plain: mpsc::Receiver<(Kind, Change)>,
     unlisted: Vec<Kind>,
 }
 
-impl Watches {
-    fn namespaced<K: Watched + Resource<Scope = NamespaceResourceScope>>(
-        &mut self,
-        config: watcher::Config,
-    ) {
-        let api = match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
+impl Gathering {
+    async fn run(self, batches: &mpsc::Sender<Batch>) {
+        let Self { mut contents, classes, mut naming, mut plain, mut unlisted } = self;
+        // Until every kind is listed, events are folded into a store, which stays bounded however
+        // long one kind keeps failing. The channels hold back the kinds that are done.
+        let mut early = Objects::default();
+        let mut take = |event| early.apply(event, &mut Changes::default());
+        contents.start(&mut naming, &mut take).await;
+        // A refusal of classes counts only once the rest is allowed: a pod may start before its roles.
+        classes.start::<IngressClass>();
+        while !unlisted.is_empty() {
+            let Some((kind, change)) = plain.recv().await else { return };
+            let is_list = matches!(change, Change::Replace(_) | Change::ClassesForbidden);
+            unlisted.retain(|&waiting| waiting != kind || !is_list);
+            take(change.into_event(kind));
+        }
+        if batches.send(early.into_events()).await.is_err() {
+            return;
+        }
+        let pass_on = async {
+            let mut changes = Vec::new();
+            while plain.recv_many(&mut changes, 1024).await > 0 {
+                let batch = changes.drain(..).map(|(kind, change)| change.into_event(kind));
+                _ = batches.send(batch.collect()).await;
+            }
         };
-        self.start::<K>(api, config);
-    }
-
-    fn start<K: Watched>(&mut self, api: Api<DeserializeGuard<K>>, config: watcher::Config) {
-        self.unlisted.push(K::KIND);
-        let events = self.events.clone();
-        tokio::spawn(async move {
-            // A task of its own, so that a panic costs a relist and not all further changes.
-            while tokio::spawn(follow(api.clone(), config.clone(), events.clone())).await.is_err() {
-                tokio::time::sleep(LONGEST_PAUSE).await;
-            }
-        });
-    }
-}
-
-async fn gather(
-    mut events: mpsc::Receiver<Event>,
-    mut unlisted: Vec<Kind>,
-    batches: mpsc::Sender<Batch>,
-) {
-    // Until every kind is listed, events are folded into a store, which stays bounded however long
-    // one kind keeps failing.
-    let mut early = crate::objects::Objects::default();
-    while !unlisted.is_empty() {
-        let Some(event) = events.recv().await else { return };
-        match &event {
-            Event::Replace(kind, _) => unlisted.retain(|waiting| waiting != kind),
-            Event::ClassesForbidden => unlisted.retain(|waiting| *waiting != Kind::IngressClass),
-            Event::Apply(..) | Event::Delete(..) => {}
+        tokio::select! {
+            () = contents.follow(&mut naming, batches) => {}
+            () = pass_on => {}
         }
-        early.apply(event, &mut crate::objects::Changes::default());
-    }
-    let mut batch = early.into_events();
-    while batches.send(std::mem::take(&mut batch)).await.is_ok()
-        && events.recv_many(&mut batch, 1024).await > 0
-    {}
-}
-
-/// Lists and watches one kind, until nobody listens.
-async fn follow<K: Watched>(
-    api: Api<DeserializeGuard<K>>,
-    config: watcher::Config,
-    events: mpsc::Sender<Event>,
-) {
-    let mut backoff = Backoff { failures: 0, last: Instant::now() };
-    let mut has_reported = false;
-    loop {
-        let mut stream = pin!(watcher(api.clone(), config.clone()));
-        let mut list = None;
-        loop {
-            let next = if list.is_some() {
-                tokio::time::timeout(PAGE_TIMEOUT, stream.next()).await.ok().flatten()
-            } else {
-                stream.next().await
-            };
-            let event = match next {
-                Some(Ok(event)) => translate(event, &mut list).inspect(|_| backoff.failures = 0),
-                Some(Err(error))
-                    if K::KIND == Kind::IngressClass && !has_reported && is_forbidden(&error) =>
-                {
-                    tracing::warn!(
-                        "may not list IngressClasses; only the class annotation selects Ingresses"
-                    );
-                    Some(Event::ClassesForbidden)
-                }
-                Some(Err(error)) => {
-                    tracing::warn!("cannot watch {}: {error}", K::plural(&()));
-                    if backoff.pause().await >= FAILURES_BEFORE_RELIST {
-                        break;
-                    }
-                    None
-                }
-                None => {
-                    break tracing::warn!(
-                        "the API server does not answer a list of {}",
-                        K::plural(&())
-                    );
-                }
-            };
-            let Some(event) = event else { continue };
-            has_reported = true;
-            let is_final = matches!(event, Event::ClassesForbidden);
-            if events.send(event).await.is_err() || is_final {
-                return;
-            }
-        }
-    }
-}
-
-/// Collects the objects of a list aside, so that one that is cut short changes nothing.
-fn translate<K: Watched>(
-    event: watcher::Event<DeserializeGuard<K>>,
-    list: &mut Option<Vec<(Name, Object)>>,
-) -> Option<Event> {
-    let decoded = |guard: DeserializeGuard<K>| {
-        guard.0.map(K::into_entry).map_err(|invalid| {
-            // The error may quote a Secret.
-            let name = K::full_name(&invalid.metadata);
-            tracing::error!("{name}: this {} cannot be decoded; it counts as absent", K::kind(&()));
-            name
-        })
-    };
-    match event {
-        watcher::Event::Init => *list = Some(Vec::new()),
-        watcher::Event::InitApply(object) => list.get_or_insert_default().extend(decoded(object)),
-        watcher::Event::InitDone => {
-            return list.take().map(|objects| Event::Replace(K::KIND, objects));
-        }
-        watcher::Event::Apply(object) => {
-            return Some(decoded(object).map_or_else(
-                |name| Event::Delete(K::KIND, name),
-                |(name, object)| Event::Apply(name, object),
-            ));
-        }
-        watcher::Event::Delete(object) => {
-            return Some(Event::Delete(K::KIND, K::full_name(object.meta())));
-        }
-    }
-    None
-}
-
-fn is_forbidden(error: &watcher::Error) -> bool {
-    matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.is_forbidden())
-}
-
-/// kube's own backoff resets whenever a list starts, so it would retry a failing list every second.
-struct Backoff {
-    failures: u32,
-    last: Instant,
-}
-
-impl Backoff {
-    /// Waits after a failure, and returns how many there have been in a row.
-    async fn pause(&mut self) -> u32 {
-        if self.last.elapsed() > 2 * PAGE_TIMEOUT {
-            self.failures = 0;
-        }
-        let longest = FIRST_PAUSE.saturating_mul(1 << self.failures.min(8)).min(LONGEST_PAUSE);
-        tokio::time::sleep(longest.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
-        self.failures = self.failures.saturating_add(1);
-        self.last = Instant::now();
-        self.failures
     }
 }

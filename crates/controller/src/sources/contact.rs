@@ -1,16 +1,25 @@
-//! Knowing when the API server was last heard. A quiet watch looks the same as a dead one, so it is
-//! asked for its version, which costs it nothing and needs no permission.
+//! Knowing how stale the objects may be.
+//!
+//! A quiet watch looks the same as a dead one, so the API server is asked for its version, which
+//! costs it nothing and needs no permission. It answers that even while it refuses a watch, so
+//! those count too.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use kube::Client;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+
+use super::contents::Index;
 
 const PERIOD: Duration = Duration::from_secs(15);
 
 pub(crate) struct Cluster {
     pub(crate) client: Client,
+    pub(crate) index: Index,
+    pub(super) lapses: Lapses,
     heard: watch::Receiver<Instant>,
 }
 
@@ -26,10 +35,30 @@ impl Cluster {
                 }
             }
         });
-        Self { client, heard }
+        Self { client, index: Index::default(), lapses: Lapses::default(), heard }
     }
 
+    /// The time since the API server last answered, or since a watch broke if that is longer.
     pub(crate) fn silence(&self) -> Duration {
-        self.heard.borrow().elapsed()
+        let heard = *self.heard.borrow();
+        self.lapses.all().values().copied().fold(heard, Instant::min).elapsed()
+    }
+}
+
+/// What cannot be read at present, and since when.
+#[derive(Clone, Default)]
+pub(super) struct Lapses(Arc<Mutex<HashMap<String, Instant>>>);
+
+impl Lapses {
+    pub(super) fn begin(&self, what: &str) {
+        self.all().entry(what.to_owned()).or_insert_with(Instant::now);
+    }
+
+    pub(super) fn end(&self, what: &str) {
+        self.all().remove(what);
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

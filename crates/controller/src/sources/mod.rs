@@ -1,7 +1,11 @@
 //! Where objects come from.
 
+mod backoff;
 mod cluster;
+mod collection;
 mod contact;
+mod contents;
+mod feed;
 mod files;
 mod installations;
 pub mod manifest;
@@ -61,8 +65,7 @@ impl Source {
                 if options.follow_zone_hints {
                     options.zone = zone::find(&client).await;
                 }
-                cluster::watch(client.clone(), options, batches);
-                cluster = Some(Cluster::probing(client));
+                cluster = Some(cluster::watch(client, options, batches));
             }
             Self::Files(path) => {
                 let started = files::watch(path.clone(), options.namespace.clone(), batches);

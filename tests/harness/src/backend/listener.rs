@@ -9,14 +9,14 @@ use std::thread::{self, JoinHandle};
 use socket2::SockRef;
 
 /// Once this is dropped, its connections have ended and new ones are refused.
-pub(super) struct Listener {
+pub(crate) struct Listener {
     socket: TcpListener,
     open: Arc<Mutex<HashMap<usize, TcpStream>>>,
     acceptor: Option<JoinHandle<()>>,
 }
 
 impl Listener {
-    pub(super) fn start(
+    pub(crate) fn start(
         address: SocketAddr,
         serve: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static,
     ) -> Self {

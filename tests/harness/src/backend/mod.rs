@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering;
 use serde_json::Value;
 
 pub use self::behaviour::{Behaviour, GRPC_TRAILERS, Protocol};
-use self::listener::Listener;
+pub(crate) use self::listener::Listener;
 pub(crate) use self::network::Addresses;
 pub use self::network::Network;
 pub use self::scripted::Scripted;
@@ -103,6 +103,12 @@ impl Backend {
     /// The request that `response` answers, if the answer is this backend's.
     pub fn request_behind(&self, response: &Response) -> Option<Received> {
         self.server.redeem(response)
+    }
+
+    /// The same, but the record forgets it, so that a long run does not fill the memory.
+    pub fn take_request_behind(&self, response: &Response) -> Option<Received> {
+        let receipt = self.server.receipt(response)?;
+        self.server.requests().get_mut(receipt).map(std::mem::take)
     }
 
     /// How many connections it has accepted.

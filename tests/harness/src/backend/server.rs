@@ -56,9 +56,12 @@ impl Server {
     }
 
     pub(super) fn redeem(&self, response: &Response) -> Option<Received> {
+        self.requests().get(self.receipt(response)?).cloned()
+    }
+
+    pub(super) fn receipt(&self, response: &Response) -> Option<usize> {
         let (name, receipt) = response.headers.get(RECEIPT)?.split_once('/')?;
-        let request = self.requests().get(receipt.parse::<usize>().ok()?).cloned();
-        request.filter(|_| name == self.name)
+        receipt.parse().ok().filter(|_| name == self.name)
     }
 
     /// Serves a connection to `pod`, or else to the Service, which hands them to its pods in turn.

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use serde_json::{Value, json};
 
 use super::TOKEN;
-use crate::{Client, Request, Response, manifest};
+use crate::{Client, Connection, Request, Response, manifest};
 
 #[derive(Clone, Copy)]
 pub(super) struct Api {
@@ -57,14 +57,49 @@ impl Api {
         outcome(self.call("POST", target, Some(&review))).unwrap()["status"]["allowed"] == true
     }
 
+    #[track_caller]
+    pub(super) fn text_of(&self, object: &Value) -> String {
+        self.call("GET", &path(object), None).unwrap().text().into_owned()
+    }
+
+    /// POSTs or PUTs the objects, on one connection.
+    #[track_caller]
+    pub(super) fn write_many(&self, method: &str, objects: impl Iterator<Item = Value>) {
+        let opening = self.request(TOKEN, "GET", "/", None);
+        let mut connection = Client::at(self.address).connect_for(&opening).unwrap();
+        for object in objects {
+            let path = path(&object);
+            let target = if method == "POST" { path.rsplit_once('/').unwrap().0 } else { &path };
+            let response = connection.exchange(&self.request(TOKEN, method, target, Some(&object)));
+            assert!(response.status < 300, "{target}: {}", response.text());
+        }
+    }
+
+    /// The status of a list by the bearer of `token`.
+    pub(super) fn status_for(&self, token: &str) -> u16 {
+        Client::at(self.address).send(&self.request(token, "GET", "/api/v1/nodes", None)).status
+    }
+
+    /// Sends the head of a request that would create an Event, and holds back its body.
+    pub(super) fn begin_event(&self, token: &str) -> Connection {
+        let target = "/api/v1/namespaces/default/events";
+        let request = self.request(token, "POST", target, Some(&json!({})));
+        let mut connection = Client::at(self.address).connect_for(&request).unwrap();
+        connection.send(request.head());
+        connection
+    }
+
     fn call(&self, method: &str, target: &str, body: Option<&Value>) -> io::Result<Response> {
+        Client::at(self.address).try_send(&self.request(TOKEN, method, target, body))
+    }
+
+    fn request(&self, token: &str, method: &str, target: &str, body: Option<&Value>) -> Request {
         let media_type =
             if method == "PATCH" { "application/apply-patch+yaml" } else { "application/json" };
-        let request = Request::new(method, &format!("https://{}{target}", self.address))
-            .header("Authorization", &format!("Bearer {TOKEN}"))
+        Request::new(method, &format!("https://{}{target}", self.address))
+            .header("Authorization", &format!("Bearer {token}"))
             .header("Content-Type", media_type)
-            .body(body.map(Value::to_string).unwrap_or_default());
-        Client::at(self.address).try_send(&request)
+            .body(body.map(Value::to_string).unwrap_or_default())
     }
 }
 

@@ -6,7 +6,9 @@
 mod api;
 mod audit;
 mod dns;
+mod mishaps;
 mod rbac;
+mod relay;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -19,10 +21,12 @@ use tempfile::TempDir;
 use self::api::Api;
 pub use self::audit::ApiCall;
 pub use self::dns::Dns;
+pub use self::mishaps::while_frozen;
+pub use self::relay::Relay;
 use crate::backend::Addresses;
 use crate::manifest::{self, Manifest, SYSTEM_NAMESPACE};
 use crate::proxy::ISOLATING_FLAGS;
-use crate::{Authority, Log, Network, Process, eventually, holds_within};
+use crate::{Authority, Log, Network, Process, holds_within};
 
 const API_SERVER_PATIENCE: Duration = Duration::from_secs(90);
 const POD_NAME: &str = "hawsepipe";
@@ -33,9 +37,9 @@ const ACCOUNT_TOKEN: &str = "account";
 pub struct Cluster {
     api: Api,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Option<Process>,
     folder: TempDir,
-    _addresses: Addresses,
+    addresses: Addresses,
 }
 
 impl Cluster {
@@ -54,17 +58,10 @@ impl Cluster {
     pub fn start() -> Self {
         assert!(Self::is_available(), "run this test with tests/cluster/run");
         let addresses = Addresses::reserve(Network::Cluster);
-        let [api, etcd_clients, etcd_peers] = addresses.pods(3).try_into().unwrap();
-        let folder = TempDir::new().unwrap();
-        let etcd = Process::spawn(Command::new("etcd").current_dir(&folder).args([
-            &format!("--listen-client-urls=http://{etcd_clients}"),
-            &format!("--advertise-client-urls=http://{etcd_clients}"),
-            &format!("--listen-peer-urls=http://{etcd_peers}"),
-            "--unsafe-no-fsync",
-        ]));
-        let api = Api { address: api, etcd: etcd_clients };
-        let mut cluster =
-            Self { api, api_server: None, _etcd: etcd, folder, _addresses: addresses };
+        let [address, etcd] = addresses.pods(2).try_into().unwrap();
+        let (api, folder) = (Api { address, etcd }, TempDir::new().unwrap());
+        let mut cluster = Self { api, api_server: None, etcd: None, folder, addresses };
+        cluster.start_etcd();
         cluster.write_credentials();
         cluster.start_api_server();
 
@@ -120,7 +117,17 @@ impl Cluster {
     /// The same as `pod`, which the test creates, and as a ServiceAccount that may do exactly what
     /// ingress-nginx's Helm chart allows.
     pub fn launch_confined(&self, binary: impl AsRef<Path>, pod: &str, flags: &[&str]) -> Process {
-        self.confined_kubeconfig();
+        self.grant_all_but(&[]);
+        self.launch_as_account(binary, pod, flags)
+    }
+
+    /// The same with whatever the ServiceAccount has been granted, which at first is nothing.
+    pub fn launch_as_account(
+        &self,
+        binary: impl AsRef<Path>,
+        pod: &str,
+        flags: &[&str],
+    ) -> Process {
         let mut command = self.controller(binary.as_ref(), pod, ACCOUNT_TOKEN);
         Process::spawn(command.arg(format!("--election-id={}", Self::LEASE)).args(flags))
     }
@@ -132,12 +139,7 @@ impl Cluster {
 
     /// Creates that ServiceAccount, and gives its kubeconfig.
     pub fn confined_kubeconfig(&self) -> PathBuf {
-        self.apply(&rbac::objects(Self::LEASE));
-        let is_allowed = |verb, resource| self.api.allows(&rbac::user(), verb, resource);
-        eventually("both roles are in force", || {
-            is_allowed("list", "nodes") && is_allowed("get", "pods")
-        });
-        assert!(!is_allowed("delete", "pods"), "the API server does not enforce RBAC");
+        self.grant_all_but(&[]);
         self.kubeconfig(ACCOUNT_TOKEN)
     }
 
@@ -165,6 +167,24 @@ impl Cluster {
             }
             self.api.apply(&object);
         }
+    }
+
+    /// Creates objects in the namespace `default`, much faster than [`apply`](Self::apply).
+    #[track_caller]
+    pub fn create_many(&self, objects: impl Iterator<Item = Value>) {
+        self.api.write_many("POST", objects);
+    }
+
+    /// The same for objects that exist.
+    #[track_caller]
+    pub fn replace_many(&self, objects: impl Iterator<Item = Value>) {
+        self.api.write_many("PUT", objects);
+    }
+
+    /// The stored object with the kind and name of `object`, unparsed.
+    #[track_caller]
+    pub fn text_of(&self, object: &Value) -> String {
+        self.api.text_of(object)
     }
 
     /// Deletes the objects with the same kinds and names.
@@ -204,6 +224,19 @@ impl Cluster {
         (kubectl.wait_for_exit(), kubectl.stderr.clone())
     }
 
+    fn start_etcd(&mut self) {
+        let (clients, peers) = (self.api.etcd, self.addresses.pods(3)[2]);
+        self.etcd = Some(Process::spawn(Command::new("etcd").current_dir(&self.folder).args([
+            "--data-dir=etcd",
+            &format!("--listen-client-urls=http://{clients}"),
+            &format!("--advertise-client-urls=http://{clients}"),
+            &format!("--listen-peer-urls=http://{peers}"),
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
+            "--unsafe-no-fsync",
+        ])));
+    }
+
     fn controller(&self, binary: &Path, pod: &str, token: &str) -> Command {
         let mut command = Process::command(binary);
         command.env("POD_NAME", pod).env("POD_NAMESPACE", SYSTEM_NAMESPACE);
@@ -223,12 +256,13 @@ impl Cluster {
             "server": format!("https://{address}"),
             "certificate-authority": self.folder.path().join("ca.crt"),
         });
-        for token in [TOKEN, ACCOUNT_TOKEN] {
+        let in_file = json!({"tokenFile": self.folder.path().join("token")});
+        for (token, user) in [(TOKEN, json!({"token": TOKEN})), (ACCOUNT_TOKEN, in_file)] {
             let kubeconfig = json!({
                 "apiVersion": "v1",
                 "kind": "Config",
                 "clusters": [{"name": "tests", "cluster": server}],
-                "users": [{"name": "tests", "user": {"token": token}}],
+                "users": [{"name": "tests", "user": user}],
                 "contexts": [{"name": "tests", "context": {"cluster": "tests", "user": "tests"}}],
                 "current-context": "tests",
             });
@@ -237,10 +271,15 @@ impl Cluster {
         self.write("ca.crt", &Authority::shared().pem());
         self.write("tls.crt", &certificate.pem);
         self.write("tls.key", &certificate.key);
+        self.write("audit-policy.json", &audit::policy(&rbac::user()).to_string());
+        self.write_tokens(ACCOUNT_TOKEN);
+    }
+
+    fn write_tokens(&self, of_account: &str) {
         let account = rbac::user();
-        let users = format!("{TOKEN},admin,admin,system:masters\n{ACCOUNT_TOKEN},{account},1\n");
+        let users = format!("{TOKEN},admin,admin,system:masters\n{of_account},{account},1\n");
         self.write("tokens.csv", &users);
-        self.write("audit-policy.json", &audit::policy(&account).to_string());
+        self.write("token", of_account);
     }
 
     fn write(&self, name: &str, content: &str) {

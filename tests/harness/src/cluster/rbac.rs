@@ -12,10 +12,11 @@ pub(super) fn user() -> String {
     format!("system:serviceaccount:{SYSTEM_NAMESPACE}:{NAME}")
 }
 
-/// The ServiceAccount with its roles, for a controller whose `--election-id` is `lease`.
-pub(super) fn objects(lease: &str) -> Vec<Value> {
+/// The ServiceAccount with its roles, for a controller whose `--election-id` is `lease`. The
+/// cluster-wide one lacks the resources in `withheld`.
+pub(super) fn objects(lease: &str, withheld: &[&str]) -> Vec<Value> {
     let (watch, read) = (["list", "watch"], ["get", "list", "watch"]);
-    let everywhere = [
+    let mut everywhere = [
         rule("", &["configmaps", "secrets", "pods", "endpoints", "namespaces"], &watch),
         rule("", &["nodes", "services"], &read),
         rule("networking.k8s.io", &["ingresses", "ingressclasses"], &read),
@@ -24,6 +25,10 @@ pub(super) fn objects(lease: &str) -> Vec<Value> {
         rule("", &["events"], &["create", "patch"]),
         rule("coordination.k8s.io", &["leases"], &watch),
     ];
+    for rule in &mut everywhere {
+        let resources = rule["resources"].as_array_mut().unwrap();
+        resources.retain(|resource| !withheld.iter().any(|it| resource == it));
+    }
     let mut own_lease = rule("coordination.k8s.io", &["leases"], &["get", "update"]);
     own_lease["resourceNames"] = json!([lease]);
     let at_home = [

@@ -1,0 +1,27 @@
+//! The Secrets and ConfigMaps that an object names, known before it is built.
+//!
+//! They are told by the endings of annotations' and settings' names. That finds a few too many, which
+//! does no harm; a test of the build shows that it misses none.
+
+use super::{ConfigMap, Ingress, Kind, Name};
+
+pub(crate) fn of_ingress(ingress: &Ingress, prefix: &str) -> impl Iterator<Item = (Kind, Name)> {
+    let secrets = ingress.tls.iter().filter_map(|item| Some((Kind::Secret, item.secret.clone()?)));
+    let ours = ingress.annotations.iter().filter(move |(key, _)| key.starts_with(prefix));
+    secrets.chain(ours.filter_map(|(key, value)| named(&ingress.name, key, value)))
+}
+
+pub(crate) fn of_settings(name: &Name, settings: &ConfigMap) -> impl Iterator<Item = (Kind, Name)> {
+    settings.data.iter().filter_map(|(key, value)| named(name, key, value))
+}
+
+fn named(referrer: &Name, key: &str, value: &str) -> Option<(Kind, Name)> {
+    let kind = match key.rsplit('-').next()? {
+        "secret" => Kind::Secret,
+        "headers" | "configmap" => Kind::ConfigMap,
+        _ => return None,
+    };
+    let value = value.trim();
+    let (namespace, name) = value.split_once('/').unwrap_or((referrer.namespace(), value));
+    Some((kind, Name::new(namespace, name)))
+}

@@ -1,0 +1,290 @@
+//! Reading only those Secrets and ConfigMaps that something names.
+//!
+//! Of all others the watches bring the name and the version, so their content neither crosses the
+//! network nor stays in memory. Ingresses pass through here, and go on behind what they name.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Client;
+use kube::api::ListParams;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::Batch;
+use super::backoff::Backoff;
+use super::collection::{Collection, Entry, Failure};
+use super::contact::Lapses;
+use super::feed::Change;
+use crate::Options;
+use crate::objects::{Event, Ingress, Kind, Name, Object, mentions};
+
+const FETCHES_AT_ONCE: usize = 4;
+/// From this many Secrets on, one list of all that hold certificates is cheaper than a call for each.
+const MANY: usize = 64;
+/// After this many failures an Ingress goes on without what it names, as if that were missing.
+const TRIES: u32 = 3;
+/// How often what nothing names any more is let go.
+const SWEEP: Duration = Duration::from_secs(30);
+const LAPSE: &str = "contents";
+
+type Key = (Kind, Name);
+
+/// The version of every Secret and ConfigMap in the cluster.
+#[derive(Clone, Default)]
+pub(crate) struct Index(Arc<Mutex<HashMap<Key, String>>>);
+
+impl Index {
+    pub(crate) fn has(&self, kind: Kind, name: &Name) -> bool {
+        self.versions().contains_key(&(kind, name.clone()))
+    }
+
+    fn versions(&self) -> MutexGuard<'_, HashMap<Key, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// An object that something names.
+#[derive(Default)]
+struct Wanted {
+    /// By a flag or the settings.
+    for_good: bool,
+    /// The versions of Ingresses that name it. The last good one outlives a rejected successor.
+    by: Vec<Weak<Ingress>>,
+    /// The version that was last passed on.
+    passed: Option<String>,
+}
+
+pub(super) struct Contents {
+    client: Client,
+    options: Options,
+    index: Index,
+    lapses: Lapses,
+    wanted: HashMap<Key, Wanted>,
+    /// Those that may differ from what was passed on.
+    due: HashSet<Key>,
+    backoff: Backoff,
+}
+
+impl Contents {
+    pub(super) fn new(client: Client, options: Options, index: Index, lapses: Lapses) -> Self {
+        let maps = [&options.settings, &options.tcp_services, &options.udp_services];
+        let maps = maps.into_iter().flatten().map(|name| (Kind::ConfigMap, name.clone()));
+        let secret = options.default_certificate.clone().map(|name| (Kind::Secret, name));
+        let due: HashSet<_> = maps.chain(secret).collect();
+        let for_good = |key: &Key| (key.clone(), Wanted { for_good: true, ..Wanted::default() });
+        let wanted = due.iter().map(for_good).collect();
+        Self { client, options, index, lapses, wanted, due, backoff: Backoff::default() }
+    }
+
+    /// Reads until Ingresses, Secrets and ConfigMaps are listed and all that is named is fetched.
+    pub(super) async fn start(
+        &mut self,
+        changes: &mut mpsc::Receiver<(Kind, Change)>,
+        mut take: impl FnMut(Event),
+    ) {
+        let mut unlisted = vec![Kind::Ingress, Kind::Secret, Kind::ConfigMap];
+        while let Some((kind, change)) = changes.recv().await {
+            unlisted.retain(|&it| it != kind || !matches!(change, Change::Replace(_)));
+            self.note(kind, change).into_iter().for_each(&mut take);
+            if unlisted.is_empty() {
+                break;
+            }
+        }
+        let mut batch = Batch::new();
+        while !self.settle(&mut batch).await {
+            self.backoff.pause().await;
+            while let Ok((kind, change)) = changes.try_recv() {
+                self.note(kind, change).into_iter().for_each(&mut take);
+            }
+        }
+        batch.into_iter().for_each(take);
+    }
+
+    /// Passes on each later change, until either end closes.
+    pub(super) async fn follow(
+        &mut self,
+        changes: &mut mpsc::Receiver<(Kind, Change)>,
+        batches: &mpsc::Sender<Batch>,
+    ) {
+        let (mut sweep_at, mut retry_at) = (Instant::now() + SWEEP, None);
+        loop {
+            let mut news = Vec::new();
+            tokio::select! {
+                count = changes.recv_many(&mut news, 1024) => if count == 0 { return },
+                () = sleep_until(retry_at.unwrap_or(sweep_at)) => {}
+            }
+            let mut batch: Batch =
+                news.into_iter().filter_map(|(kind, change)| self.note(kind, change)).collect();
+            if sweep_at <= Instant::now() {
+                self.sweep(&mut batch);
+                sweep_at = Instant::now() + SWEEP;
+            }
+            while retry_at.is_none_or(|at| at <= Instant::now()) {
+                if self.settle(&mut batch).await {
+                    retry_at = None;
+                    break;
+                } else if retry_at.is_some() || self.backoff.pause().await >= TRIES {
+                    retry_at = Some(Instant::now() + self.backoff.next_pause());
+                }
+            }
+            self.sort_out(&mut batch);
+            if !batch.is_empty() && batches.send(batch).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Takes in a change, and gives it back if it is about Ingresses.
+    fn note(&mut self, kind: Kind, change: Change) -> Option<Event> {
+        if kind == Kind::Ingress {
+            match &change {
+                Change::Apply(entry) => self.note_mentions(entry),
+                Change::Replace(entries) => entries.iter().for_each(|it| self.note_mentions(it)),
+                Change::Delete(_) | Change::ClassesForbidden => {}
+            }
+            return Some(change.into_event(kind));
+        }
+        let mut versions = self.index.versions();
+        let key = match change {
+            Change::Apply(Entry { name, version, .. }) => {
+                versions.insert((kind, name.clone()), version);
+                (kind, name)
+            }
+            Change::Delete(name) => {
+                let key = (kind, name);
+                versions.remove(&key);
+                key
+            }
+            Change::Replace(entries) => {
+                versions.retain(|(theirs, _), _| *theirs != kind);
+                versions.extend(entries.into_iter().map(|it| ((kind, it.name), it.version)));
+                self.due.extend(self.wanted.keys().filter(|key| key.0 == kind).cloned());
+                return None;
+            }
+            Change::ClassesForbidden => return None,
+        };
+        if self.wanted.contains_key(&key) {
+            self.due.insert(key);
+        }
+        None
+    }
+
+    fn note_mentions(&mut self, entry: &Entry) {
+        let Some(Object::Ingress(ingress)) = &entry.object else { return };
+        for key in mentions::of_ingress(ingress, &self.options.annotations_prefix) {
+            self.wanted.entry(key.clone()).or_default().by.push(Arc::downgrade(ingress));
+            self.due.insert(key);
+        }
+    }
+
+    fn sweep(&mut self, batch: &mut Batch) {
+        self.wanted.retain(|(kind, name), wanted| {
+            wanted.by.retain(|ingress| ingress.strong_count() > 0);
+            let is_named = wanted.for_good || !wanted.by.is_empty();
+            if !is_named && wanted.passed.is_some() {
+                batch.push(Event::Delete(*kind, name.clone()));
+            }
+            is_named
+        });
+    }
+
+    /// Settles what needs no call. Gives what does, with the versions to ask for.
+    fn sort_out(&mut self, batch: &mut Batch) -> HashMap<Key, String> {
+        let (versions, mut lacking) = (self.index.versions(), HashMap::default());
+        self.due.retain(|key| {
+            let Some(wanted) = self.wanted.get_mut(key) else { return false };
+            match versions.get(key) {
+                version if version == wanted.passed.as_ref() => {}
+                Some(version) => _ = lacking.insert(key.clone(), version.clone()),
+                None => {
+                    wanted.passed = None;
+                    batch.push(Event::Delete(key.0, key.1.clone()));
+                }
+            }
+            lacking.contains_key(key)
+        });
+        lacking
+    }
+
+    /// Adds all that is due to `batch`, and says whether it could.
+    async fn settle(&mut self, batch: &mut Batch) -> bool {
+        // The settings name further ConfigMaps, which takes another round.
+        loop {
+            let lacking = self.sort_out(batch);
+            if lacking.is_empty() {
+                self.backoff = Backoff::default();
+                self.lapses.end(LAPSE);
+                return true;
+            }
+            if let Err(failure) = self.fetch_all(lacking, batch).await {
+                tracing::warn!("cannot read a Secret or a ConfigMap: {failure}");
+                self.lapses.begin(LAPSE);
+                return false;
+            }
+        }
+    }
+
+    async fn fetch_all(
+        &mut self,
+        mut lacking: HashMap<Key, String>,
+        batch: &mut Batch,
+    ) -> Result<(), Failure> {
+        let client = self.client.clone();
+        if lacking.len() >= MANY {
+            let selection = ListParams::default().fields("type=kubernetes.io/tls");
+            let all =
+                Collection::of::<Secret>(&client, self.options.namespace.as_deref(), selection);
+            let take = |entry: Entry| {
+                if let Some((key, version)) = lacking.remove_entry(&(Kind::Secret, entry.name)) {
+                    self.pass(key, version, entry.object, batch);
+                }
+            };
+            all.list::<Secret>(take).await?;
+        }
+        let fetches =
+            stream::iter(lacking).map(|(key, version)| fetch(client.clone(), key, version));
+        let mut fetches = fetches.buffer_unordered(FETCHES_AT_ONCE);
+        while let Some(fetched) = fetches.next().await {
+            let (key, version, object) = fetched?;
+            self.pass(key, version, object, batch);
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, key: Key, version: String, object: Option<Object>, batch: &mut Batch) {
+        self.wanted.entry(key.clone()).or_default().passed = Some(version);
+        let (kind, name) = key;
+        if let Some(Object::ConfigMap(settings)) = &object
+            && self.options.settings.as_ref() == Some(&name)
+        {
+            for key in mentions::of_settings(&name, settings) {
+                self.wanted.entry(key.clone()).or_default().for_good = true;
+                self.due.insert(key);
+            }
+        }
+        batch.push(match object {
+            Some(object) => Event::Apply(name, object),
+            None => Event::Delete(kind, name),
+        });
+    }
+}
+
+async fn fetch(
+    client: Client,
+    (kind, name): Key,
+    version: String,
+) -> Result<(Key, String, Option<Object>), Failure> {
+    let (namespace, all) = (Some(name.namespace()), ListParams::default());
+    let entry = if kind == Kind::Secret {
+        Collection::of::<Secret>(&client, namespace, all).fetch::<Secret>(&name, &version).await?
+    } else {
+        Collection::of::<ConfigMap>(&client, namespace, all)
+            .fetch::<ConfigMap>(&name, &version)
+            .await?
+    };
+    Ok(((kind, name), version, entry.and_then(|entry| entry.object)))
+}

@@ -1,0 +1,190 @@
+//! Following one kind of object: a list, and then one watch after another.
+//!
+//! kube's `watcher` does not tell when a watch is whole again, has no deadline for a list, and
+//! resumes from a version that a restored etcd has never seen. The API server accepts such a watch,
+//! and sends nothing.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use kube::api::WatchEvent;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use super::backoff::Backoff;
+use super::collection::{Collection, Decoded, Entry, Failure, Keep, within};
+use super::contact::Lapses;
+use crate::objects::{Event, Kind, Name};
+
+/// How long one watch lasts, and how much later a silent one is given up.
+const WATCH_SECONDS: u32 = 50;
+const MARGIN: Duration = Duration::from_secs(5);
+/// After this many failures in a row a kind is listed anew: a restored etcd may have passed the last
+/// version by now, with another history.
+const FAILURES_BEFORE_RELIST: u32 = 3;
+/// Permission for IngressClasses may be withheld for good.
+const FORBIDDEN_PAUSE: Duration = Duration::from_mins(1);
+const RESTART_PAUSE: Duration = Duration::from_secs(2);
+
+/// What became of the objects of one kind.
+pub(super) enum Change {
+    Apply(Entry),
+    Delete(Name),
+    /// A list, which is passed on only when it is whole.
+    Replace(Vec<Entry>),
+    ClassesForbidden,
+}
+
+impl Change {
+    /// An object without content counts as absent.
+    pub(super) fn into_event(self, kind: Kind) -> Event {
+        match self {
+            Self::Apply(Entry { name, object: Some(object), .. }) => Event::Apply(name, object),
+            Self::Apply(Entry { name, .. }) | Self::Delete(name) => Event::Delete(kind, name),
+            Self::Replace(entries) => {
+                let objects = entries.into_iter().filter_map(|it| Some((it.name, it.object?)));
+                Event::Replace(kind, objects.collect())
+            }
+            Self::ClassesForbidden => Event::ClassesForbidden,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Feed {
+    pub(super) kind: Kind,
+    pub(super) collection: Collection,
+    pub(super) changes: mpsc::Sender<(Kind, Change)>,
+    pub(super) lapses: Lapses,
+}
+
+/// How far a feed has come.
+#[derive(Default)]
+struct Progress {
+    /// Where the next watch starts; `None` if a list must come first.
+    version: Option<String>,
+    has_listed: bool,
+    backoff: Backoff,
+}
+
+impl Feed {
+    /// Follows the kind until nobody listens.
+    pub(super) fn start<K: Keep>(self) {
+        tokio::spawn(keep_alive(move || {
+            let feed = self.clone();
+            async move {
+                tokio::select! {
+                    () = feed.follow::<K>() => {}
+                    () = feed.changes.closed() => {}
+                }
+            }
+        }));
+    }
+
+    async fn follow<K: Keep>(&self) {
+        let (plural, mut progress, mut is_forbidden) =
+            (self.collection.plural(), Progress::default(), false);
+        loop {
+            let Err(failure) = self.advance::<K>(&mut progress).await else { continue };
+            if self.kind == Kind::IngressClass && !progress.has_listed && failure.has_code(403) {
+                if !std::mem::replace(&mut is_forbidden, true) {
+                    tracing::warn!(
+                        "may not list IngressClasses; only the class annotation selects Ingresses"
+                    );
+                    self.send(Change::ClassesForbidden).await;
+                }
+                self.lapses.end(plural);
+                sleep(FORBIDDEN_PAUSE).await;
+                continue;
+            }
+            self.lapses.begin(plural);
+            tracing::warn!("cannot watch {plural}: {failure}");
+            if progress.backoff.pause().await >= FAILURES_BEFORE_RELIST || failure.has_code(410) {
+                progress.version = None;
+            }
+        }
+    }
+
+    /// Lists if it must, and runs one watch to its end.
+    async fn advance<K: Keep>(&self, progress: &mut Progress) -> Result<(), Failure> {
+        if let Some(version) = &progress.version
+            && progress.backoff.is_failing()
+            && self.has_gone_back(version).await?
+        {
+            tracing::warn!("the cluster's {} have gone back in time", self.collection.plural());
+            progress.version = None;
+        }
+        let version = if let Some(version) = &mut progress.version {
+            version
+        } else {
+            let mut entries = Vec::new();
+            let version = self.collection.list::<K>(|entry| entries.push(entry)).await?;
+            self.send(Change::Replace(entries)).await;
+            progress.has_listed = true;
+            progress.version.insert(version)
+        };
+
+        let (began, length) = (Instant::now(), Duration::from_secs(WATCH_SECONDS.into()));
+        let mut events = pin!(self.collection.watch::<K>(version, WATCH_SECONDS).await?);
+        self.lapses.end(self.collection.plural());
+        while let Some(event) =
+            within(length + MARGIN, async { events.next().await.transpose() }).await?
+        {
+            match event {
+                WatchEvent::Added(Decoded(entry, _)) | WatchEvent::Modified(Decoded(entry, _)) => {
+                    entry.version.clone_into(version);
+                    self.send(Change::Apply(entry)).await;
+                }
+                WatchEvent::Deleted(Decoded(entry, _)) => {
+                    *version = entry.version;
+                    self.send(Change::Delete(entry.name)).await;
+                }
+                WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+            }
+            progress.backoff = Backoff::default();
+        }
+        if began.elapsed() + MARGIN < length {
+            return Err(Failure::Ended);
+        }
+        progress.backoff = Backoff::default();
+        Ok(())
+    }
+
+    /// The versions of one kind grow with time, where they are numbers.
+    async fn has_gone_back(&self, version: &str) -> Result<bool, Failure> {
+        let now = self.collection.version().await?;
+        Ok(matches!((now.parse::<u128>(), version.parse()), (Ok(now), Ok(then)) if now < then))
+    }
+
+    async fn send(&self, change: Change) {
+        _ = self.changes.send((self.kind, change)).await;
+    }
+}
+
+/// Runs `work` in a task of its own, and again if that panics, so that a panic costs a list and not
+/// all further changes.
+async fn keep_alive<F: Future<Output = ()> + Send + 'static>(work: impl Fn() -> F) {
+    while tokio::spawn(work()).await.is_err_and(|error| error.is_panic()) {
+        sleep(RESTART_PAUSE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn faults_a_watcher_that_panics_is_started_again() {
+        let starts = Cell::new(0);
+        keep_alive(|| {
+            let is_first = starts.replace(starts.get() + 1) == 0;
+            async move { assert!(!is_first, "the first watcher dies") }
+        })
+        .await;
+        assert_eq!(starts.get(), 2);
+    }
+}
