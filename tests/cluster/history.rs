@@ -51,3 +51,20 @@ fn restored_etcd_is_followed_though_its_versions_have_gone_back() {
     replace(&cluster, "first", "third");
     wait_until_replaced(&process, "first", "third");
 }
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+#[cfg(debug_assertions)]
+fn dead_watcher_is_started_again_and_misses_nothing() {
+    let (cluster, _app) = site();
+    // The watcher of Ingresses dies when it hears that this one is gone.
+    cluster.apply(&route("doomed").class(Some("other")));
+    let mut command = cluster.command(BINARY);
+    let process =
+        hawsepipe_harness::Process::spawn(command.env("HAWSEPIPE_PANIC_AT", "default/doomed"));
+    Client::of(&process);
+    cluster.delete(&route("doomed"));
+    process.stderr.wait_for("panicked at");
+    replace(&cluster, "first", "second");
+    wait_until_replaced(&process, "first", "second");
+}

@@ -29,10 +29,12 @@ mod faults {
     mod framing;
     mod injection;
     mod loops;
+    mod objects;
     mod oversized;
     mod panics;
     mod responses;
     mod retries;
+    mod reviews;
     mod scale_down;
     mod shutdown;
     mod slow_readers;

@@ -3,15 +3,16 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use hawsepipe_routing::Table;
 use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep_until};
 
 use crate::dns::{Answer, Lookups};
 use crate::inquiries::Inquiry;
-use crate::objects::{Changes, Kind, Objects};
+use crate::objects::{Changes, Kind, Name, Objects};
 use crate::publishing::Publisher;
 use crate::sources::{Batch, Cluster, SourceError};
 use crate::webhook::Webhook;
@@ -21,6 +22,8 @@ use crate::{
 
 /// How long the first table waits for the addresses of its ExternalName Services.
 const FIRST_ANSWERS: Duration = Duration::from_secs(2);
+/// However fast changes come, the publisher is shown them only this often.
+const CHORES_PERIOD: Duration = Duration::from_millis(250);
 /// The Ingresses whose reviews are counted, and the longest name that one can have.
 const MAX_REVIEWED: usize = 20_000;
 const MAX_NAME: usize = 63 + 1 + 253;
@@ -75,6 +78,10 @@ pub async fn run(
                 control.answer(inquiry);
                 continue;
             }
+            () = sleep_until(control.chores_at), if control.has_chores => {
+                control.do_chores();
+                continue;
+            }
             Some(answer) = control.answers.recv() => {
                 control.take_answer(answer);
                 None
@@ -94,6 +101,7 @@ pub async fn run(
         }
     }
     desk.questions.close();
+    control.publisher.iter().for_each(|it| it.show(control.builder.view(&control.objects)));
     if let Some(publisher) = control.publisher {
         publisher.leave().await;
     }
@@ -112,8 +120,9 @@ struct Control {
     objects: Objects,
     builder: Builder,
     table: Option<Arc<Table>>,
-    /// The findings of the current table, each of which has been logged once.
-    logged: HashSet<Finding>,
+    /// Whether there was a build since the last chores, and the earliest time for the next.
+    has_chores: bool,
+    chores_at: Instant,
 }
 
 impl Control {
@@ -132,7 +141,8 @@ impl Control {
             builder: Builder::new(Arc::clone(&options))?,
             options,
             table: None,
-            logged: HashSet::default(),
+            has_chores: false,
+            chores_at: Instant::now(),
         })
     }
 
@@ -146,15 +156,13 @@ impl Control {
         }
         let is_first = self.table.is_none();
         let began = Instant::now();
-        match catch_unwind(AssertUnwindSafe(|| self.builder.update(&self.objects, &changes))) {
-            Ok(Some(built)) => {
-                let is_rejected = |finding: &Finding| {
-                    finding.is_about_config_map && finding.severity == Severity::Rejected
-                };
-                self.note_build(began, built.findings.iter().any(is_rejected));
-                self.table = built.table.or(self.table.take());
-                self.show(&built.findings);
-                self.log(built.findings);
+        match catch_unwind(AssertUnwindSafe(|| self.builder.advance(&self.objects, &changes))) {
+            Ok(Some(step)) => {
+                let is_rejected = |finding: &Finding| finding.severity == Severity::Rejected;
+                self.note_build(began, self.builder.config_findings().iter().any(is_rejected));
+                self.table = step.table.or(self.table.take());
+                step.news.iter().for_each(log);
+                self.has_chores = true;
             }
             Ok(None) => {
                 self.publisher.iter().filter(|_| changes.statuses).for_each(Publisher::recheck);
@@ -164,16 +172,23 @@ impl Control {
                 tracing::error!("building the table failed; the last one stays in service");
             }
         }
-        if changes.ingresses || changes.data || !changes.services.is_empty() {
-            self.builder.backends.sweep();
-            self.lookups.follow(
-                self.builder.backends.external_names(),
-                self.builder.wants_ipv6_addresses(),
-            );
-        }
+        self.follow_names();
         if is_first {
             _ = tokio::time::timeout(FIRST_ANSWERS, self.await_answers()).await;
         }
+    }
+
+    fn follow_names(&mut self) {
+        let names = self.builder.backends.external_names();
+        self.lookups.follow(names, self.builder.wants_ipv6_addresses());
+    }
+
+    /// What looks at every Ingress, and can wait until the table is in service.
+    fn do_chores(&mut self) {
+        self.builder.backends.sweep();
+        self.follow_names();
+        self.show();
+        (self.has_chores, self.chores_at) = (false, Instant::now() + CHORES_PERIOD);
     }
 
     fn note_build(&mut self, began: Instant, has_failed: bool) {
@@ -187,9 +202,9 @@ impl Control {
     }
 
     /// A pod without a table must not take the Lease from one that has.
-    fn show(&mut self, findings: &[Finding]) {
+    fn show(&mut self) {
         let Some(cluster) = self.cluster.as_ref().filter(|_| self.table.is_some()) else { return };
-        let view = self.builder.view(&self.objects, findings.to_vec());
+        let view = self.builder.view(&self.objects);
         match &self.publisher {
             Some(publisher) => publisher.show(view),
             None => {
@@ -204,7 +219,8 @@ impl Control {
             Inquiry::Facts(answer) => _ = answer.send(self.facts()),
             Inquiry::Inspect(look) => {
                 let Some(table) = &self.table else { return };
-                let inspection = self.builder.inspect(&self.objects, table, &self.logged);
+                let inspection =
+                    self.builder.inspect(&self.objects, table, self.builder.findings());
                 _ = catch_unwind(AssertUnwindSafe(|| look(&inspection)));
             }
             Inquiry::Backends(answer) => {
@@ -213,8 +229,12 @@ impl Control {
             Inquiry::Review(.., answer) if answer.is_closed() => {}
             Inquiry::Review(ingress, size, answer) => {
                 let began = Instant::now();
-                let reviewed =
-                    catch_unwind(AssertUnwindSafe(|| self.builder.review(&ingress, &self.objects)));
+                let is_unread = |kind, name: &Name| {
+                    self.cluster.as_ref().is_some_and(|it| it.index.has(kind, name))
+                };
+                let reviewed = catch_unwind(AssertUnwindSafe(|| {
+                    self.builder.review(&ingress, &self.objects, is_unread)
+                }));
                 let Ok(Some(verdict)) = reviewed else { return };
                 self.history.last_review = Some((began.elapsed(), size));
                 // Anyone can ask about any name.
@@ -240,7 +260,7 @@ impl Control {
             api_silence: self.cluster.as_ref().map(Cluster::silence),
             ..Facts::default()
         };
-        for finding in &self.logged {
+        for finding in self.builder.findings().into_iter().collect::<HashSet<_>>() {
             *facts.findings.entry((finding.object.clone(), finding.severity)).or_default() += 1;
         }
         self.builder.describe(&self.objects, &mut facts);
@@ -258,18 +278,12 @@ impl Control {
     fn take_answer(&mut self, (name, addresses): Answer) {
         self.builder.backends.resolved(&name, addresses, &self.objects);
     }
+}
 
-    fn log(&mut self, findings: Vec<Finding>) {
-        let earlier = std::mem::take(&mut self.logged);
-        for finding in findings {
-            if !earlier.contains(&finding) && !self.logged.contains(&finding) {
-                match finding.severity {
-                    Severity::Note => tracing::info!("{finding}"),
-                    Severity::Warning => tracing::warn!("{finding}"),
-                    Severity::Closed | Severity::Rejected => tracing::error!("{finding}"),
-                }
-            }
-            self.logged.insert(finding);
-        }
+fn log(finding: &Finding) {
+    match finding.severity {
+        Severity::Note => tracing::info!("{finding}"),
+        Severity::Warning => tracing::warn!("{finding}"),
+        Severity::Closed | Severity::Rejected => tracing::error!("{finding}"),
     }
 }

@@ -11,6 +11,7 @@ mod control;
 pub mod declared;
 mod dns;
 mod draft;
+mod fault;
 mod finding;
 mod inquiries;
 pub mod objects;

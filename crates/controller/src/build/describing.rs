@@ -10,12 +10,12 @@ use hawsepipe_routing::{Route, Upstream};
 use serde_json::{Value, json};
 
 use super::Builder;
+use crate::Facts;
 use crate::objects::{Name, Objects, PortRef, ServicePortRef};
 use crate::publishing::View;
-use crate::{Facts, Finding};
 
 impl Builder {
-    pub(crate) fn view(&self, objects: &Objects, findings: Vec<Finding>) -> View {
+    pub(crate) fn view(&self, objects: &Objects) -> View {
         let named =
             [&self.options.settings, &self.options.tcp_services, &self.options.udp_services];
         View {
@@ -29,7 +29,7 @@ impl Builder {
                 .flatten()
                 .filter_map(|name| Some((name.clone(), Arc::clone(objects.config_map(name)?))))
                 .collect(),
-            findings,
+            findings: self.findings().into_iter().cloned().collect(),
         }
     }
 

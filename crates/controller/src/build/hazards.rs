@@ -10,7 +10,6 @@ use hawsepipe_routing::paths::{Found, PathType};
 use super::Builder;
 use super::prepare::{Prepared, PreparedPath};
 use super::review::odd_paths;
-use super::uses::Members;
 use crate::Finding;
 use crate::backends::Lack;
 use crate::finding::{ABSENT, Findings};
@@ -21,9 +20,6 @@ const EXPIRES_SOON: Duration = Duration::from_hours(7 * 24);
 
 impl Builder {
     pub(crate) fn hazards(&self, objects: &Objects, knows_endpoints: bool) -> Vec<Finding> {
-        let served: Vec<_> =
-            self.ingresses.values().filter_map(|entry| entry.served.clone()).collect();
-        let members = Members::of(&served);
         let is_strict =
             self.config.as_ref().is_some_and(|config| config.values.strict_validate_path_type);
         let mut all = Vec::new();
@@ -41,6 +37,7 @@ impl Builder {
                 self.services(prepared, objects, knows_endpoints, &mut findings);
                 for path in prepared.paths.iter().filter(|_| prepared.canary.is_none()) {
                     if let Some(built) = self.hosts.get(&path.host) {
+                        let members = self.uses.of_host(&path.host);
                         neighbours(prepared, path, &built.host, &members, &mut findings);
                     }
                 }
@@ -108,7 +105,7 @@ fn neighbours(
     owner: &Prepared,
     path: &PreparedPath,
     host: &Arc<Host>,
-    members: &Members<'_>,
+    members: &[&Prepared],
     findings: &mut Findings,
 ) {
     let is_root = &*path.text == "/" && path.kind == PathType::Prefix;
@@ -117,7 +114,7 @@ fn neighbours(
             member.wants_regex("/")
                 || member.paths_of(&path.host).iter().any(|it| member.wants_regex(&it.text))
         };
-        let askers = members.of_host(&path.host).iter().filter(asks);
+        let askers = members.iter().filter(asks);
         if let Some(asker) = askers.map(|asker| &asker.ingress.name).min() {
             let message = format!(
                 "is read as a regular expression, since {asker} makes {:?} a regex host; it matches in any letter case and with any ending",

@@ -20,7 +20,7 @@ use crate::objects::{Name, Objects, ServicePortRef};
 pub(super) struct Context<'a> {
     pub(super) objects: &'a Objects,
     pub(super) config: &'a Config,
-    pub(super) uses: &'a Uses<'a>,
+    pub(super) uses: &'a Uses,
     pub(super) backends: &'a mut Backends,
 }
 

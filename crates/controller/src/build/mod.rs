@@ -5,6 +5,7 @@
 //!
 //! A build has three stages, each of which reuses what the last build made of unchanged input:
 //! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
+//! Only the Ingresses that changed are looked at, and only the hosts that [`uses`] finds for them.
 
 mod access;
 mod annotations;
@@ -43,7 +44,7 @@ mod uses;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::Table;
 use hawsepipe_routing::certificates::Certificates;
 
@@ -53,9 +54,10 @@ pub use self::inspection::{CertificateFacts, Inspection, Rival};
 use self::prepare::Prepared;
 use self::reading::Reads;
 pub(crate) use self::review::Verdict;
-use self::uses::{Members, Uses};
+use self::uses::Uses;
 use crate::backends::Backends;
 use crate::certificate::Certificate;
+use crate::fault::panic_if_asked;
 use crate::objects::{Changes, Ingress, Name, Objects};
 use crate::{Finding, NoDefaultCertificate, Options};
 
@@ -66,6 +68,19 @@ pub struct Built {
     pub table: Option<Arc<Table>>,
     /// Everything that is not honoured as written.
     pub findings: Vec<Finding>,
+}
+
+/// The same with only those findings that the build before did not have.
+pub(crate) struct Step {
+    pub(crate) table: Option<Arc<Table>>,
+    pub(crate) news: Vec<Finding>,
+}
+
+/// The findings of the parts that a build makes, and of those that it discards.
+#[derive(Default)]
+struct Turnover {
+    made: Vec<Finding>,
+    discarded: HashSet<Finding>,
 }
 
 /// Builds tables, and remembers enough to make the next one quickly.
@@ -79,9 +94,14 @@ pub struct Builder {
     /// What the latest settings, accepted or not, were made of and what was found in them.
     config_sources: Option<(Reads, Vec<Finding>)>,
     ingresses: HashMap<Name, Entry>,
+    uses: Uses,
     hosts: HashMap<Arc<str>, BuiltHost>,
+    /// What was found about canaries and aliases, which each build looks at anew.
+    rivalries: Vec<Finding>,
     /// Numbers everything that a host can be made of.
     serial: u64,
+    /// The last build panicked, so the next must look at everything.
+    is_torn: bool,
 }
 
 /// What became of an Ingress of our class.
@@ -105,102 +125,159 @@ impl Builder {
             config: None,
             config_sources: None,
             ingresses: HashMap::default(),
+            uses: Uses::default(),
             hosts: HashMap::default(),
+            rivalries: Vec::new(),
             serial: 0,
+            is_torn: false,
         })
     }
 
     /// Catches up with `changes`: swaps endpoints in place, and builds if the table would differ.
     pub fn update(&mut self, objects: &Objects, changes: &Changes) -> Option<Built> {
+        let table = self.advance(objects, changes)?.table;
+        Some(Built { table, findings: self.findings().into_iter().cloned().collect() })
+    }
+
+    /// Builds from whatever `objects` holds now.
+    pub(crate) fn build(&mut self, objects: &Objects) -> Built {
+        let table = self.step(objects, None).table;
+        Built { table, findings: self.findings().into_iter().cloned().collect() }
+    }
+
+    /// As [`update`](Self::update), without a copy of all findings.
+    pub(crate) fn advance(&mut self, objects: &Objects, changes: &Changes) -> Option<Step> {
         for service in &changes.services {
             self.backends.refresh(service, objects);
         }
-        let Some((config_reads, _)) = &self.config_sources else {
-            return Some(self.build(objects));
-        };
-        let reads = || self.ingresses.values().map(|entry| &entry.reads).chain([config_reads]);
-        let is_stale =
-            changes.ingresses || (changes.data && reads().any(|reads| !reads.are_current(objects)));
-        is_stale.then(|| self.build(objects))
+        let is_stale = |reads: &Reads| changes.data && !reads.are_current(objects);
+        if self.config_sources.as_ref().is_none_or(|(reads, _)| is_stale(reads))
+            || changes.selection
+            || (self.is_torn && (changes.ingresses || changes.data))
+        {
+            return Some(self.step(objects, None));
+        }
+        let mut touched = changes.ingress_names.clone();
+        if changes.data {
+            let readers = self.ingresses.iter().filter(|(_, entry)| is_stale(&entry.reads));
+            touched.extend(readers.map(|(name, _)| name.clone()));
+        }
+        (!touched.is_empty()).then(|| self.step(objects, Some(touched)))
+    }
+
+    /// Those about the settings, and then those about each Ingress.
+    pub(crate) fn findings(&self) -> Vec<&Finding> {
+        let mut hosts: Vec<_> = self.hosts.values().filter(|it| !it.findings.is_empty()).collect();
+        hosts.sort_unstable_by_key(|built| &built.name);
+        let mut all: Vec<_> = self.ingresses.values().flat_map(|entry| &entry.findings).collect();
+        all.extend(self.rivalries.iter().chain(hosts.iter().flat_map(|built| &built.findings)));
+        all.sort_by_key(|finding| &finding.object);
+        self.config_findings().iter().chain(all).collect()
+    }
+
+    pub(crate) fn config_findings(&self) -> &[Finding] {
+        self.config_sources.as_ref().map_or(&[], |(_, findings)| findings)
     }
 
     pub(crate) fn wants_ipv6_addresses(&self) -> bool {
         self.config.as_ref().is_none_or(|config| !config.values.disable_ipv6_dns)
     }
 
-    pub(crate) fn build(&mut self, objects: &Objects) -> Built {
-        let mut findings = self.read_config(objects);
+    /// Builds after a change to the Ingresses in `touched`, or else to anything.
+    fn step(&mut self, objects: &Objects, touched: Option<HashSet<Name>>) -> Step {
+        let mut turnover = Turnover::default();
+        self.is_torn = true;
+        self.read_config(objects, &mut turnover);
+        let table = self.config.clone().map(|config| {
+            let mut stale = HashSet::default();
+            if let Some(touched) = touched {
+                self.revise_some(touched, objects, &config, &mut turnover);
+            } else {
+                self.revise_all(objects, &config, &mut turnover);
+                stale.extend(self.hosts.keys().cloned().chain([Arc::default()]));
+            }
+            turnover.discarded.extend(self.rivalries.drain(..));
+            stale.extend(self.uses.settle(&mut self.rivalries));
+            self.build_hosts(stale, objects, &config, &mut turnover);
+            self.assemble(objects, &config, &mut turnover)
+        });
+        self.is_torn = false;
+        let Turnover { made: mut news, discarded: mut known } = turnover;
+        news.retain(|finding| known.insert(finding.clone()));
+        Step { table: table.flatten().map(Arc::new), news }
+    }
+
+    fn read_config(&mut self, objects: &Objects, turnover: &mut Turnover) {
+        if self.config_sources.as_ref().is_some_and(|(reads, _)| reads.are_current(objects)) {
+            return;
+        }
+        self.serial += 1;
+        let (config, reads, mut findings) =
+            config::read(objects, &self.options, &self.self_signed, self.serial);
         for finding in &mut findings {
             finding.is_about_config_map = true;
         }
-        let table = self.config.clone().map(|config| {
-            let served = self.prepare_ingresses(objects, &config, &mut findings);
-            Arc::new(self.assemble(&served, objects, &config, &mut findings))
-        });
-        Built { table, findings }
-    }
-
-    fn read_config(&mut self, objects: &Objects) -> Vec<Finding> {
-        if let Some((reads, findings)) = &self.config_sources
-            && reads.are_current(objects)
-        {
-            return findings.clone();
-        }
-        self.serial += 1;
-        let (config, reads, findings) =
-            config::read(objects, &self.options, &self.self_signed, self.serial);
         self.config = config.map(Arc::new).or(self.config.take());
-        self.config_sources = Some((reads, findings.clone()));
-        findings
+        turnover.made.extend_from_slice(&findings);
+        let earlier = self.config_sources.replace((reads, findings));
+        turnover.discarded.extend(earlier.into_iter().flat_map(|(_, findings)| findings));
     }
 
-    /// The Ingresses in service, oldest first.
-    fn prepare_ingresses(
-        &mut self,
-        objects: &Objects,
-        config: &Config,
-        findings: &mut Vec<Finding>,
-    ) -> Vec<Arc<Prepared>> {
-        let capacity = self.ingresses.len() + 1;
-        let mut earlier = std::mem::take(&mut self.ingresses);
-        self.ingresses.reserve(capacity);
-        let mut served = Vec::with_capacity(capacity);
+    fn revise_all(&mut self, objects: &Objects, config: &Config, turnover: &mut Turnover) {
         let options = Arc::clone(&self.options);
         let mut selector = class::Selector::new(objects, &options);
-        for ingress in objects.ingresses().filter(|ingress| selector.is_ours(ingress)) {
-            let entry = match earlier.remove(&ingress.name) {
-                Some(entry)
-                    if Arc::ptr_eq(&entry.latest, ingress)
-                        && entry.config_serial == config.serial
-                        && entry.reads.are_current(objects) =>
-                {
-                    entry
-                }
-                entry => self.prepare(
-                    ingress,
-                    entry.and_then(|entry| entry.served).as_deref(),
-                    objects,
-                    config,
-                ),
-            };
-            findings.extend_from_slice(&entry.findings);
-            served.extend(entry.served.clone());
-            self.ingresses.insert(ingress.name.clone(), entry);
+        let ours: Vec<_> = objects.ingresses().filter(|it| selector.is_ours(it)).collect();
+        self.ingresses.retain(|name, _| ours.binary_search_by(|it| it.name.cmp(name)).is_ok());
+        for ingress in ours {
+            self.revise(ingress, objects, config, turnover);
         }
-        // Within one second the name that sorts last counts as older, as in ingress-nginx.
-        served.reverse();
-        served.sort_by_key(|prepared| prepared.ingress.created);
-        served
+        let mut served: Vec<_> = self.ingresses.values().flat_map(|entry| &entry.served).collect();
+        served.sort_unstable_by_key(|prepared| uses::age(prepared));
+        self.uses = Uses::default();
+        served.into_iter().for_each(|prepared| self.uses.set(prepared, true));
     }
 
-    fn prepare(
+    fn revise_some(
         &mut self,
-        latest: &Arc<Ingress>,
-        earlier: Option<&Prepared>,
+        touched: HashSet<Name>,
         objects: &Objects,
         config: &Config,
-    ) -> Entry {
+        turnover: &mut Turnover,
+    ) {
+        let options = Arc::clone(&self.options);
+        let mut selector = class::Selector::new(objects, &options);
+        for name in touched {
+            if let Some(earlier) = self.ingresses.get(&name).and_then(|it| it.served.as_ref()) {
+                self.uses.set(earlier, false);
+            }
+            match objects.ingress(&name).filter(|ingress| selector.is_ours(ingress)) {
+                Some(ingress) => self.revise(ingress, objects, config, turnover),
+                None => _ = self.ingresses.remove(&name),
+            }
+            if let Some(served) = self.ingresses.get(&name).and_then(|it| it.served.as_ref()) {
+                self.uses.set(served, true);
+            }
+        }
+    }
+
+    /// Brings the entry of one Ingress up to date.
+    fn revise(
+        &mut self,
+        latest: &Arc<Ingress>,
+        objects: &Objects,
+        config: &Config,
+        turnover: &mut Turnover,
+    ) {
+        let entry = self.ingresses.get(&latest.name);
+        if entry.is_some_and(|entry| {
+            Arc::ptr_eq(&entry.latest, latest)
+                && entry.config_serial == config.serial
+                && entry.reads.are_current(objects)
+        }) {
+            return;
+        }
         self.serial += 1;
+        let earlier = entry.and_then(|entry| entry.served.as_deref());
         let attempt = |ingress| {
             prepare::prepare(ingress, earlier, objects, config, &self.options, self.serial)
         };
@@ -213,44 +290,58 @@ impl Builder {
             served = prepared;
             reads.extend(more_reads);
         }
-        Entry {
+        turnover.made.extend_from_slice(&findings);
+        let entry = Entry {
             latest: Arc::clone(latest),
             config_serial: config.serial,
             reads,
             findings,
             served: served.map(Arc::new),
-        }
+        };
+        let earlier = self.ingresses.insert(latest.name.clone(), entry);
+        turnover.discarded.extend(earlier.into_iter().flat_map(|entry| entry.findings));
     }
 
-    fn assemble(
+    fn build_hosts(
         &mut self,
-        served: &[Arc<Prepared>],
+        stale: HashSet<Arc<str>>,
         objects: &Objects,
         config: &Config,
-        findings: &mut Vec<Finding>,
-    ) -> Table {
-        let members = Members::of(served);
-        let uses = Uses::of(served, &members, findings);
-        let mut earlier = std::mem::take(&mut self.hosts);
-        self.hosts.reserve(members.len());
+        turnover: &mut Turnover,
+    ) {
         let mut context =
-            host::Context { objects, config, uses: &uses, backends: &mut self.backends };
-        let mut build_host = |name: &Arc<str>, ingresses: &[&Prepared]| {
-            let reusable =
-                earlier.remove(name).filter(|built| built.is_current(name, ingresses, &context));
-            reusable.unwrap_or_else(|| host::build(name, ingresses, &mut context))
-        };
-        let catch_all = build_host(&Arc::from(""), members.catch_all());
-        let named: Vec<_> =
-            members.named().map(|(name, ingresses)| build_host(name, ingresses)).collect();
-
-        let mut certificates = Certificates::new(Arc::clone(&config.default_certificate.key));
-        let hosts = names::index(&catch_all, &named, &members, &mut certificates, findings);
-        for built in named.into_iter().chain([catch_all]) {
-            findings.extend_from_slice(&built.findings);
-            self.hosts.insert(Arc::clone(&built.name), built);
+            host::Context { objects, config, uses: &self.uses, backends: &mut self.backends };
+        // They keep their backends alive for whichever host needs them next.
+        let mut discarded = Vec::new();
+        for name in stale {
+            panic_if_asked(&name);
+            let members = self.uses.of_host(&name);
+            if members.is_empty() && !name.is_empty() {
+                discarded.extend(self.hosts.remove(&name));
+            } else if !self
+                .hosts
+                .get(&name)
+                .is_some_and(|it| it.is_current(&name, &members, &context))
+            {
+                let built = host::build(&name, &members, &mut context);
+                turnover.made.extend_from_slice(&built.findings);
+                discarded.extend(self.hosts.insert(name, built));
+            }
         }
+        turnover.discarded.extend(discarded.into_iter().flat_map(|built| built.findings));
+    }
+
+    /// The only stage that looks at every host. It copies a pointer or two for each.
+    fn assemble(
+        &mut self,
+        objects: &Objects,
+        config: &Config,
+        turnover: &mut Turnover,
+    ) -> Option<Table> {
+        let mut certificates = Certificates::new(Arc::clone(&config.default_certificate.key));
+        let hosts = names::index(&self.hosts, &mut certificates, &mut self.rivalries)?;
+        turnover.made.extend_from_slice(&self.rivalries);
         let streams = streams::services(&config.streams, &mut self.backends, objects);
-        Table { hosts, certificates, streams, settings: Arc::clone(&config.settings) }
+        Some(Table { hosts, certificates, streams, settings: Arc::clone(&config.settings) })
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hawsepipe_routing::certificates::Certificates;
 use hawsepipe_routing::hosts::{Hosts, Name};
 use hawsepipe_routing::pattern::Case;
 use hawsepipe_routing::{Host, Pattern};
 
 use super::host::BuiltHost;
-use super::uses::Members;
 use crate::Finding;
 use crate::finding::Findings;
 
@@ -47,29 +47,35 @@ pub(super) fn aliases(items: &[String], findings: &mut Findings) -> Box<[Alias]>
     aliases.into()
 }
 
-/// Indexes the hosts, and enters their certificates.
+/// Indexes the hosts, and enters their certificates. `None` without a catch-all.
 pub(super) fn index(
-    catch_all: &BuiltHost,
-    named: &[BuiltHost],
-    members: &Members<'_>,
+    all: &HashMap<Arc<str>, BuiltHost>,
     certificates: &mut Certificates,
     findings: &mut Vec<Finding>,
-) -> Hosts<Arc<Host>> {
-    let mut hosts = Hosts::new(Arc::clone(&catch_all.host), named.len());
-    for built in named {
-        if !built.name.starts_with("*.") {
+) -> Option<Hosts<Arc<Host>>> {
+    let mut hosts = Hosts::new(Arc::clone(&all.get("")?.host), all.len());
+    // Twins, wildcards and aliases compete in the alphabetical order of their hosts.
+    let mut competing = Vec::new();
+    for built in all.values().filter(|built| !built.name.is_empty()) {
+        let is_wildcard = built.name.starts_with("*.");
+        if !is_wildcard {
             hosts.insert(Name::Exact(Arc::clone(&built.name)), Arc::clone(&built.host));
         }
         if let Some(certificate) = &built.certificate {
             certificates.insert(&built.name, Arc::clone(&certificate.key));
         }
+        if is_wildcard || built.claims_twin || built.aliases.is_some() {
+            competing.push(built);
+        }
     }
-    for built in named.iter().filter(|built| built.claims_twin && !built.name.starts_with("*.")) {
+    competing.sort_unstable_by_key(|built| &built.name);
+    for built in competing.iter().filter(|built| built.claims_twin && !built.name.starts_with("*."))
+    {
         let twin: Arc<str> = built
             .name
             .strip_prefix("www.")
             .map_or_else(|| format!("www.{}", built.name).into(), Arc::from);
-        if members.of_host(&twin).is_empty() {
+        if !all.contains_key(&twin) {
             if let Some(certificate) =
                 built.certificate.as_ref().filter(|certificate| certificate.covers(&twin))
             {
@@ -78,13 +84,7 @@ pub(super) fn index(
             hosts.insert(Name::Exact(Arc::clone(&twin)), Arc::new(built.host.twin(twin)));
         }
     }
-    // Wildcards and aliases compete in the alphabetical order of their hosts.
-    let mut competing: Vec<_> = named
-        .iter()
-        .filter(|built| built.name.starts_with("*.") || built.aliases.is_some())
-        .collect();
-    competing.sort_by_key(|built| &built.name);
-    let mut claimed = foldhash::HashMap::default();
+    let mut claimed = HashMap::default();
     for built in competing {
         if let Some(domain) = built.name.strip_prefix("*.") {
             hosts.insert(Name::OneLabelUnder(domain.into()), Arc::clone(&built.host));
@@ -94,7 +94,7 @@ pub(super) fn index(
         for Alias { text, name } in aliases {
             let (first_ingress, first_host) =
                 *claimed.entry(text).or_insert((ingress, &built.name));
-            if !members.of_host(text).is_empty() {
+            if all.contains_key(text) {
                 complaints.ignore("server-alias", text, "is the host of a rule");
             } else if *first_host == built.name {
                 hosts.insert(name.clone(), Arc::clone(&built.host));
@@ -113,5 +113,5 @@ pub(super) fn index(
         }
         findings.extend(complaints.into_list());
     }
-    hosts
+    Some(hosts)
 }

@@ -1,5 +1,6 @@
 //! The second stage of a build: one Ingress by itself.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use hawsepipe_routing::canary::Rules;
@@ -17,12 +18,16 @@ use super::{
     access, annotations, balance, canary, modsecurity, policy, redirects, review, snippets, tls,
 };
 use crate::declared::Annotations;
+use crate::fault::panic_if_asked;
 use crate::finding::Findings;
 use crate::objects::{Ingress, Objects, PortRef, ServicePortRef};
 use crate::{Finding, Options, Severity};
 
 /// The longest path of a rule. No request could match a longer one under the default limits.
 const MAX_PATH: usize = 8 * 1024;
+/// The size of one Ingress: its rules, paths, TLS items and TLS hosts, and the paths to be compiled.
+const MAX_PARTS: usize = 10_000;
+const MAX_PATTERNS: usize = 1000;
 
 /// An Ingress in service, with its annotations parsed.
 #[derive(Debug)]
@@ -114,6 +119,32 @@ pub(super) fn prepare(
     options: &Options,
     serial: u64,
 ) -> (Option<Prepared>, Reads, Vec<Finding>) {
+    let mut findings = Findings::about(&ingress.name);
+    let of_rules = ingress.rules.iter().map(|rule| 1 + rule.paths.len());
+    let parts: usize = of_rules.chain(ingress.tls.iter().map(|item| 1 + item.hosts.len())).sum();
+    if parts > MAX_PARTS {
+        let cause = format!("has more than {MAX_PARTS} rules, paths, TLS items and TLS hosts");
+        findings.reject("spec", "", cause);
+    } else if let Ok(outcome) =
+        catch_unwind(AssertUnwindSafe(|| parse(ingress, earlier, objects, config, options, serial)))
+    {
+        return outcome;
+    } else {
+        // Otherwise one tenant would hold up every build, and every start.
+        findings.reject("spec", "", "has met a fault in hawsepipe, which the log names");
+    }
+    (None, Reads::default(), findings.into_list())
+}
+
+fn parse(
+    ingress: &Arc<Ingress>,
+    earlier: Option<&Prepared>,
+    objects: &Objects,
+    config: &Config,
+    options: &Options,
+    serial: u64,
+) -> (Option<Prepared>, Reads, Vec<Finding>) {
+    panic_if_asked(ingress.name.as_str());
     let mut reading = Reading::of(&ingress.name, objects);
     let annotations = annotations::read(ingress, config, options, &mut reading.findings);
     if options.disable_catch_all && ingress.default_backend.is_some() {
@@ -125,14 +156,8 @@ pub(super) fn prepare(
         annotations.canary.then(|| Arc::new(canary::rules(&annotations, &mut reading.findings)));
     let use_regex = annotations.use_regex && canary.is_none();
     let rewrite_target = annotations.rewrite_target.clone().filter(|_| canary.is_none());
-    for path in paths.iter().filter(|_| use_regex || rewrite_target.is_some()) {
-        if let Err(fault) = path.pattern() {
-            reading.findings.reject(
-                "path",
-                &path.text,
-                format_args!("is not a regular expression: {fault}"),
-            );
-        }
+    if use_regex || rewrite_target.is_some() {
+        compile(&paths, &mut reading.findings);
     }
     let aliases = names::aliases(&annotations.server_alias, &mut reading.findings);
     let tls = if canary.is_none() {
@@ -186,6 +211,20 @@ pub(super) fn prepare(
     };
     let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
     (prepared, reading.reads, reading.findings.into_list())
+}
+
+fn compile(paths: &[PreparedPath], findings: &mut Findings) {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte);
+    if paths.iter().filter(|path| !path.text.bytes().all(is_plain)).count() > MAX_PATTERNS {
+        let cause = format!("has more than {MAX_PATTERNS} paths that are regular expressions");
+        return findings.reject("spec", "", cause);
+    }
+    for path in paths {
+        if let Err(fault) = path.pattern() {
+            let cause = format!("is not a regular expression: {fault}");
+            findings.reject("path", &path.text, cause);
+        }
+    }
 }
 
 fn host_wishes(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::prepare::{Prepared, prepare};
 use super::{Builder, class};
 use crate::finding::Findings;
-use crate::objects::{Ingress, Objects};
+use crate::objects::{Ingress, Kind, Name, Objects};
 use crate::{Finding, Options, Severity};
 
 const DEAD_ANNOTATIONS: [&str; 3] = ["enable-influxdb", "influxdb-", "secure-verify-ca-secret"];
@@ -20,7 +20,15 @@ pub(crate) struct Verdict {
 
 impl Builder {
     /// Changes nothing. `None` until there are settings to judge by.
-    pub(crate) fn review(&self, ingress: &Arc<Ingress>, objects: &Objects) -> Option<Verdict> {
+    ///
+    /// A Secret or ConfigMap that nothing has named so far is not among `objects`, and a review
+    /// fetches nothing. `is_unread` tells which of them exist all the same.
+    pub(crate) fn review(
+        &self,
+        ingress: &Arc<Ingress>,
+        objects: &Objects,
+        is_unread: impl Fn(Kind, &Name) -> bool,
+    ) -> Option<Verdict> {
         let (config, options) = (self.config.as_ref()?, &*self.options);
         let mut verdict = Verdict::default();
         let is_watched =
@@ -53,7 +61,11 @@ impl Builder {
                     .push(format!("annotation {key} needs the setting allow-snippet-annotations"));
             }
         }
-        let (prepared, _, findings) = prepare(ingress, None, objects, config, options, 0);
+        let (prepared, reads, mut findings) = prepare(ingress, None, objects, config, options, 0);
+        let unread = reads.absent().filter(|(kind, name)| is_unread(*kind, name));
+        let unread: foldhash::HashSet<_> = unread.map(|(_, name)| name).collect();
+        findings
+            .retain(|finding| finding.absent_object().is_none_or(|name| !unread.contains(&name)));
         for finding in findings {
             let (field, text) = (&finding.field, finding.without_object());
             let is_refused = finding.severity == Severity::Rejected
@@ -78,15 +90,18 @@ impl Builder {
     fn conflict(&self, new: &Prepared) -> Option<String> {
         let canary = format!("{}/canary", self.options.annotations_prefix);
         let competes = |prepared: &&Prepared| prepared.ingress.annotation(&canary).is_none();
-        let served =
-            || self.ingresses.values().filter_map(|entry| entry.served.as_deref()).filter(competes);
-        let own = served().find(|served| served.ingress.name == new.ingress.name);
+        let own = self.ingresses.get(&new.ingress.name).and_then(|entry| entry.served.as_deref());
+        let own = own.filter(competes);
+        let hosts: foldhash::HashSet<_> = new.paths.iter().map(|path| &path.host).collect();
         let wanted: foldhash::HashSet<_> =
             Some(new).filter(competes)?.paths.iter().map(|path| (&path.host, &path.text)).collect();
         let had: foldhash::HashSet<_> =
             own.iter().flat_map(|own| &own.paths).map(|path| (&path.host, &path.text)).collect();
-        let taken = served().flat_map(|other| {
-            other.paths.iter().map(move |path| (other, (&path.host, &path.text)))
+        let taken = hosts.into_iter().flat_map(|host| {
+            let others = self.uses.of_host(host).into_iter().filter(competes);
+            others.flat_map(move |other| {
+                other.paths_of(host).iter().map(move |path| (other, (&path.host, &path.text)))
+            })
         });
         let (other, (host, path)) = taken
             .filter(|(_, key)| wanted.contains(key) && !had.contains(key))

@@ -7,7 +7,8 @@ use hawsepipe_routing::paths::Found;
 use proptest::prelude::*;
 
 use super::*;
-use crate::objects::{Event, Kind};
+use crate::declared::{Annotations, ConfigSettings, Declared};
+use crate::objects::{Event, Kind, mentions};
 use crate::sources::manifest;
 
 struct Cluster {
@@ -173,6 +174,44 @@ fn settings_with_a_guard_that_cannot_be_applied_never_take_effect() {
     assert!(cluster.table.unwrap().settings.headers.hsts.is_some());
 }
 
+#[test]
+fn whatever_a_build_reads_was_known_to_be_mentioned() {
+    let guards = "auth-type: basic; auth-url: 'http://a.test/'; backend-protocol: FCGI";
+    let (mut cluster, mut read) = (Cluster::new(), HashSet::default());
+    let annotations = Annotations::SPECS.iter().map(|spec| {
+        let name = spec.name();
+        let guards = guards.split("; ").filter(|guard| !guard.starts_with(&format!("{name}:")));
+        let guards: Vec<_> = guards.collect();
+        settings("")
+            + &ingress(
+                "web",
+                "a.test",
+                "/",
+                "app",
+                &format!("{name}: default/it; {}", guards.join(";")),
+            )
+    });
+    let names =
+        ConfigSettings::SPECS.iter().map(|spec| settings(&format!("{}: default/it", spec.name())));
+    for yaml in annotations.chain(names) {
+        cluster.apply(&yaml);
+        let [web, own, it] = ["web", "settings", "it"].map(|name| Name::new("default", name));
+        let (objects, prefix) = (&cluster.objects, &cluster.builder.options.annotations_prefix);
+        let mentioned: Vec<_> = mentions::of_ingress(objects.ingress(&web).unwrap(), prefix)
+            .chain(mentions::of_settings(&own, objects.config_map(&own).unwrap()))
+            .collect();
+        let reads = [
+            &cluster.builder.ingresses[&web].reads,
+            &cluster.builder.config_sources.as_ref().unwrap().0,
+        ];
+        for key in reads.iter().flat_map(|reads| reads.absent()).filter(|(_, name)| *name == it) {
+            assert!(mentioned.contains(&key), "{yaml}");
+            read.insert(yaml.clone());
+        }
+    }
+    assert!(read.len() >= 8, "{read:#?}");
+}
+
 const HOSTS: [&str; 4] = ["", "a.test", "b.test", "*.test"];
 
 /// Events that collide often. None is rejected, since that alone makes history matter.
@@ -222,6 +261,8 @@ fn describe(cluster: &Cluster) -> String {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(500))]
+
     #[test]
     fn any_order_of_events_gives_the_table_of_a_build_from_nothing(history in prop::collection::vec(any_events(), 1..25)) {
         let (mut stepwise, mut at_once) = (Cluster::new(), Cluster::new());

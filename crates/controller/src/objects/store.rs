@@ -25,6 +25,10 @@ pub enum Event {
 pub struct Changes {
     /// An Ingress, or something that decides which are served.
     pub ingresses: bool,
+    /// The Ingresses that came, changed or went.
+    pub ingress_names: HashSet<Name>,
+    /// Something that decides which are served.
+    pub selection: bool,
     /// A Secret or a ConfigMap, which matters only if something reads it.
     pub data: bool,
     /// The status of an Ingress.
@@ -61,7 +65,7 @@ impl Objects {
             Event::Delete(kind, name) => self.set(kind, name, None, changes),
             Event::Replace(kind, objects) => {
                 if kind == Kind::IngressClass {
-                    changes.ingresses |= std::mem::take(&mut self.classes_forbidden);
+                    changes.selection |= std::mem::take(&mut self.classes_forbidden);
                 }
                 let kept: HashSet<_> = objects.iter().map(|(name, _)| name).collect();
                 let names = self.of_kind(kind).map(|(name, _)| name);
@@ -75,9 +79,10 @@ impl Objects {
             }
             Event::ClassesForbidden => {
                 self.classes_forbidden = true;
-                changes.ingresses = true;
+                changes.selection = true;
             }
         }
+        changes.ingresses |= changes.selection || !changes.ingress_names.is_empty();
     }
 
     fn set(&mut self, kind: Kind, name: Name, new: Option<Object>, changes: &mut Changes) {
@@ -90,7 +95,8 @@ impl Objects {
             return;
         }
         match kind {
-            Kind::Ingress | Kind::IngressClass | Kind::Namespace => changes.ingresses = true,
+            Kind::Ingress => _ = changes.ingress_names.insert(name.clone()),
+            Kind::IngressClass | Kind::Namespace => changes.selection = true,
             Kind::Secret | Kind::ConfigMap => changes.data = true,
             Kind::Service => _ = changes.services.insert(name.clone()),
             Kind::EndpointSlice => self.index_slice(&name, new.as_ref(), changes),
@@ -131,6 +137,7 @@ impl Objects {
     }
 
     getters! {
+        ingress -> Ingress,
         class -> IngressClass,
         service -> Service,
         slice -> EndpointSlice,

@@ -15,6 +15,7 @@ use tokio::time::sleep;
 use super::backoff::Backoff;
 use super::collection::{Collection, Decoded, Entry, Failure, Keep, within};
 use super::contact::Lapses;
+use crate::fault::panic_if_asked;
 use crate::objects::{Event, Kind, Name};
 
 /// How long one watch lasts, and how much later a silent one is given up.
@@ -137,6 +138,7 @@ impl Feed {
                     self.send(Change::Apply(entry)).await;
                 }
                 WatchEvent::Deleted(Decoded(entry, _)) => {
+                    panic_if_asked(entry.name.as_str());
                     *version = entry.version;
                     self.send(Change::Delete(entry.name)).await;
                 }
@@ -168,23 +170,5 @@ impl Feed {
 async fn keep_alive<F: Future<Output = ()> + Send + 'static>(work: impl Fn() -> F) {
     while tokio::spawn(work()).await.is_err_and(|error| error.is_panic()) {
         sleep(RESTART_PAUSE).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn faults_a_watcher_that_panics_is_started_again() {
-        let starts = Cell::new(0);
-        keep_alive(|| {
-            let is_first = starts.replace(starts.get() + 1) == 0;
-            async move { assert!(!is_first, "the first watcher dies") }
-        })
-        .await;
-        assert_eq!(starts.get(), 2);
     }
 }

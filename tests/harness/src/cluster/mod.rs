@@ -111,7 +111,12 @@ impl Cluster {
     /// Starts the hawsepipe at `binary` for this cluster. [`Client::of`](crate::Client::of) waits
     /// until it serves.
     pub fn launch(&self, binary: impl AsRef<Path>, flags: &[&str]) -> Process {
-        Process::spawn(self.controller(binary.as_ref(), POD_NAME, TOKEN).args(flags))
+        Process::spawn(self.command(binary).args(flags))
+    }
+
+    /// The command that [`launch`](Self::launch) runs.
+    pub fn command(&self, binary: impl AsRef<Path>) -> Command {
+        self.controller(binary.as_ref(), POD_NAME, TOKEN)
     }
 
     /// The same as `pod`, which the test creates, and as a ServiceAccount that may do exactly what
