@@ -4,27 +4,26 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Collection
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import BenchmarkError, haproxy, hawsepipe, machine, nginx, preflight
+from . import BenchmarkError, hawsepipe, machine, preflight
 from .arguments import executable, exit_on_signals, positive
+from .contenders import OURS, everyone
 from .load import Generator
 from .report import Report
 from .rounds import measure
-from .servers import Configure, serving
+from .servers import serving
 from .workloads import WORKLOADS
 
-PEERS: dict[str, Configure] = {"nginx": nginx.configure, "haproxy": haproxy.configure}
-PROXIES = ("hawsepipe", *PEERS)
+PROXIES = everyone(Path(OURS))
 TOOLS = ("nginx", "wrk", "h2load", "openssl")
 
 DESCRIPTION = """\
 Measure hawsepipe's CPU time per request beside that of nginx and HAProxy.
 
 Each proxy has one worker on one core; the load generator and an nginx backend
-share another. All proxies keep backend connections alive, add the same
+share another. These three keep backend connections alive, add the same
 forwarding headers, write no access log and use the same TLS parameters.
 
 After a warm-up the proxies take turns, and a figure is the median of the
@@ -35,6 +34,7 @@ requests a second may be limited by the load generator's core.
 
 Needs Linux with two cores, and from Debian:
   apt-get install nginx haproxy wrk nghttp2-client openssl
+Traefik must be on PATH too, unless --proxies leaves it out.
 """
 
 
@@ -47,28 +47,31 @@ def main() -> int:
     except BenchmarkError as error:
         print(f"compare: {error}", file=sys.stderr)
         return 1
+    if options.chart:
+        options.chart.write_text(report.as_chart())
     print(report.as_json() if options.json else report.as_markdown())
     return 0
 
 
 def _run(options: argparse.Namespace) -> Report:
     cores = machine.choose_cores()
-    peers = {name: PEERS[name] for name in options.proxies if name in PEERS}
-    versions = machine.versions({name: name for name in (*peers, *TOOLS)})
-
-    binaries: dict[str, Path] = {}
-    if "hawsepipe" in options.proxies:
-        binaries["hawsepipe"] = options.binary or hawsepipe.build()
+    is_built = any(PROXIES[name].program == OURS for name in options.proxies)
+    known = everyone(options.binary or hawsepipe.build()) if is_built else PROXIES
+    chosen = {name: known[name] for name in options.proxies}
     if options.baseline:
-        binaries["baseline"] = options.baseline
-    versions = machine.versions({name: str(path) for name, path in binaries.items()}) | versions
-    ours = {name: partial(hawsepipe.configure, path) for name, path in binaries.items()}
+        chosen["baseline"] = everyone(options.baseline)[OURS]
+    programs = {
+        name: contender.program
+        for name, contender in chosen.items()
+        if name == OURS or contender.program != known[OURS].program
+    }
+    versions = machine.versions(programs | {name: name for name in TOOLS})
 
     # The load generators inherit this; it comes after the build, which may use every core.
     os.sched_setaffinity(0, {cores.load})
     with (
         TemporaryDirectory(prefix="hawsepipe-compare-") as folder,
-        serving({**ours, **peers}, cores, Path(folder)) as proxies,
+        serving(chosen, cores, Path(folder)) as proxies,
     ):
         for proxy in proxies:
             preflight.check(proxy)
@@ -77,14 +80,19 @@ def _run(options: argparse.Namespace) -> Report:
             name: measure(WORKLOADS[name], proxies, generator, options.rounds)
             for name in options.workloads or WORKLOADS
         }
-    return Report(machine.hardware(), versions, cores, options.rounds, options.seconds, results)
+    summaries = {name: contender.summary for name, contender in chosen.items()}
+    results = {name: measured for name, measured in results.items() if measured}
+    return Report(
+        machine.hardware(), versions, summaries, cores, options.rounds, options.seconds, results
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
     workloads = [f"  {name:11}{workload.summary}" for name, workload in WORKLOADS.items()]
+    others = [f"  {name:13}{proxy.summary}" for name, proxy in PROXIES.items() if proxy.summary]
     parser = argparse.ArgumentParser(
         description=DESCRIPTION,
-        epilog="\n".join(["workloads:", *workloads]),
+        epilog="\n".join(["workloads:", *workloads, "", "other proxies:", *others]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -94,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--proxies", type=_proxies, default=",".join(PROXIES), help="default: %(default)s")
     add("--binary", type=executable, metavar="PATH", help="default: cargo build --release")
     add("--baseline", type=executable, metavar="PATH", help="a second hawsepipe to measure")
+    add("--chart", type=Path, metavar="PATH", help="also draw the CPU times, as SVG")
     add("--json", action="store_true", help="print JSON, with every round, instead of Markdown")
     return parser
 

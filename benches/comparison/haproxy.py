@@ -1,4 +1,4 @@
-"""Configuration of HAProxy as a peer."""
+"""Configuration of HAProxy as a peer, and as a bare relay."""
 
 from . import tls
 from .settings import HSTS, POOL_CONNECTIONS, POOL_IDLE_SECONDS, Setup
@@ -40,6 +40,24 @@ def configure(setup: Setup) -> list[str]:
         backend application
             http-reuse always
             default-server pool-max-conn {POOL_CONNECTIONS} pool-purge-delay {POOL_IDLE_SECONDS}s
+            server endpoint {LOOPBACK}:{setup.backend_port}\n""")
+    return ["haproxy", "-db", "-f", str(config)]
+
+
+def configure_relay(setup: Setup) -> list[str]:
+    """Write a configuration that only copies bytes, and return the command that runs it."""
+    config = setup.folder / "haproxy.cfg"
+    config.write_text(f"""
+        global
+            nbthread 1
+            maxconn 400
+
+        listen relay
+            mode tcp
+            timeout connect 5s
+            timeout client 75s
+            timeout server 60s
+            bind {LOOPBACK}:{setup.http_port},{LOOPBACK}:{setup.health_port}
             server endpoint {LOOPBACK}:{setup.backend_port}\n""")
     return ["haproxy", "-db", "-f", str(config)]
 

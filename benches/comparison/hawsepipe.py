@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import BenchmarkError
@@ -11,6 +12,15 @@ from .settings import KEEP_ALIVE_REQUESTS, Setup
 from .workloads import HOST, LOOPBACK
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How a hawsepipe differs from the one that is compared."""
+
+    settings: Mapping[str, str] = field(default_factory=dict)
+    flags: Sequence[str] = ()
+    other_hosts: int = 0
 
 
 def build() -> Path:
@@ -26,13 +36,16 @@ def build() -> Path:
     raise BenchmarkError("cargo did not build hawsepipe")
 
 
-def configure(binary: Path, setup: Setup, settings: Mapping[str, str] | None = None) -> list[str]:
+def configure(binary: Path, setup: Setup, variation: Variation | None = None) -> list[str]:
     """Write the proxy's manifests, and return the command that runs it."""
+    variation = variation or Variation()
     # The folder is watched for changes, so it holds nothing else.
     manifests = setup.folder / "manifests"
     manifests.mkdir()
-    for manifest in _manifests(setup, settings or {}):
+    for manifest in _manifests(setup, variation.settings):
         (manifests / f"{manifest['kind']}.json").write_text(json.dumps(manifest, indent=2))
+    others = (_ingress(f"site-{n}", f"site-{n}.localhost") for n in range(variation.other_hosts))
+    (manifests / "others.yaml").write_text("\n---\n".join(map(json.dumps, others)))
     return [
         str(binary),
         *("--manifests", str(manifests)),
@@ -43,13 +56,27 @@ def configure(binary: Path, setup: Setup, settings: Mapping[str, str] | None = N
         f"--healthz-host={LOOPBACK}",
         "--status-port=0",
         "--post-shutdown-grace-period=0",
+        *variation.flags,
     ]
+
+
+def _ingress(name: str, host: str) -> dict[str, object]:
+    backend = {"service": {"name": "bench", "port": {"number": 80}}}
+    path = {"path": "/", "pathType": "Prefix", "backend": backend}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"namespace": "default", "name": name},
+        "spec": {
+            "ingressClassName": "nginx",
+            "tls": [{"hosts": [host], "secretName": "bench"}] if host == HOST else [],
+            "rules": [{"host": host, "http": {"paths": [path]}}],
+        },
+    }
 
 
 def _manifests(setup: Setup, settings: Mapping[str, str]) -> list[dict[str, object]]:
     metadata = {"namespace": "default", "name": "bench"}
-    backend = {"service": {"name": "bench", "port": {"number": 80}}}
-    path = {"path": "/", "pathType": "Prefix", "backend": backend}
     return [
         {
             "apiVersion": "v1",
@@ -65,16 +92,7 @@ def _manifests(setup: Setup, settings: Mapping[str, str]) -> list[dict[str, obje
                 **settings,
             },
         },
-        {
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "Ingress",
-            "metadata": metadata,
-            "spec": {
-                "ingressClassName": "nginx",
-                "tls": [{"hosts": [HOST], "secretName": "bench"}],
-                "rules": [{"host": HOST, "http": {"paths": [path]}}],
-            },
-        },
+        _ingress("bench", HOST),
         {
             "apiVersion": "v1",
             "kind": "Service",

@@ -10,7 +10,7 @@ from . import BenchmarkError
 from .processes import output_of
 from .servers import Cores
 
-VERSION_OPTIONS = {"nginx": "-v", "haproxy": "-v", "openssl": "version"}
+VERSION_OPTIONS = {"nginx": "-v", "haproxy": "-v", "openssl": "version", "traefik": "version"}
 
 
 def choose_cores() -> Cores:

@@ -2,13 +2,17 @@
 
 import argparse
 import re
+import resource
 import socket
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import BenchmarkError, hawsepipe, machine
+from . import BenchmarkError, hawsepipe, idle, machine
 from .arguments import executable, exit_on_signals, positive
 from .processes import Server, free_ports, running
 from .servers import is_healthy
@@ -19,10 +23,16 @@ from .workloads import LOOPBACK
 
 GOAL_MIB = 16
 PAUSE_SECONDS = 3
+IDLE_CONNECTIONS = 4000
+IDLE_SECONDS = 5
 WARM_UP = Transfer(upload=1000, download=1000)
 
 DESCRIPTION = f"""\
-Measure the resident memory that one large upload or download adds to hawsepipe.
+Measure the resident memory that idle connections and large bodies add to hawsepipe.
+
+{IDLE_CONNECTIONS:,} connections are opened to a new process, {idle.AT_ONCE} at a time, and left
+idle for {IDLE_SECONDS} s. The figure is the growth of resident memory (VmRSS) for each;
+the kernel's memory for the sockets is not in it.
 
 Each transfer is plain HTTP/1.1 through a new process with one worker, after one
 small request. The figure is the kernel's high-water mark of resident memory
@@ -41,21 +51,23 @@ def main() -> int:
     options = _parser().parse_args()
     exit_on_signals()
     try:
-        _run(options.binary or hawsepipe.build(), options.gigabytes)
+        binary = options.binary or hawsepipe.build()
+        print(f"{machine.hardware()}\n")
+        _idle(binary)
+        _transfers(binary, options.gigabytes)
     except BenchmarkError as error:
         print(f"memory: {error}", file=sys.stderr)
         return 1
     return 0
 
 
-def _run(binary: Path, gigabytes: int) -> None:
+def _transfers(binary: Path, gigabytes: int) -> None:
     size = gigabytes * 10**9
     directions = [
         ("upload", "proxy-request-buffering", Transfer(size, 0, PAUSE_SECONDS)),
         ("download", "proxy-buffering", Transfer(0, size, PAUSE_SECONDS)),
     ]
-    print(f"{machine.hardware()}\n")
-    print("| Transfer | Setting | Before, MiB | Added, MiB |\n|---|---|---|---|")
+    print("\n| Transfer | Setting | Before, MiB | Added, MiB |\n|---|---|---|---|")
     most = 0.0
     for name, setting, transfer in directions:
         for value in ("on", "off"):
@@ -67,8 +79,43 @@ def _run(binary: Path, gigabytes: int) -> None:
         raise BenchmarkError(f"a transfer added {most:.1f} MiB; the goal is under {GOAL_MIB}")
 
 
+def _idle(binary: Path) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    print("| Idle connections | KiB each | On each of two workers |\n|---|---|---|")
+    for habit in idle.HABITS:
+        with _serving(binary, {"worker-processes": "2"}) as (proxy, setup, backend):
+            before = _mebibytes(proxy, "VmRSS")
+            with idle.opened(habit, IDLE_CONNECTIONS, setup, backend):
+                time.sleep(IDLE_SECONDS)
+                each = (_mebibytes(proxy, "VmRSS") - before) * 1024 / IDLE_CONNECTIONS
+                shares = " and ".join(f"{count:,}" for count in _watched_sockets(proxy)[-2:])
+        print(f"| {habit.summary} | {each:.1f} | {shares} |", flush=True)
+
+
+def _watched_sockets(proxy: Server) -> list[int]:
+    """Count what each of the proxy's runtimes waits for, in ascending order."""
+    descriptors = Path(f"/proc/{proxy.process.pid}/fdinfo").iterdir()
+    # A runtime holds its epoll instance by several descriptors, and waits for its own waker too.
+    watched = {tuple(re.findall(r"tfd:\s*(\d+)", path.read_text())) for path in descriptors}
+    return sorted(len(targets) - 1 for targets in watched)
+
+
 def _measure(binary: Path, settings: dict[str, str], transfer: Transfer) -> tuple[float, float]:
     """Return the resident MiB before the transfer, and the most that it added."""
+    with _serving(binary, {"proxy-body-size": "0", **settings}) as (proxy, setup, backend):
+        # This lowers the high-water mark to the present size.
+        Path(f"/proc/{proxy.process.pid}/clear_refs").write_text("5")
+        before = _mebibytes(proxy, "VmRSS")
+        transfer.run(setup.http_port, backend)
+        return before, _mebibytes(proxy, "VmHWM") - before
+
+
+@contextmanager
+def _serving(
+    binary: Path, settings: dict[str, str]
+) -> Iterator[tuple[Server, Setup, socket.socket]]:
+    """Run a new proxy that has served one request, before a backend that is a bare listener."""
     with (
         TemporaryDirectory(prefix="hawsepipe-memory-") as name,
         socket.create_server((LOOPBACK, 0)) as backend,
@@ -76,15 +123,12 @@ def _measure(binary: Path, settings: dict[str, str], transfer: Transfer) -> tupl
         folder = Path(name)
         ports = free_ports(LOOPBACK, 3)
         setup = Setup(folder, create_identity(folder), backend.getsockname()[1], *ports)
-        command = hawsepipe.configure(binary, setup, {"proxy-body-size": "0", **settings})
-        with running("hawsepipe", command, machine.choose_cores().proxy, folder) as proxy:
+        command = hawsepipe.configure(binary, setup, hawsepipe.Variation(settings))
+        with running("hawsepipe", command, [machine.choose_cores().proxy], folder) as proxy:
             proxy.wait_until(partial(is_healthy, setup.health_port))
             WARM_UP.run(setup.http_port, backend)
-            # This lowers the high-water mark to the present size.
-            Path(f"/proc/{proxy.process.pid}/clear_refs").write_text("5")
-            before = _mebibytes(proxy, "VmRSS")
-            transfer.run(setup.http_port, backend)
-            return before, _mebibytes(proxy, "VmHWM") - before
+            backend.settimeout(10)
+            yield proxy, setup, backend
 
 
 def _mebibytes(proxy: Server, field: str) -> float:

@@ -10,18 +10,20 @@ from http.client import HTTPConnection, HTTPException
 from . import BenchmarkError, backend, tls
 from .servers import Proxy
 from .settings import HSTS
-from .workloads import BROWSER_HEADERS, HOST, LARGE, LOOPBACK, SMALL
+from .workloads import BROWSER_HEADERS, HOST, LARGE, LOOPBACK, SMALL, WORKLOADS
 
 
 def check(proxy: Proxy) -> None:
     """Check bodies, forwarding headers, reuse of backend connections and TLS parameters."""
-    for scheme in ("http", "https"):
+    uses_tls = any(WORKLOADS[name].tls for name in proxy.contender.workloads)
+    for scheme in ("http", "https") if uses_tls else ("http",):
         try:
             with closing(_connect(proxy, scheme)) as connection:
                 for document in (SMALL, LARGE):
                     if _get(connection, document.path) != document.body:
                         raise BenchmarkError(f"the body of {document.path} is not the backend's")
-                _check_forwarding(connection, scheme)
+                if proxy.contender.is_equivalent:
+                    _check_forwarding(connection, scheme)
         except (BenchmarkError, OSError, HTTPException) as error:
             raise proxy.server.failure(f"over {scheme}, {error}") from error
 
@@ -35,7 +37,8 @@ def _connect(proxy: Proxy, scheme: str) -> HTTPConnection:
     if scheme == "https":
         context = tls.unverified_context()
         connection.sock = stream = context.wrap_socket(connection.sock, server_hostname=HOST)
-        _expect("the cipher", (stream.cipher() or ())[:2], (tls.CIPHER, tls.VERSION))
+        if proxy.contender.is_equivalent:
+            _expect("the cipher", (stream.cipher() or ())[:2], (tls.CIPHER, tls.VERSION))
         certificate = ssl.PEM_cert_to_DER_cert(proxy.setup.identity.certificate.read_text())
         if stream.getpeercert(binary_form=True) != certificate:
             raise BenchmarkError("the certificate is not the benchmark's")

@@ -115,12 +115,12 @@ def _cpu_nanoseconds(pid: int) -> int:
 
 
 @contextmanager
-def running(name: str, command: Sequence[str], core: int, folder: Path) -> Iterator[Server]:
-    """Run a server with all its threads and children pinned to one core."""
-    log = folder / "output.log"
+def running(name: str, command: Sequence[str], cores: list[int], folder: Path) -> Iterator[Server]:
+    """Run a server with all its threads and children pinned to these cores."""
+    log, allowed = folder / "output.log", ",".join(map(str, cores))
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [locate("taskset"), "--cpu-list", str(core), locate(command[0]), *command[1:]],
+            [locate("taskset"), "--cpu-list", allowed, locate(command[0]), *command[1:]],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=output,

@@ -1,9 +1,10 @@
-"""A run's results, as Markdown or JSON."""
+"""A run's results, as Markdown, JSON or a chart."""
 
 import json
 from dataclasses import asdict, dataclass
 
-from . import tls
+from . import chart, tls
+from .contenders import OURS, PEERS
 from .rounds import Figures, medians
 from .servers import Cores
 from .workloads import WORKLOADS
@@ -15,6 +16,7 @@ class Report:
 
     hardware: str
     versions: dict[str, str]
+    summaries: dict[str, str]
     cores: Cores
     rounds: int
     seconds: int
@@ -37,8 +39,7 @@ class Report:
 
     def as_markdown(self) -> str:
         """Render a table of medians and ratios, with notes on how to read it."""
-        proxies = next(iter(self.results.values()))
-        references = [name for name in proxies if name != "hawsepipe"]
+        references = [name for name in (*PEERS, "baseline", OURS) if name in self.summaries]
         head = ["Work", "Proxy", "CPU µs/request", "Range", "Requests/s", "p99 ms"]
         rows = [[*head, *(f"vs {name}" for name in references)]]
         for workload, measured in self.results.items():
@@ -58,6 +59,19 @@ class Report:
                 )
         return "\n".join([*_table(rows, text_columns=2), "", *self._notes()])
 
+    def as_chart(self) -> str:
+        """Draw the medians of CPU time, for each program that has a version of its own."""
+        return chart.draw(
+            {
+                WORKLOADS[workload].summary: {
+                    name: medians(rounds).cpu_microseconds
+                    for name, rounds in measured.items()
+                    if name in self.versions
+                }
+                for workload, measured in self.results.items()
+            }
+        )
+
     def _ratios(self, workload: str, proxy: str) -> dict[str, float]:
         """Divide each other proxy's CPU time by this one's."""
         costs = {
@@ -70,6 +84,7 @@ class Report:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         return [
             *(f"- {name}: {WORKLOADS[name].summary}." for name in self.results),
+            *(f"- {name}: {summary}." for name, summary in self.summaries.items() if summary),
             '- "vs X" is the CPU time of X divided by the row\'s: above 1, the row is cheaper.',
             f"- Medians of {self.rounds} interleaved rounds of {self.seconds} s.",
             f"- Proxies on core {self.cores.proxy}; load and backend on core {self.cores.load}.",

@@ -33,6 +33,9 @@ def measure(
     workload: Workload, proxies: Sequence[Proxy], generator: Generator, rounds: int
 ) -> dict[str, list[Figures]]:
     """Warm up, then return every round's figures by the proxy's name."""
+    proxies = [proxy for proxy in proxies if workload.name in proxy.contender.workloads]
+    if not proxies:
+        return {}
     print(f"{workload.name} ", end="", file=sys.stderr, flush=True)
     results: dict[str, list[Figures]] = {proxy.server.name: [] for proxy in proxies}
     try:

@@ -1,6 +1,6 @@
 """Starting the backend and the proxies."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +9,11 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from . import backend
+from .contenders import Contender
 from .processes import Server, free_ports, running
 from .settings import Setup
 from .tls import create_identity
 from .workloads import LOOPBACK
-
-# Writes a proxy's configuration, and returns the command that runs it.
-Configure = Callable[[Setup], list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Cores:
 class Proxy:
     """A proxy that is serving."""
 
+    contender: Contender
     server: Server
     setup: Setup
 
@@ -39,25 +38,26 @@ class Proxy:
 
 
 @contextmanager
-def serving(chosen: Mapping[str, Configure], cores: Cores, root: Path) -> Iterator[list[Proxy]]:
+def serving(chosen: Mapping[str, Contender], cores: Cores, root: Path) -> Iterator[list[Proxy]]:
     """Run the backend and the chosen proxies, each in a folder of its own under `root`."""
     identity = create_identity(root)
     with ExitStack() as stack:
 
-        def start(name: str, command: list[str], core: int, health_port: int) -> Server:
-            server = stack.enter_context(running(name, command, core, root / name))
+        def start(name: str, command: list[str], allowed: list[int], health_port: int) -> Server:
+            server = stack.enter_context(running(name, command, allowed, root / name))
             server.wait_until(partial(is_healthy, health_port))
             return server
 
         for name in ("backend", *chosen):
             (root / name).mkdir()
         [port] = free_ports(LOOPBACK, 1)
-        start("backend", backend.configure(root / "backend", port), cores.load, port)
+        start("backend", backend.configure(root / "backend", port), [cores.load], port)
         proxies = []
-        for name, configure in chosen.items():
+        for name, contender in chosen.items():
             setup = Setup(root / name, identity, port, *free_ports(LOOPBACK, 3))
-            server = start(name, configure(setup), cores.proxy, setup.health_port)
-            proxies.append(Proxy(server, setup))
+            allowed = [cores.proxy, cores.load] if contender.has_both_cores else [cores.proxy]
+            server = start(name, contender.configure(setup), allowed, setup.health_port)
+            proxies.append(Proxy(contender, server, setup))
         yield proxies
 
 

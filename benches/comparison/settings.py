@@ -11,7 +11,8 @@ KEEP_ALIVE_REQUESTS = 1_000_000_000
 # hawsepipe's defaults, which the peers are given too.
 POOL_CONNECTIONS = 320
 POOL_IDLE_SECONDS = 60
-HSTS = "max-age=31536000; includeSubDomains"
+HSTS_SECONDS = 31_536_000
+HSTS = f"max-age={HSTS_SECONDS}; includeSubDomains"
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,9 @@ fn descriptors_run_out_for_traffic_alone_and_service_returns_unaided() {
     // Each stream takes a descriptor for its backend.
     let mut greedy = [frames(&proxy), frames(&proxy), frames(&proxy)];
     let gets: Vec<_> = (0..100).map(|index| Frame::get(2 * index + 1, "/")).collect();
-    greedy.iter_mut().for_each(|client| client.send(&gets));
+    for client in &mut greedy {
+        client.send(&gets);
+    }
     let failed = || proxy.process.stdout.matching(" 502 ").len();
     let mut backends = Vec::new();
     eventually("each request has a backend or has failed", || {

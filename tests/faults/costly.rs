@@ -51,8 +51,8 @@ fn guesses_at_a_costly_hash_wait_for_each_other_and_nothing_else_does() {
         let credentials = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:guess")));
         Request::get("/").header("Authorization", &credentials)
     };
-    let guesser = proxy.client().preamble(guess("ada").to_bytes());
-    let mut guesses: Vec<_> = (0..300).map(|_| guesser.connect()).collect();
+    let client = proxy.client().preamble(guess("ada").to_bytes());
+    let mut guesses: Vec<_> = (0..300).map(|_| client.connect()).collect();
 
     proxy.await_healthy();
     assert_eq!(proxy.send(&guess("bob")).status, 401, "a hash that costs too much is never tried");

@@ -42,7 +42,7 @@ fn frames_that_carry_nothing() {
 #[test]
 fn head_that_is_continued_without_end() {
     let (proxy, app) = scripted_site(&[]);
-    for fields in [&[][..], &[("x", "y"); 1000]] {
+    for fields in [&[][..], &vec![("x", "y"); 1000]] {
         let block = Frame::head(5, fields).payload;
         let mut batch = vec![Frame::new(Frame::CONTINUATION, 0, 5, block); 1000];
         batch.insert(0, Frame { flags: 0, ..Frame::get(5, "/") });

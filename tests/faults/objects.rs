@@ -122,8 +122,10 @@ fn replicas_agree_on_conflicts_whatever_the_order_of_arrival() {
     ];
     let replica = |order: Vec<&Value>| -> Proxy {
         let launcher = configured(&[]).flag("--enable-metrics");
-        let mut proxy = backends.iter().fold(launcher, |all, backend| all.with(backend)).start();
-        order.into_iter().for_each(|object| proxy.apply(object));
+        let mut proxy = backends.iter().fold(launcher, hawsepipe_harness::Launcher::with).start();
+        for object in order {
+            proxy.apply(object);
+        }
         proxy
     };
     let replicas = [replica(objects.iter().collect()), replica(objects.iter().rev().collect())];

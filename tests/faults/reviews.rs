@@ -50,7 +50,7 @@ fn malformed_and_expanding_bodies_are_refused_before_they_cost_memory() {
         ("[]".into(), 400),
         ("\"\\ud800".into(), 400),
     ] {
-        assert_eq!(client.send(&review_of(&object)).status, status, "{:.40}", object);
+        assert_eq!(client.send(&review_of(&object)).status, status, "{object:.40}");
     }
     assert_eq!(verdict(&client, &Ingress::new("web"))["allowed"], true);
 }

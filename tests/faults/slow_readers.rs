@@ -56,7 +56,9 @@ fn thousand_that_stop_by_window_or_by_tcp_are_held_back_and_then_dropped() {
             let backend = scope.spawn(|| send_until_dropped(&app));
             let mut shut: Vec<_> =
                 (0..connections).map(|_| Frames::open(proxy.connect(), 0)).collect();
-            shut.iter_mut().for_each(|client| client.send(&gets));
+            for client in &mut shut {
+                client.send(&gets);
+            }
             let deaf = proxy.client().preamble(Request::get("/").to_bytes());
             let _deaf: Vec<_> = (0..BY_TCP).map(|_| deaf.connect()).collect();
             backend.join().unwrap();

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -29,6 +29,12 @@ impl Transport for TcpStream {
 }
 
 impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn tcp(&self) -> &TcpStream {
+        (**self).tcp()
+    }
+}
+
+impl<T: Transport> Transport for &mut T {
     fn tcp(&self) -> &TcpStream {
         (**self).tcp()
     }
@@ -59,8 +65,13 @@ pub(crate) struct Peeked<T> {
 }
 
 impl<T: Transport> Peeked<T> {
-    pub(crate) fn new(inner: T, ahead: Bytes) -> Self {
+    pub(crate) fn new(inner: T, ahead: &[u8]) -> Self {
         Self { inner, ahead: ahead.into() }
+    }
+
+    /// Takes back bytes that were read and not used.
+    pub(crate) fn unread(&mut self, bytes: &[u8]) {
+        self.ahead = [bytes, &self.ahead].concat().as_slice().into();
     }
 
     /// The bytes that the next reads will give.
@@ -146,12 +157,12 @@ pub(crate) trait Tap: Unpin {
 }
 
 /// A stream under a [`Tap`].
-pub(crate) struct Tapped<T> {
-    pub(crate) stream: Stream,
+pub(crate) struct Tapped<T, S = Stream> {
+    pub(crate) stream: S,
     pub(crate) tap: T,
 }
 
-impl<T: Tap> AsyncRead for Tapped<T> {
+impl<T: Tap, S: Transport> AsyncRead for Tapped<T, S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -167,7 +178,7 @@ impl<T: Tap> AsyncRead for Tapped<T> {
     }
 }
 
-impl<T: Tap> AsyncWrite for Tapped<T> {
+impl<T: Tap, S: Transport> AsyncWrite for Tapped<T, S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

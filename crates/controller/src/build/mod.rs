@@ -234,7 +234,9 @@ impl Builder {
         let mut served: Vec<_> = self.ingresses.values().flat_map(|entry| &entry.served).collect();
         served.sort_unstable_by_key(|prepared| uses::age(prepared));
         self.uses = Uses::default();
-        served.into_iter().for_each(|prepared| self.uses.set(prepared, true));
+        for prepared in served {
+            self.uses.set(prepared, true);
+        }
     }
 
     fn revise_some(

@@ -22,6 +22,7 @@ pub enum Event {
 
 /// What some events have changed.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Changes {
     /// An Ingress, or something that decides which are served.
     pub ingresses: bool,

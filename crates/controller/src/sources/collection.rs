@@ -167,7 +167,9 @@ impl Collection {
             let items = items.unwrap_or_default();
             let fitting = u32::try_from(PAGE_BYTES * items.len() / bytes.max(1));
             params.limit = Some(fitting.unwrap_or(LONGEST_PAGE).clamp(10, LONGEST_PAGE));
-            items.into_iter().for_each(|item| take(item.0));
+            for item in items {
+                take(item.0);
+            }
             params.continue_token = metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(metadata.resource_version);

@@ -122,7 +122,7 @@ impl Link {
             let parts = connection.into_parts();
             *state = State::Upgraded(Box::new(Peeked::new(
                 parts.io.into_inner().stream,
-                parts.read_buf,
+                &parts.read_buf,
             )));
         }
     }

@@ -213,7 +213,7 @@ impl Rest {
                 && !self.body.is_end_stream();
             match next {
                 Some(frame) if is_early && frame.is_data() => {
-                    _ = self.last_piece.get_or_insert(frame)
+                    _ = self.last_piece.get_or_insert(frame);
                 }
                 next if self.last_piece.is_none() => return Poll::Ready(next.map(Ok)),
                 next => {

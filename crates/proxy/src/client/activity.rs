@@ -84,6 +84,12 @@ impl Activity {
         self.in_progress.get() > 0 || self.blocked_since.get().is_some()
     }
 
+    /// Since when nothing has been asked, or begun to be, and nothing is left to send.
+    pub(super) fn resting_since(&self) -> Option<Instant> {
+        (!self.is_busy() && self.head_since.get().is_none() && self.requests.get() > 0)
+            .then(|| self.idle_since.get())
+    }
+
     /// Counts a request, and gives the time of its first byte.
     pub(crate) fn begin_request(&self, tally: &Tally) -> Instant {
         tally.add(Count::Requests, 1);
@@ -144,26 +150,29 @@ impl Tap for Watcher {
     }
 }
 
-/// Ready once the client has kept the connection waiting for too long. While a request is in
-/// progress and nothing is blocked, the request's own deadlines apply instead.
+/// Ready once the client has kept the connection waiting for too long.
 pub(super) fn poll_expired(
     connection: &Connection,
     deadline: &mut Deadline,
     cx: &mut Context<'_>,
 ) -> Poll<()> {
+    expiry(connection).map_or(Poll::Pending, |at| deadline.poll(cx, at))
+}
+
+/// While a request is in progress and nothing is blocked, its own deadlines apply instead.
+pub(super) fn expiry(connection: &Connection) -> Option<Instant> {
     let (activity, limits) = (&connection.activity, &connection.limits);
     let is_new = activity.requests.get() == 0;
-    let at = match (activity.blocked_since.get(), activity.head_since.get()) {
+    Some(match (activity.blocked_since.get(), activity.head_since.get()) {
         (Some(blocked_since), _) => blocked_since + activity.send_timeout(),
-        _ if activity.in_progress.get() > 0 => return Poll::Pending,
+        _ if activity.in_progress.get() > 0 => return None,
         (_, Some(head_since)) if !is_new => head_since + limits.head_timeout,
         (_, None) if connection.worker.draining.get() => activity.idle_since.get() + DRAIN_PATIENCE,
         _ if is_new || activity.idle_timeout(limits).is_zero() => {
             activity.idle_since.get() + limits.head_timeout
         }
         _ => activity.idle_since.get() + activity.idle_timeout(limits),
-    };
-    deadline.poll(cx, at)
+    })
 }
 
 /// Wakes the calling task when draining begins, for as long as the result is kept.

@@ -1,9 +1,10 @@
-//! Serving HTTP/1, and ending such a connection: by a tunnel, a close or an abort.
+//! Serving HTTP/1, parking it while it is idle, and ending such a connection: by a tunnel, a close or an abort.
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use http::{Request, Version};
@@ -19,7 +20,7 @@ use tokio::time::timeout;
 use super::activity::{self, Watcher};
 use super::{Connection, Upgraded};
 use crate::deadline::Deadline;
-use crate::stream::{Peeked, Stream, Tapped};
+use crate::stream::{Peeked, Stream, Tapped, Transport};
 use crate::{request, tunnel};
 
 /// hyper reads this far past the limit on heads, so that the checks can tell a long target (414)
@@ -31,15 +32,54 @@ const BUFFER: usize = 128 * 1024;
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_GAP: Duration = Duration::from_secs(5);
 
+/// hyper holds two buffers of 8 KiB or more for a connection, so one that has been idle for this long
+/// is taken away from it. Most have one request for a long time, and after the first there is no wait.
+const PARK_AFTER: Duration = Duration::from_millis(100);
+
+/// Why hyper gave a connection back.
+enum Ending {
+    Done(hyper::Result<()>),
+    Expired,
+    /// It is between two requests.
+    Idle,
+}
+
+/// What is known of the latest request.
+#[derive(Default)]
+struct Latest {
+    had_body: Cell<bool>,
+    was_http10: Cell<bool>,
+}
+
 pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
-    let (had_body, was_http10) = (Cell::new(false), Cell::new(false));
+    let _drain = activity::wake_at_drain(&connection).await;
+    let _untie = Untie(&connection);
+    let mut stream = Peeked::new(stream, &[]);
+    let (latest, mut deadline) = (Latest::default(), Deadline::default());
+    let ending = loop {
+        match Box::pin(converse(&connection, &mut stream, &latest, &mut deadline)).await {
+            Ending::Idle if park(&connection, &stream, &mut deadline).await => {}
+            Ending::Idle => break Ending::Expired,
+            ending => break ending,
+        }
+    };
+    Box::pin(end(&connection, stream, ending, &latest)).await;
+}
+
+/// Lets hyper serve requests. What it has read and not used is left ahead in the stream.
+async fn converse(
+    connection: &Rc<Connection>,
+    stream: &mut Peeked<Stream>,
+    latest: &Latest,
+    deadline: &mut Deadline,
+) -> Ending {
     let service = service_fn(|request: Request<Incoming>| {
-        had_body.set(!request.body().is_end_stream());
-        was_http10.set(request.version() == Version::HTTP_10);
-        request::serve(&connection, request)
+        latest.had_body.set(!request.body().is_end_stream());
+        latest.was_http10.set(request.version() == Version::HTTP_10);
+        request::serve(connection, request)
     });
     let max_head = connection.limits.max_head + HEAD_MARGIN;
-    let tap = Watcher { connection: Rc::clone(&connection), meter: None };
+    let tap = Watcher { connection: Rc::clone(connection), meter: None };
     let mut server = Builder::new()
         .header_read_timeout(None)
         .max_header_size(max_head)
@@ -48,33 +88,74 @@ pub(super) async fn serve(connection: Rc<Connection>, stream: Stream) {
         .title_case_headers(true)
         .serve_connection(TokioIo::new(Tapped { stream, tap }), service);
 
-    let _drain = activity::wake_at_drain(&connection).await;
-    let _untie = Untie(&connection);
-    let mut deadline = Deadline::default();
-    let outcome = poll_fn(|cx| match server.poll_without_shutdown(cx) {
-        Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
-        Poll::Pending => activity::poll_expired(&connection, &mut deadline, cx).map(|()| None),
+    let activity = &connection.activity;
+    let (mut seen_resting, mut may_park) = (None, true);
+    let ending = poll_fn(|cx| {
+        loop {
+            if let Poll::Ready(outcome) = server.poll_without_shutdown(cx) {
+                return Poll::Ready(Ending::Done(outcome));
+            }
+            let Some(since) = activity.resting_since().filter(|_| may_park) else {
+                return activity::poll_expired(connection, deadline, cx).map(|()| Ending::Expired);
+            };
+            let wait = if activity.requests() == 1 { Duration::ZERO } else { PARK_AFTER };
+            if !wait.is_zero() {
+                ready!(deadline.poll(cx, since + wait));
+            }
+            // The turn that ends a response can leave hyper something to do, such as closing over an
+            // unread body. Only after a turn without work does its stopping at once mean idleness.
+            if seen_resting.replace(activity.requests()) != Some(activity.requests()) {
+                continue;
+            }
+            Pin::new(&mut server).graceful_shutdown();
+            match server.poll_without_shutdown(cx) {
+                Poll::Ready(Ok(())) if activity.resting_since().is_some() => {
+                    return Poll::Ready(Ending::Idle);
+                }
+                Poll::Ready(outcome) => return Poll::Ready(Ending::Done(outcome)),
+                Poll::Pending => may_park = false,
+            }
+        }
     })
     .await;
-
-    let is_cut_short = connection.activity.is_busy() || matches!(outcome, Some(Err(_)));
     let parts = server.into_parts();
-    let (stream, unread) = (parts.io.into_inner().stream, parts.read_buf);
-    match (outcome, connection.upgraded.take()) {
-        (Some(Ok(())), Some(Upgraded { backend, idle_timeout, mut exchange })) => {
-            let client = Box::new(Peeked::new(stream, unread));
+    parts.io.into_inner().stream.unread(&parts.read_buf);
+    ending
+}
+
+/// Waits without buffers, and says whether the client has sent more before its time was up.
+fn park(
+    connection: &Connection,
+    stream: &Peeked<Stream>,
+    deadline: &mut Deadline,
+) -> impl Future<Output = bool> {
+    poll_fn(|cx| {
+        if !stream.ahead().is_empty() || stream.tcp().poll_read_ready(cx).is_ready() {
+            return Poll::Ready(true);
+        }
+        activity::poll_expired(connection, deadline, cx).map(|()| false)
+    })
+}
+
+async fn end(connection: &Connection, stream: Peeked<Stream>, ending: Ending, latest: &Latest) {
+    let is_cut_short = connection.activity.is_busy() || matches!(ending, Ending::Done(Err(_)));
+    match (ending, connection.upgraded.take()) {
+        (Ending::Done(Ok(())), Some(Upgraded { backend, idle_timeout, mut exchange })) => {
             let traffic = tunnel::Traffic::default();
-            Box::pin(tunnel::run(client, backend, idle_timeout, &traffic)).await;
+            tunnel::run(Box::new(stream), backend, idle_timeout, &traffic).await;
             exchange.sent = traffic.sent.get();
         }
-        (Some(Ok(())), None) => close(stream, had_body.get() || !unread.is_empty()).await,
-        (Some(Err(error)), _) if error.is_parse() => close(stream, true).await,
+        (Ending::Done(Ok(())), None) => {
+            let may_be_sending = latest.had_body.get() || !stream.ahead().is_empty();
+            close(stream, may_be_sending).await;
+        }
+        (Ending::Done(Err(error)), _) if error.is_parse() => close(stream, true).await,
         // An HTTP/1.0 response ends with the connection, so only a reset shows that it is short.
-        _ if is_cut_short && was_http10.get() => {
+        _ if is_cut_short && latest.was_http10.get() => {
             _ = SockRef::from(stream.tcp()).set_linger(Some(Duration::ZERO));
         }
-        (Some(Err(_)), _) => {}
-        (None, _) => close(stream, false).await,
+        (Ending::Done(Err(_)), _) => {}
+        (Ending::Expired | Ending::Idle, _) => close(stream, false).await,
     }
 }
 
@@ -89,7 +170,7 @@ impl Drop for Untie<'_> {
 
 /// Closing a socket with unread input resets it, which can destroy an answer that is on its way.
 /// So if the client may still be sending, its input is discarded for a while.
-async fn close(mut stream: Stream, may_be_sending: bool) {
+async fn close(mut stream: Peeked<Stream>, may_be_sending: bool) {
     let closing = async {
         timeout(LINGER_GAP, stream.shutdown()).await??;
         if may_be_sending {
@@ -98,5 +179,5 @@ async fn close(mut stream: Stream, may_be_sending: bool) {
         }
         std::io::Result::Ok(())
     };
-    _ = Box::pin(timeout(LINGER, closing)).await;
+    _ = timeout(LINGER, closing).await;
 }

@@ -14,7 +14,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use hawsepipe_routing::{Backend, Settings};
 use tokio::net::TcpStream;
 use tokio::time::{sleep_until, timeout, timeout_at};
@@ -50,7 +49,7 @@ pub(crate) async fn serve(
     role: Role,
 ) -> io::Result<()> {
     let mut connection = Connection::new(worker, peer, stream.local_addr()?);
-    let socket = Peeked::new(stream, Bytes::new());
+    let socket = Peeked::new(stream, &[]);
     // Each stage is boxed, so that a connection holds the memory of its present stage only.
     let (stream, speech) = Box::pin(open_in_time(&mut connection, socket, role)).await?;
     match speech {

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use hawsepipe_routing::streams::StreamPort;
 use hawsepipe_routing::{Backend, Settings};
 use tokio::io::AsyncWriteExt;
@@ -31,7 +30,7 @@ pub(crate) async fn serve(
         return Ok(());
     };
     let (mut client, mut ends) =
-        (Peeked::new(stream, Bytes::new()), Relayed { source: peer, destination: local });
+        (Peeked::new(stream, &[]), Relayed { source: peer, destination: local });
     let settings = Arc::clone(&session.settings);
     if session.service.expects_proxy_header {
         let relayed =
