@@ -34,6 +34,14 @@
   steps:
     - {request: {url: "http://{host}/download"}, expect: {status: 404, backend: none, seen: {files: null}}}
 
+- name: handover-does-not-climb
+  why: The backend has allowed /files/ada, and the rest of the path may be the client's text.
+  backends: {app: {headers: {X-Accel-Redirect: /files/ada/%2e./bob/x}}, files: {}}
+  ingresses:
+    web: {rules: [{path: /}, {path: /files, backend: files}]}
+  steps:
+    - {request: {url: "http://{host}/"}, expect: {status: 404, backend: none, seen: {files: null}}}
+
 - name: handover-in-a-circle-ends-with-500
   why: There are at most ten rounds.
   backends: {app: {headers: {X-Accel-Redirect: /again}}}

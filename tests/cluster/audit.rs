@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{BINARY, backend, cluster};
 
-fn run(kubeconfig: &std::path::Path, arguments: &[&str]) -> (Option<i32>, Value) {
+pub(crate) fn run(kubeconfig: &std::path::Path, arguments: &[&str]) -> (Option<i32>, Value) {
     let mut command = Process::command(BINARY);
     let output = command
         .env("KUBECONFIG", kubeconfig)

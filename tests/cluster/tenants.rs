@@ -51,6 +51,8 @@ fn bad_objects_harm_only_their_own_routes_also_after_a_restart_and_events_say_wh
     let vast = (0..10_000).fold(bad("vast"), |all, n| all.rule(rule("vast", &format!("/{n}"))));
     cluster.create_many([vast.objects().remove(0), unparsable("odd")].into_iter());
     assert!(cluster.text_of(&manifest::named("Ingress", "odd")).contains("9999-12-31"));
+    let (code, report) = crate::audit::run(&cluster.admin_kubeconfig(), &["check"]);
+    assert!(code == Some(1) && report.to_string().contains("odd"), "{code:?}");
 
     for (old, new) in [("first", "second"), ("second", "third")] {
         replace(&cluster, old, new);
@@ -141,4 +143,15 @@ fn secrets_and_config_maps_are_read_when_something_names_them_and_not_before() {
     cluster.delete(&manifest::named("Secret", "users"));
     wait_for_status(&client, "/guarded", 503);
     assert_nothing_was_refused(&cluster);
+}
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn settings_outside_the_watched_namespace_apply() {
+    let (cluster, _app) = site();
+    let settings = manifest::config_map("distant", [("whitelist-source-range", "192.0.2.1/32")]);
+    cluster.apply(&manifest::in_namespace("kube-public", &settings));
+    let process = cluster
+        .launch(crate::BINARY, &["--watch-namespace=default", "--configmap=kube-public/distant"]);
+    assert_eq!(status(&Client::of(&process), "/kept"), 403);
 }

@@ -98,6 +98,7 @@ fn descriptors_run_out_for_traffic_alone_and_service_returns_unaided() {
 
     drop(greedy);
     assert_eq!(waiting.read_response().status, 404);
+    eventually("only the fillers and two more are left", || proxy.connections() == 32);
     waiting.send(Request::get("/").to_bytes());
     app.accept().answer("back");
     assert_eq!(waiting.read_response().text(), "back");

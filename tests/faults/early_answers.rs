@@ -84,3 +84,38 @@ fn backend_connection_with_an_unfinished_upload_is_not_reused() {
     assert_eq!(client.read_response().status, 401);
     assert_eq!(backend.read_until_closed(), b"");
 }
+
+#[test]
+fn rest_of_a_body_that_comes_after_the_answer_and_a_pause_is_no_request() {
+    let app = Scripted::new("app");
+    let proxy = Rig::start(configured(&[]).with(&annotated("web", &[STREAMED])).with(&app));
+    let hidden = hidden_requests(1);
+    let length = (4 + hidden.len()).to_string();
+    let mut client = proxy.connect();
+    client.send(Request::post("/", "half").header("Content-Length", &length).to_bytes());
+    let mut backend = app.accept();
+    backend.read_through("half");
+    backend.send("HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno");
+    assert_eq!(client.read_response().status, 401);
+    // Long enough for an idle connection to be parked.
+    thread::sleep(std::time::Duration::from_millis(300));
+    _ = client.write_all(&hidden);
+    assert_eq!(client.read_until_closed(), b"");
+    assert!(app.try_accept().is_none());
+}
+
+#[test]
+fn trailers_do_not_contradict_the_proxys_headers() {
+    let app = Scripted::new("app");
+    let proxy = Rig::start(configured(&[]).with(&annotated("web", &[STREAMED])).with(&app));
+    let mut client = proxy.connect();
+    client.send(format!(
+        "POST / HTTP/1.1\r\nHost: {}\r\nTransfer-Encoding: chunked\r\nTrailer: X-Real-IP, X-Sum\r\n\r\n",
+        hawsepipe_harness::HOST
+    ));
+    client.send_chunk("all");
+    client.send("0\r\nX-Real-IP: 192.0.2.1\r\nX-Sum: 3\r\n\r\n");
+    let mut backend = app.accept();
+    backend.read_through("all\r\n0\r\n");
+    assert_eq!(backend.read_exactly(12).to_ascii_lowercase(), b"x-sum: 3\r\n\r\n");
+}

@@ -77,6 +77,20 @@ fn auth_url_and_mirror_for_the_proxy_itself_end_after_two_turns() {
 }
 
 #[test]
+fn tenants_headers_do_not_wipe_out_the_marks() {
+    let (mut proxy, app) = mirror_image();
+    let url = format!("http://{}/", proxy.client().http);
+    proxy.apply(&manifest::config_map("wiping", [("CDN-Loop", "none")]));
+    proxy.apply(&on_any_host("app", &[("auth-url", &url), ("auth-proxy-set-headers", "wiping")]));
+    assert_eq!(proxy.get("/asking").status, 500);
+
+    let url = format!("http://{}/", app.pods()[0]);
+    let wiping = [("auth-url", &*url), ("auth-response-headers", "X-Forwarded-Scheme,CDN-Loop")];
+    proxy.apply(&on_any_host("itself", &wiping));
+    assert_eq!(proxy.get("/").status, 508);
+}
+
+#[test]
 fn admin_port_is_out_of_reach_though_it_would_admit_anyone() {
     let (app, health) = (Backend::echo("app"), FreePort::reserve());
     let flags = [

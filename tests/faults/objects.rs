@@ -26,7 +26,7 @@ fn directives_in_paths_and_annotations_are_only_text() {
     };
     let mut ingresses = vec![
         Ingress::new("path").rule(rule("path.example.test", &format!("/{text}"), "app")),
-        on("prefix", &[("x-forwarded-prefix", &text)]),
+        on("prefix", &[("x-forwarded-prefix", &text), ("rewrite-target", "/x")]),
         on("realm", &[("auth-type", "basic"), ("auth-secret", "users"), ("auth-realm", &text)]),
         on("file", &[("auth-type", "basic"), ("auth-secret", &format!("../../../..{users}"))]),
     ];

@@ -1,8 +1,8 @@
 //! There is no tunnel without a request for one and a 101.
 
-use hawsepipe_harness::{Frame, HOST, Request};
+use hawsepipe_harness::{Backend, Behaviour, Frame, HOST, Request, manifest};
 
-use crate::{echo_site, frames, scripted_site};
+use crate::{annotated, echo_site, frames, scripted_site};
 
 const SWITCH: &str =
     "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
@@ -33,6 +33,21 @@ fn upgrade_to_h2c_is_not_forwarded_since_its_requests_would_bypass_routing() {
     let request = Request::get("/").header("Connection", "Upgrade").header("Upgrade", "h2c");
     assert_eq!(proxy.send(&request).status, 200);
     assert_eq!(app.last_request().headers.get("Upgrade"), None);
+}
+
+#[test]
+fn no_header_of_the_settings_or_an_auth_service_asks_for_a_tunnel() {
+    let headers = vec![("Upgrade".into(), vec!["h2c".into()])];
+    let auth = Backend::start("auth", Behaviour { headers, ..Behaviour::default() });
+    let (mut proxy, app) = echo_site(&[("proxy-set-headers", "default/sent")]);
+    proxy.apply(&manifest::config_map("sent", [("Upgrade", "$http_upgrade")]));
+    let url = format!("http://{}/", auth.pods()[0]);
+    let asking = annotated("asking", &[("auth-url", &url), ("auth-response-headers", "Upgrade")]);
+    proxy.apply(&asking.route("/asking", "app"));
+    for request in [Request::get("/").header("Upgrade", "h2c"), Request::get("/asking")] {
+        assert_eq!(proxy.send(&request).status, 200);
+        assert_eq!(app.last_request().headers.get("Upgrade"), None);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hawsepipe_harness::{Backend, Behaviour, Ingress, Request};
+use hawsepipe_harness::{Backend, Behaviour, HOST, Ingress, Request};
 
 use crate::{echo_site, scripted_site, site};
 
@@ -123,5 +123,27 @@ fn http_1_0_client_is_not_promised_a_connection_that_ends() {
     for expected in ["keep-alive", "close"] {
         client.send("GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
         assert_eq!(client.read_response().headers.all("Connection"), [expected]);
+    }
+}
+
+#[test]
+fn idle_connection_goes_on_where_it_was_left_in_plain_text_and_over_tls() {
+    let (proxy, app) = echo_site(&[("keep-alive-requests", "5")]);
+    let secure = Request::get(&format!("https://{HOST}/"));
+    // Longer than a connection keeps its buffers.
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(250));
+    for mut client in [proxy.connect(), proxy.client().connect_for(&secure).unwrap()] {
+        let split = Request::post("/split", "hello").to_bytes();
+        for _ in 0..2 {
+            assert_eq!(client.exchange(&Request::post("/", "hello")).status, 200);
+            pause();
+        }
+        client.send([&Request::get("/").to_bytes(), &split[..9]].concat());
+        assert_eq!(client.read_response().status, 200);
+        pause();
+        client.send(&split[9..]);
+        assert_eq!(app.request_behind(&client.read_response()).unwrap().target, "/split");
+        pause();
+        assert!(client.exchange(&Request::get("/")).headers.lists("Connection", "close"));
     }
 }

@@ -112,10 +112,8 @@ fn status_port_is_on_loopback_takes_no_changes_and_gives_out_no_key() {
     proxy.apply(&Ingress::new("web").tls("site", &[HOST]));
     let client = status_port(&proxy);
     assert!(client.http.ip().is_loopback());
-    assert_eq!(
-        client.send(&Request::get(&format!("/configuration/certs?hostname={HOST}"))).status,
-        404
-    );
+    let certificates = format!("http://localhost/configuration/certs?hostname={HOST}");
+    assert_eq!(client.send(&Request::get(&certificates)).status, 404);
     let before = backends(&proxy);
     assert_eq!(client.send(&Request::post("/configuration/backends", "[]")).status, 405);
     assert_eq!(backends(&proxy), before);

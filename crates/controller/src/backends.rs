@@ -101,7 +101,8 @@ impl Backends {
             backend: Arc::downgrade(&backend),
             lack: None,
         });
-        self.refresh(service, objects);
+        let earlier = entries.len() - 1;
+        self.refresh_from(earlier, service, objects);
         backend
     }
 
@@ -138,6 +139,10 @@ impl Backends {
 
     /// Gives the backends of a Service their current endpoints.
     pub(crate) fn refresh(&mut self, name: &Name, objects: &Objects) {
+        self.refresh_from(0, name, objects);
+    }
+
+    fn refresh_from(&mut self, first: usize, name: &Name, objects: &Objects) {
         let Some(entries) = self.by_service.get_mut(name) else { return };
         let service = objects.service(name);
         let external_name = service.and_then(|service| service.external_name.as_ref());
@@ -149,7 +154,7 @@ impl Backends {
         };
         let unanswered =
             self.external_names.get(name).is_some_and(|host| !self.answers.contains_key(host));
-        for entry in entries {
+        for entry in entries.iter_mut().skip(first) {
             let Some(backend) = entry.backend.upgrade() else { continue };
             let found = service.ok_or(Lack::Service).and_then(|service| match external_name {
                 Some(host) => external(host, service, entry, &self.answers, &self.options),
@@ -264,15 +269,10 @@ fn external(
     if addresses.is_empty() { Err(Lack::Address) } else { Ok(addresses) }
 }
 
-/// Whether a tenant's external name may lead here. Loopback holds the controller's own ports, and
-/// link-local addresses the cloud's metadata service; the API server refuses both in EndpointSlices.
+/// Whether a tenant's external name may lead here. Loopback holds the controller's own ports.
 fn may_reach(address: IpAddr, allow_loopback: bool) -> bool {
-    match address.to_canonical() {
-        address if address.is_loopback() => allow_loopback,
-        address if address.is_unspecified() || address.is_multicast() => false,
-        IpAddr::V4(address) => !address.is_link_local(),
-        IpAddr::V6(address) => !address.is_unicast_link_local(),
-    }
+    (allow_loopback || !address.to_canonical().is_loopback())
+        && !hawsepipe_routing::addresses::is_out_of_bounds(address)
 }
 
 #[cfg(test)]
@@ -281,9 +281,17 @@ mod tests {
 
     #[test]
     fn external_names_do_not_lead_to_this_machine_or_its_link() {
-        for address in
-            ["127.0.0.2", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::", "169.254.0.1", "fe80::1"]
-        {
+        for address in [
+            "127.0.0.2",
+            "::1",
+            "::ffff:127.0.0.1",
+            "0.0.0.0",
+            "::",
+            "169.254.0.1",
+            "fe80::1",
+            "100.100.100.200",
+            "fd00:ec2::254",
+        ] {
             assert!(!may_reach(address.parse().unwrap(), false), "{address}");
         }
         assert!(may_reach("192.0.2.1".parse().unwrap(), false));

@@ -76,6 +76,8 @@ pub async fn run(
             () = &mut stop => break,
             Some(inquiry) = desk.questions.recv() => {
                 control.answer(inquiry);
+                // The watches and the Lease share this thread.
+                tokio::task::yield_now().await;
                 continue;
             }
             () = sleep_until(control.chores_at), if control.has_chores => {

@@ -34,11 +34,13 @@ impl Tap for &Traffic {
 /// Runs until both sides have ended, one fails, or nothing has moved for `idle_timeout`.
 pub(crate) async fn run(
     client: Stream,
-    mut backend: Stream,
+    backend: Stream,
     idle_timeout: Duration,
     traffic: &Traffic,
 ) {
     let mut client = Tapped { stream: client, tap: traffic };
+    // Under a tap, TLS that ends without a close_notify has ended and not failed.
+    let mut backend = Tapped { stream: backend, tap: &Traffic::default() };
     let mut copy = pin!(tokio::io::copy_bidirectional(&mut client, &mut backend));
     let mut deadline = Deadline::default();
     let (mut seen, mut seen_at) = (0, Instant::now());

@@ -72,6 +72,11 @@ pub fn strip_prefix_ignoring_case<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
+/// A header's name with `-` for each character that a CGI-style backend does not tell from one.
+pub fn as_cgi_reads(name: &HeaderName) -> String {
+    name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

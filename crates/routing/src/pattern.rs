@@ -80,8 +80,6 @@ impl Pattern {
             return Err(BadPattern(format!("it is longer than {MAX_TEXT} bytes")));
         }
         let ignore_case = case == Case::Ignored;
-        let is_plain =
-            |rest: &str| rest.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_".contains(&b));
         let linear = |size| {
             regex::bytes::RegexBuilder::new(text)
                 .unicode(false)
@@ -91,7 +89,7 @@ impl Pattern {
                 .build()
         };
         let mut brake = None;
-        let engine = if ignore_case && text.strip_prefix('^').is_some_and(is_plain) {
+        let engine = if ignore_case && text.strip_prefix('^').is_some_and(Self::is_plain) {
             Engine::Beginning
         } else if let Ok(regex) = linear(SMALL).or_else(|_| {
             brake = Some(Brake::default());
@@ -128,6 +126,11 @@ impl Pattern {
                 .strip_prefix('*')
                 .map_or_else(|| Self::new(pattern, case), |rest| Self::new(rest, Case::Ignored)),
         )
+    }
+
+    /// Whether `text`, as the start of a path, needs no compiling.
+    pub fn is_plain(text: &str) -> bool {
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte))
     }
 
     /// The pattern that matches `text` itself.

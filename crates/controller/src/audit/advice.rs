@@ -30,7 +30,7 @@ const ROWS: &[[&str; 4]] = &[
     ["", "will fail to connect", "Offers it, if its OpenSSL does.", "Remove it, once no peer needs it."],
     ["", "is not supported", HONOURS, "Remove it, if you can do without."],
     ["path", "is already served by", "The same: the older Ingress wins.", "Remove one of the two, or make one a canary."],
-    ["path", "is shadowed by", SAME, "Make one of the two narrower."],
+    ["", "is shadowed by", SAME, "Make one of the two narrower."],
     ["path", "is read as a regular expression", SAME, "Move the regular expressions to a host of their own, or write this path as one."],
     ["path", "is matched as text", "Fails to reload, so that no Ingress is updated any more.", "Escape the special characters."],
     ["", "has no primary", SAME, "Give it the host, path and pathType of an ordinary Ingress."],
@@ -59,6 +59,7 @@ pub(super) fn about(finding: &Finding) -> (&'static str, String) {
     let (theirs, instead) = match (row, severity) {
         (Some([_, _, theirs, instead]), _) => (*theirs, *instead),
         (None, Severity::Note | Severity::Warning) => (SAME, ""),
+        (None, Severity::Closed) if field.ends_with("-source-range") => (SAME_REFUSAL, ""),
         (None, Severity::Closed) => {
             ("Refuses the requests too, or silently drops the protection.", "")
         }

@@ -24,6 +24,8 @@ use crate::{Finding, Options, Severity};
 /// No setting lets a request's head grow beyond this.
 const MAX_HEAD: u64 = 1 << 20;
 
+/// The content of the ConfigMap.
+type Data = BTreeMap<String, String>;
 /// Texts by [`Spec::field`].
 type Inherited = BTreeMap<&'static str, String>;
 
@@ -31,6 +33,7 @@ type Inherited = BTreeMap<&'static str, String>;
 #[derive(Debug)]
 pub(super) struct Config {
     pub(super) serial: u64,
+    pub(super) data: Data,
     pub(super) values: ConfigSettings,
     /// The annotations of an Ingress that has none.
     pub(super) defaults: Annotations,
@@ -53,7 +56,10 @@ impl Config {
 
 /// Reads the settings. They are rejected as a whole if they ask for a guard that cannot be applied:
 /// closing every route would be an outage, and going on without it could open the whole cluster.
+///
+/// `stand_in` is read in place of the ConfigMap that is there now.
 pub(super) fn read(
+    stand_in: Option<&Data>,
     objects: &Objects,
     options: &Options,
     self_signed: &Arc<Certificate>,
@@ -62,8 +68,15 @@ pub(super) fn read(
     let name = options.settings.clone().unwrap_or_else(|| Name::new("", "settings"));
     let mut reading = Reading::of(&name, objects);
     let config_map = options.settings.as_ref().and_then(|name| reading.config_map(name));
-    let (values, defaults, inherited) =
-        parse(config_map.map_or(&BTreeMap::new(), |map| &map.data), &mut reading.findings);
+    let data = stand_in.or(config_map.map(|map| &map.data)).cloned().unwrap_or_default();
+    let (values, defaults, inherited) = parse(&data, &mut reading.findings);
+    if config_map.is_none() && options.settings.is_some() && !data.is_empty() {
+        reading.findings.warn(
+            "ConfigMap",
+            "",
+            "is gone; its settings stay in force until a restart",
+        );
+    }
     let default_certificate = options.default_certificate.as_ref().and_then(|secret| {
         let complain = |findings: &mut Findings, fault| {
             let message = format!("{fault}; a self-signed certificate is the default");
@@ -73,6 +86,7 @@ pub(super) fn read(
     });
     let config = Config {
         serial,
+        data,
         settings: Arc::new(settings(&values, options, &mut reading)),
         unclaimed: Arc::new(policy::unclaimed(&defaults, &values, &mut reading)),
         snippets: snippets::of_settings(&values, &mut reading.findings),
@@ -86,10 +100,7 @@ pub(super) fn read(
     (config, reading.reads, reading.findings.into_list())
 }
 
-fn parse(
-    data: &BTreeMap<String, String>,
-    findings: &mut Findings,
-) -> (ConfigSettings, Annotations, Inherited) {
+fn parse(data: &Data, findings: &mut Findings) -> (ConfigSettings, Annotations, Inherited) {
     let mut values = ConfigSettings::defaults();
     let mut accepted = BTreeMap::new();
     for (key, text) in data {

@@ -106,6 +106,11 @@ impl Builder {
                 set(own, "trafficShapingPolicy", shaping(&canary.rules));
             }
         }
+        for backend in self.hosts.values().filter_map(|built| built.host.passthrough.as_ref()) {
+            if let Some(entry) = all.get_mut(backend.name()) {
+                set(entry, "sslPassthrough", true.into());
+            }
+        }
         all.into_values().collect::<Value>().to_string()
     }
 

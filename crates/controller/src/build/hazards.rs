@@ -1,10 +1,12 @@
 //! What is served as written and bites all the same. Only an audit looks for it, since it depends
 //! on the clock, on endpoints, or on more work than a build should do.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hawsepipe_routing::Host;
+use hawsepipe_routing::locations::Matcher;
 use hawsepipe_routing::paths::{Found, PathType};
 
 use super::Builder;
@@ -35,6 +37,7 @@ impl Builder {
             if let Some(prepared) = &entry.served {
                 expiry(prepared, &mut findings);
                 self.services(prepared, objects, knows_endpoints, &mut findings);
+                self.idle_locations(prepared, &mut findings);
                 for path in prepared.paths.iter().filter(|_| prepared.canary.is_none()) {
                     if let Some(built) = self.hosts.get(&path.host) {
                         let members = self.uses.of_host(&path.host);
@@ -45,6 +48,30 @@ impl Builder {
             all.extend(findings.into_list());
         }
         all
+    }
+
+    /// A `location` that was meant to shut a path may lose it to an Ingress, as it does in nginx.
+    fn idle_locations(&self, prepared: &Prepared, findings: &mut Findings) {
+        let key = format!("{}/server-snippet", self.options.annotations_prefix);
+        let ingress = &prepared.ingress;
+        let rules = ingress.rules.iter().filter(|_| ingress.annotation(&key).is_some());
+        let names: BTreeSet<_> = rules.map(|rule| &rule.host).collect();
+        for host in names.into_iter().filter_map(|name| Some(&self.hosts.get(name)?.host)) {
+            for location in &host.locations {
+                let (Matcher::Prefix(text) | Matcher::FirmPrefix(text)) = &location.matcher else {
+                    continue;
+                };
+                if let Ok((Found::Route(winner), _)) = host.route(text.as_bytes())
+                    && host.paths.all().iter().any(|route| Arc::ptr_eq(route, winner))
+                {
+                    let message = format!(
+                        "of host {:?} is shadowed by the path {:?}, which takes its requests",
+                        host.name, winner.origin.path
+                    );
+                    findings.warn("server-snippet", &format!("location {text}"), message);
+                }
+            }
+        }
     }
 
     fn services(
@@ -109,7 +136,9 @@ fn neighbours(
     findings: &mut Findings,
 ) {
     let is_root = &*path.text == "/" && path.kind == PathType::Prefix;
-    if host.paths.are_patterns() && !owner.wants_regex(&path.text) && !is_root {
+    let is_written_as_one = path.text.contains(['(', '*', '$', '[']);
+    if host.paths.are_patterns() && !owner.wants_regex(&path.text) && !is_root && !is_written_as_one
+    {
         let asks = |member: &&&Prepared| {
             member.wants_regex("/")
                 || member.paths_of(&path.host).iter().any(|it| member.wants_regex(&it.text))

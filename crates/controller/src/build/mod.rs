@@ -1,7 +1,7 @@
 //! Building a table from objects.
 //!
 //! The result depends on the objects alone, whatever order they came in, with one exception: when
-//! an Ingress or the settings are rejected, the last version that was not stays in service.
+//! an Ingress is rejected, or the settings are rejected or deleted, the last good version stays.
 //!
 //! A build has three stages, each of which reuses what the last build made of unchanged input:
 //! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
@@ -59,7 +59,7 @@ use crate::backends::Backends;
 use crate::certificate::Certificate;
 use crate::fault::panic_if_asked;
 use crate::objects::{Changes, Ingress, Name, Objects};
-use crate::{Finding, NoDefaultCertificate, Options};
+use crate::{Finding, NoDefaultCertificate, Options, Severity};
 
 /// The result of a build.
 #[derive(Debug)]
@@ -153,11 +153,16 @@ impl Builder {
         let is_stale = |reads: &Reads| changes.data && !reads.are_current(objects);
         if self.config_sources.as_ref().is_none_or(|(reads, _)| is_stale(reads))
             || changes.selection
-            || (self.is_torn && (changes.ingresses || changes.data))
+            || (self.is_torn && (!changes.ingress_names.is_empty() || changes.data))
         {
             return Some(self.step(objects, None));
         }
+        let mut selector = class::Selector::new(objects, &self.options);
         let mut touched = changes.ingress_names.clone();
+        touched.retain(|name| {
+            self.ingresses.contains_key(name)
+                || objects.ingress(name).is_some_and(|ingress| selector.is_ours(ingress))
+        });
         if changes.data {
             let readers = self.ingresses.iter().filter(|(_, entry)| is_stale(&entry.reads));
             touched.extend(readers.map(|(name, _)| name.clone()));
@@ -212,8 +217,20 @@ impl Builder {
             return;
         }
         self.serial += 1;
-        let (config, reads, mut findings) =
-            config::read(objects, &self.options, &self.self_signed, self.serial);
+        let attempt = |stand_in| {
+            config::read(stand_in, objects, &self.options, &self.self_signed, self.serial)
+        };
+        let accepted = self.config.as_ref().map(|config| &config.data);
+        // Going back to the defaults would drop global guards, as during `kubectl replace --force`.
+        let is_gone =
+            self.options.settings.as_ref().is_some_and(|it| objects.config_map(it).is_none());
+        let (mut config, mut reads, mut findings) = attempt(accepted.filter(|_| is_gone));
+        if config.is_none() && accepted.is_some() {
+            // Read anew, so that they follow the default certificate and the ConfigMaps they name.
+            let (again, more_reads, _) = attempt(accepted);
+            config = again;
+            reads.extend(more_reads);
+        }
         for finding in &mut findings {
             finding.is_about_config_map = true;
         }
@@ -283,12 +300,14 @@ impl Builder {
         let attempt = |ingress| {
             prepare::prepare(ingress, earlier, objects, config, &self.options, self.serial)
         };
-        let (mut served, mut reads, findings) = attempt(latest);
+        let (mut served, mut reads, mut findings) = attempt(latest);
         if let Some(earlier) =
             earlier.filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
         {
             // Prepared anew, so that it follows its Secrets and the settings.
-            let (prepared, more_reads, _) = attempt(&earlier.ingress);
+            let (prepared, more_reads, mut faults) = attempt(&earlier.ingress);
+            faults.retain(|it| it.severity == Severity::Closed && !findings.contains(it));
+            findings.extend(faults);
             served = prepared;
             reads.extend(more_reads);
         }

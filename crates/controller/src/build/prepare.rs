@@ -1,5 +1,6 @@
 //! The second stage of a build: one Ingress by itself.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
@@ -159,7 +160,7 @@ fn parse(
     if use_regex || rewrite_target.is_some() {
         compile(&paths, &mut reading.findings);
     }
-    let aliases = names::aliases(&annotations.server_alias, &mut reading.findings);
+    let aliases = aliases(&annotations.server_alias, ingress, &mut reading.findings);
     let tls = if canary.is_none() {
         certificates::choices(ingress, &mut reading)
     } else {
@@ -201,7 +202,7 @@ fn parse(
                 service: ingress.name.sibling(name),
                 port: PortRef::First,
             }),
-            statuses: annotations.custom_http_errors.clone(),
+            statuses: Vec::from_iter(BTreeSet::from_iter(annotations.custom_http_errors.clone())),
             spares_backend: annotations.disable_proxy_intercept_errors,
         },
         host_wishes,
@@ -214,8 +215,7 @@ fn parse(
 }
 
 fn compile(paths: &[PreparedPath], findings: &mut Findings) {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte);
-    if paths.iter().filter(|path| !path.text.bytes().all(is_plain)).count() > MAX_PATTERNS {
+    if paths.iter().filter(|path| !Pattern::is_plain(&path.text)).count() > MAX_PATTERNS {
         let cause = format!("has more than {MAX_PATTERNS} paths that are regular expressions");
         return findings.reject("spec", "", cause);
     }
@@ -225,6 +225,23 @@ fn compile(paths: &[PreparedPath], findings: &mut Findings) {
             findings.reject("path", &path.text, cause);
         }
     }
+}
+
+/// Each host of the Ingress gets all of them.
+fn aliases(items: &[String], ingress: &Ingress, findings: &mut Findings) -> Box<[Alias]> {
+    let hosts: foldhash::HashSet<_> = ingress.rules.iter().map(|rule| &rule.host).collect();
+    if items.len() * hosts.len().max(1) > MAX_PARTS {
+        findings.reject(
+            "server-alias",
+            "",
+            format!("has more than {MAX_PARTS} names for all hosts"),
+        );
+    } else if items.iter().filter(|item| item.starts_with('~')).count() > MAX_PATTERNS {
+        findings.reject("server-alias", "", format!("has more than {MAX_PATTERNS} patterns"));
+    } else {
+        return names::aliases(items, findings);
+    }
+    Box::default()
 }
 
 fn host_wishes(

@@ -1,13 +1,17 @@
 //! The verdict on an Ingress that is about to be stored. The build's own first stage gives it.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::prepare::{Prepared, prepare};
+use super::prepare::{Prepared, path_pattern, prepare};
 use super::{Builder, class};
 use crate::finding::Findings;
 use crate::objects::{Ingress, Kind, Name, Objects};
 use crate::{Finding, Options, Severity};
 
+/// The API server stores no more.
+const MAX_ANNOTATIONS: usize = 256 * 1024;
+const COMPILING: Duration = Duration::from_millis(500);
 const DEAD_ANNOTATIONS: [&str; 3] = ["enable-influxdb", "influxdb-", "secure-verify-ca-secret"];
 
 /// What is said of an Ingress.
@@ -61,6 +65,17 @@ impl Builder {
                     .push(format!("annotation {key} needs the setting allow-snippet-annotations"));
             }
         }
+        let annotated: usize = ingress.annotations.iter().map(|(k, v)| k.len() + v.len()).sum();
+        if annotated > MAX_ANNOTATIONS {
+            verdict
+                .refusals
+                .push(format!("the annotations have more than {MAX_ANNOTATIONS} bytes"));
+            return Some(verdict);
+        }
+        if !compiles_in_time(ingress, options) {
+            verdict.warnings.push("its regular expressions take too long to be reviewed".into());
+            return Some(verdict);
+        }
         let (prepared, reads, mut findings) = prepare(ingress, None, objects, config, options, 0);
         let unread = reads.absent().filter(|(kind, name)| is_unread(*kind, name));
         let unread: foldhash::HashSet<_> = unread.map(|(_, name)| name).collect();
@@ -112,6 +127,18 @@ impl Builder {
             other.ingress.name
         ))
     }
+}
+
+/// Any pod can ask for a review, and changes wait while it runs.
+fn compiles_in_time(ingress: &Ingress, options: &Options) -> bool {
+    let began = Instant::now();
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths).map(|path| &*path.text);
+    let aliases = ingress.annotation(&format!("{}/server-alias", options.annotations_prefix));
+    let aliases = aliases.unwrap_or_default().split(',');
+    paths.chain(aliases.filter_map(|it| it.trim().strip_prefix('~'))).all(|text| {
+        drop(path_pattern(text));
+        began.elapsed() < COMPILING
+    })
 }
 
 /// The paths that look like patterns though their type promises none, each with that type.

@@ -175,6 +175,72 @@ fn settings_with_a_guard_that_cannot_be_applied_never_take_effect() {
 }
 
 #[test]
+fn deleted_settings_stay_in_force_and_say_so() {
+    let mut cluster = Cluster::new();
+    cluster.apply(&settings("hsts: false"));
+    cluster.send([Event::Delete(Kind::ConfigMap, Name::new("default", "settings"))]);
+    assert!(cluster.table.as_ref().unwrap().settings.headers.hsts.is_none());
+    assert!(cluster.findings[0].contains("is gone"), "{:?}", cluster.findings);
+    cluster.apply(&settings(""));
+    assert!(cluster.table.unwrap().settings.headers.hsts.is_some() && cluster.findings.is_empty());
+}
+
+#[test]
+fn last_good_settings_follow_what_they_name() {
+    let mut cluster = Cluster::new();
+    cluster.apply(&settings("add-headers: default/more"));
+    cluster.apply(&settings("location-snippet: 'access_by_lua_block { deny() }'"));
+    cluster.apply("kind: ConfigMap\nmetadata: {name: more}\ndata: {X-More: one}");
+    assert_eq!(cluster.table.unwrap().settings.headers.added.len(), 1);
+}
+
+#[test]
+fn last_good_version_says_why_it_is_closed() {
+    let mut cluster = Cluster::new();
+    cluster.apply("kind: Secret\nmetadata: {name: users}\nstringData: {auth: 'a:{PLAIN}b'}");
+    cluster.apply(&ingress("web", "a.test", "/", "app", "auth-type: basic; auth-secret: users"));
+    cluster.apply(&ingress("web", "a.test", "/(", "app", "use-regex: true"));
+    cluster.send([Event::Delete(Kind::Secret, Name::new("default", "users"))]);
+    assert!(cluster.route("a.test", "/").policy.closed);
+    assert!(cluster.findings.iter().any(|it| it.contains("auth-secret")), "{:?}", cluster.findings);
+}
+
+#[test]
+fn a_location_that_loses_its_path_to_an_ingress_is_a_hazard() {
+    for (location, hazards) in [("/api", 1), ("/api/admin", 0)] {
+        let mut cluster = Cluster::new();
+        cluster
+            .apply(&settings("allow-snippet-annotations: true, annotations-risk-level: Critical"));
+        let web = ingress("web", "a.test", "/api", "app", "server-snippet: 'RULE'");
+        cluster.apply(&web.replace("RULE", &format!("location {location} {{ return 403; }}")));
+        let found = cluster.builder.hazards(&cluster.objects, false);
+        let shadowed = found.iter().filter(|it| it.field == "server-snippet");
+        assert_eq!(shadowed.count(), hazards, "{found:?}");
+    }
+}
+
+#[test]
+fn an_ingress_of_another_class_builds_no_table() {
+    let mut cluster = Cluster::new();
+    cluster.apply(&ingress("web", "a.test", "/", "app", ""));
+    let theirs = |name| ingress(name, "a.test", "/", "app", "").replace(": nginx", ": other");
+    assert!(!cluster.apply(&theirs("new")));
+    assert!(cluster.apply(&theirs("web")));
+}
+
+#[test]
+fn faults_aliases_beyond_the_limits_reject_their_ingress() {
+    for (prefix, count, cause) in [("a", 10_001, "10000 names"), ("~a", 1001, "1000 patterns")] {
+        let names: Vec<_> = (0..count).map(|number| format!("{prefix}{number}")).collect();
+        let aliases = format!("server-alias: '{}'", names.join(","));
+        let mut cluster = Cluster::new();
+        cluster.apply(&ingress("web", "a.test", "/", "app", &aliases));
+        assert!(cluster.host("a.test").is_catch_all());
+        assert!(cluster.findings[0].contains(cause), "{:?}", cluster.findings);
+    }
+}
+
+#[test]
 fn whatever_a_build_reads_was_known_to_be_mentioned() {
     let guards = "auth-type: basic; auth-url: 'http://a.test/'; backend-protocol: FCGI";
     let (mut cluster, mut read) = (Cluster::new(), HashSet::default());

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::paths::PathType;
 
-use super::prepare::{Prepared, PreparedPath};
+use super::prepare::Prepared;
 use crate::Finding;
 use crate::finding::Findings;
 use crate::objects::{Name, ServicePortRef};
@@ -57,6 +57,9 @@ pub(super) struct Use<'a> {
 
 /// The canary of each primary backend that has one, and that canary's own backend.
 type Attached = HashMap<ServicePortRef, (Arc<Prepared>, ServicePortRef)>;
+
+/// The backend of each route of a host, by its path and type.
+type Routes<'a> = HashMap<(&'a str, PathType), &'a ServicePortRef>;
 
 #[derive(Debug, Default)]
 pub(super) struct Uses {
@@ -107,9 +110,9 @@ impl Uses {
 
     /// Attaches the canaries anew. Gives the hosts that the changes since the last call may touch.
     pub(super) fn settle(&mut self, findings: &mut Vec<Finding>) -> HashSet<Arc<str>> {
-        let mut attached = Attached::default();
+        let (mut attached, mut routes) = (Attached::default(), HashMap::default());
         for canary in &self.canaries.0 {
-            findings.extend(self.attach_all(canary, &mut attached).into_list());
+            findings.extend(self.attach_all(canary, &mut attached, &mut routes).into_list());
         }
         for (one, other) in [(&attached, &self.attached), (&self.attached, &attached)] {
             let moved = one.iter().filter(|(primary, (canary, backend))| {
@@ -120,7 +123,9 @@ impl Uses {
         self.attached = attached;
         let stirred = std::mem::take(&mut self.stirred);
         let users = stirred.iter().filter_map(|backend| self.users.get(backend));
-        self.stale.extend(users.flat_map(|users| &users.all.0).flat_map(|user| hosts_of(user)));
+        let mut seen = HashSet::default();
+        let users = users.flat_map(|users| &users.all.0).filter(|user| seen.insert(user.serial));
+        self.stale.extend(users.flat_map(|user| hosts_of(user)));
         std::mem::take(&mut self.stale)
     }
 
@@ -138,10 +143,19 @@ impl Uses {
         })
     }
 
-    fn attach_all(&self, canary: &Arc<Prepared>, attached: &mut Attached) -> Findings {
+    fn attach_all<'a>(
+        &'a self,
+        canary: &'a Arc<Prepared>,
+        attached: &mut Attached,
+        routes: &mut HashMap<&'a str, Routes<'a>>,
+    ) -> Findings {
         let mut findings = Findings::about(&canary.ingress.name);
         for path in &canary.paths {
-            let outcome = primary_of(path, &self.of_host(&path.host))
+            let routes = routes
+                .entry(&path.host)
+                .or_insert_with(|| routes_of(&path.host, &self.of_host(&path.host)));
+            let outcome = routes
+                .get(&(&*path.text, path.kind))
                 .ok_or_else(|| {
                     format!("has no primary route of the same type on host {:?}", path.host)
                 })
@@ -201,14 +215,13 @@ fn attach(
     Ok(())
 }
 
-/// The backend of the route with the same path and type.
-fn primary_of<'a>(canary: &PreparedPath, members: &[&'a Prepared]) -> Option<&'a ServicePortRef> {
-    let mut paths = members.iter().flat_map(|member| member.paths_of(&canary.host));
-    match paths.find(|path| path.text == canary.text && path.kind == canary.kind) {
-        Some(path) => Some(&path.backend),
-        None if &*canary.text == "/" && canary.kind == PathType::Prefix => {
-            fallback_owner(&canary.host, members)?.ingress.default_service()
-        }
-        None => None,
+fn routes_of<'a>(host: &str, members: &[&'a Prepared]) -> Routes<'a> {
+    let paths = members.iter().flat_map(|member| member.paths_of(host));
+    let paths = paths.map(|path| ((&*path.text, path.kind), &path.backend));
+    let fallback = fallback_owner(host, members).and_then(|it| it.ingress.default_service());
+    let mut routes = Routes::default();
+    for (key, backend) in paths.chain(fallback.map(|it| (("/", PathType::Prefix), it))) {
+        routes.entry(key).or_insert(backend);
     }
+    routes
 }

@@ -96,7 +96,7 @@ crate::declare! {
             proxy_body_size: Size, inherits, medium;
             /// Reads the whole request body before the backend is contacted.
             proxy_request_buffering: Switch, inherits;
-            /// How much of that body stays in memory; at least 64k does.
+            /// How much of that body stays in memory, if that is more than stays anyway.
             client_body_buffer_size: Size, inherits, rejects;
             /// Reads the response ahead of a slow client.
             proxy_buffering: Switch, inherits;

@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use super::{ConfigSettings, Declared, OnInvalid, Spec, Support};
 
-/// One table for each topic. `prefix` goes before each name; `invalid` adds the column that says
-/// what an invalid value does.
+/// One table for each topic. `prefix` goes before each name; `invalid` adds the columns that say
+/// what an invalid value does, and which risk level must be allowed.
 pub fn tables(specs: &[Spec], prefix: &str, invalid: bool) -> String {
     let mut page = String::new();
-    let (heading, rule) = if invalid { (" If invalid |", "---|") } else { ("", "") };
+    let (heading, rule) = if invalid { (" If invalid | Risk |", "---|---|") } else { ("", "") };
     for topic in specs.chunk_by(|a, b| a.topic == b.topic) {
         let title = topic.first().map_or("", |spec| spec.topic);
         _ = writeln!(
@@ -19,12 +19,17 @@ pub fn tables(specs: &[Spec], prefix: &str, invalid: bool) -> String {
             let cells =
                 [spec.syntax, &default(spec), &effect(spec)].map(|cell| cell.replace('|', "\\|"));
             _ = write!(page, "| `{prefix}{}` | {} |", spec.name(), cells.join(" | "));
-            page.push_str(match spec.on_invalid {
-                _ if !invalid => "\n",
-                OnInvalid::Ignored => " ignored |\n",
-                OnInvalid::Closed => " closed |\n",
-                OnInvalid::Rejected => " rejected |\n",
-            });
+            let on_invalid = match spec.on_invalid {
+                // Any text is valid here, and what it says or names is judged later.
+                OnInvalid::Ignored if spec.syntax == "text" => "",
+                OnInvalid::Ignored => "ignored",
+                OnInvalid::Closed => "closed",
+                OnInvalid::Rejected => "rejected",
+            };
+            if invalid {
+                _ = write!(page, " {on_invalid} | {:?} |", spec.risk);
+            }
+            page.push('\n');
         }
     }
     page

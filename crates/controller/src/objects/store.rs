@@ -22,10 +22,7 @@ pub enum Event {
 
 /// What some events have changed.
 #[derive(Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Changes {
-    /// An Ingress, or something that decides which are served.
-    pub ingresses: bool,
     /// The Ingresses that came, changed or went.
     pub ingress_names: HashSet<Name>,
     /// Something that decides which are served.
@@ -83,7 +80,6 @@ impl Objects {
                 changes.selection = true;
             }
         }
-        changes.ingresses |= changes.selection || !changes.ingress_names.is_empty();
     }
 
     fn set(&mut self, kind: Kind, name: Name, new: Option<Object>, changes: &mut Changes) {

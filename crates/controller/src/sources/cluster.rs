@@ -159,6 +159,8 @@ impl Gathering {
             unlisted.retain(|&waiting| waiting != kind || !is_list);
             take(change.into_event(kind));
         }
+        // That may have taken long, and an Ingress may have gained a guard meanwhile.
+        contents.catch_up(&mut naming, take).await;
         if batches.send(early.into_events()).await.is_err() {
             return;
         }

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use futures_util::Stream;
-use kube::api::{ListParams, VersionMatch, WatchEvent, WatchParams};
+use kube::api::{GetParams, ListParams, VersionMatch, WatchEvent, WatchParams};
 use kube::core::{Request, request};
 use kube::{Client, Resource};
 use serde::{Deserialize, Deserializer};
@@ -188,6 +188,15 @@ impl Collection {
         let params = params.at(version).matching(VersionMatch::NotOlderThan);
         let (page, _) = self.page::<K>(&params, PATIENCE).await?;
         Ok(page.items.unwrap_or_default().pop().map(|item| item.0))
+    }
+
+    /// One object as it is now.
+    pub(super) async fn get<K: Keep>(&self, name: &Name) -> Result<Option<Entry>, Failure> {
+        let request = Request::new(&self.path).get(name.name(), &GetParams::default())?;
+        match within(PATIENCE, self.client.request::<Decoded<K>>(request)).await {
+            Err(failure) if failure.has_code(404) => Ok(None),
+            outcome => Ok(Some(outcome?.0)),
+        }
     }
 
     /// The version that a list would have now.

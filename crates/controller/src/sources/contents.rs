@@ -27,7 +27,7 @@ const FETCHES_AT_ONCE: usize = 4;
 const MANY: usize = 64;
 /// After this many failures an Ingress goes on without what it names, as if that were missing.
 const TRIES: u32 = 3;
-/// How often what nothing names any more is let go.
+/// How often what nothing names any more is let go, and settings that no watch covers are read.
 const SWEEP: Duration = Duration::from_secs(30);
 const LAPSE: &str = "contents";
 
@@ -94,12 +94,24 @@ impl Contents {
                 break;
             }
         }
+        self.catch_up(changes, take).await;
+    }
+
+    /// Takes in the changes that are waiting, and tries until all that is named is fetched.
+    pub(super) async fn catch_up(
+        &mut self,
+        changes: &mut mpsc::Receiver<(Kind, Change)>,
+        mut take: impl FnMut(Event),
+    ) {
         let mut batch = Batch::new();
-        while !self.settle(&mut batch).await {
-            self.backoff.pause().await;
+        loop {
             while let Ok((kind, change)) = changes.try_recv() {
                 self.note(kind, change).into_iter().for_each(&mut take);
             }
+            if self.read_distant_settings(&mut batch).await && self.settle(&mut batch).await {
+                break;
+            }
+            self.backoff.pause().await;
         }
         batch.into_iter().for_each(take);
     }
@@ -121,6 +133,7 @@ impl Contents {
                 news.into_iter().filter_map(|(kind, change)| self.note(kind, change)).collect();
             if sweep_at <= Instant::now() {
                 self.sweep(&mut batch);
+                self.read_distant_settings(&mut batch).await;
                 sweep_at = Instant::now() + SWEEP;
             }
             while retry_at.is_none_or(|at| at <= Instant::now()) {
@@ -192,8 +205,38 @@ impl Contents {
         });
     }
 
+    /// The settings, if no watch covers them. The chart's `scope.namespace` leads to that.
+    fn distant_settings(&self) -> Option<Name> {
+        let watched = self.options.namespace.as_ref()?;
+        self.options.settings.clone().filter(|name| name.namespace() != watched)
+    }
+
+    /// Says whether they are known now.
+    async fn read_distant_settings(&mut self, batch: &mut Batch) -> bool {
+        let Some(name) = self.distant_settings() else { return true };
+        let maps = Collection::of::<ConfigMap>(
+            &self.client,
+            Some(name.namespace()),
+            ListParams::default(),
+        );
+        match maps.get::<ConfigMap>(&name).await {
+            Ok(entry) => {
+                let (version, object) = entry.map(|it| (it.version, it.object)).unwrap_or_default();
+                self.pass((Kind::ConfigMap, name), version, object, batch);
+                true
+            }
+            Err(failure) => {
+                tracing::warn!("cannot read the settings {name}: {failure}");
+                false
+            }
+        }
+    }
+
     /// Settles what needs no call. Gives what does, with the versions to ask for.
     fn sort_out(&mut self, batch: &mut Batch) -> HashMap<Key, String> {
+        if let Some(name) = self.distant_settings() {
+            self.due.remove(&(Kind::ConfigMap, name));
+        }
         let (versions, mut lacking) = (self.index.versions(), HashMap::default());
         self.due.retain(|key| {
             let Some(wanted) = self.wanted.get_mut(key) else { return false };

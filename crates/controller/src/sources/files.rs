@@ -12,6 +12,7 @@ use std::{fs, io, thread};
 use tokio::sync::mpsc;
 
 use super::{Batch, manifest};
+use crate::Options;
 use crate::objects::{Event, Kind, Name, Object};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -33,11 +34,15 @@ type Listing = BTreeMap<PathBuf, Stamp>;
 /// Starts a thread that watches `root`, which must be readable now.
 pub(super) fn watch(
     root: PathBuf,
-    namespace: Option<String>,
+    options: &Options,
     batches: mpsc::Sender<Batch>,
 ) -> io::Result<()> {
     let mut listing = list(&root)?;
-    let mut files = Files { namespace, ..Files::default() };
+    let mut files = Files {
+        namespace: options.namespace.clone(),
+        settings: options.settings.clone(),
+        ..Files::default()
+    };
     thread::Builder::new().name("manifests".into()).spawn(move || {
         loop {
             if let Some(batch) = files.read(&listing)
@@ -119,6 +124,8 @@ fn visit(path: PathBuf, depth: usize, listing: &mut Listing) -> io::Result<()> {
 #[derive(Default)]
 struct Files {
     namespace: Option<String>,
+    /// Read in any namespace.
+    settings: Option<Name>,
     stamps: Listing,
     contents: BTreeMap<PathBuf, Vec<(Name, Object)>>,
     has_reported: bool,
@@ -146,8 +153,9 @@ impl Files {
 
     fn batch(&self) -> Batch {
         use Kind::{ConfigMap, EndpointSlice, Ingress, IngressClass, Secret, Service};
-        let is_watched = |name: &Name| {
+        let is_watched = |kind, name: &Name| {
             name.namespace().is_empty()
+                || (kind == ConfigMap && self.settings.as_ref() == Some(name))
                 || self.namespace.as_ref().is_none_or(|only| only == name.namespace())
         };
         let replace = |kind| {
@@ -155,7 +163,7 @@ impl Files {
             for (path, content) in &self.contents {
                 for (name, object) in content
                     .iter()
-                    .filter(|(name, object)| object.kind() == kind && is_watched(name))
+                    .filter(|(name, object)| object.kind() == kind && is_watched(kind, name))
                 {
                     if objects.insert(name.clone(), object.clone()).is_some() {
                         tracing::warn!(

@@ -68,7 +68,7 @@ impl Source {
                 cluster = Some(cluster::watch(client, options, batches));
             }
             Self::Files(path) => {
-                let started = files::watch(path.clone(), options.namespace.clone(), batches);
+                let started = files::watch(path.clone(), options, batches);
                 started.map_err(|source| SourceError::Read { path, source })?;
             }
         }

@@ -2,7 +2,6 @@
 //! only those are fetched that something names.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -12,16 +11,19 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
-use kube::api::ListParams;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::api::{GetParams, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Request;
 use kube::{Api, Client, Config, Resource};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, BadFile};
 use super::{ClusterAccess, ConnectError, SourceError, files};
 use crate::NoDefaultCertificate;
 use crate::audit::{Audit, Premises, Survey};
-use crate::objects::{Event, Kind, Name, Object, Reduce};
+use crate::objects::{Event, Kind, Lean, Name, Object, Reduce};
 
 const PAGE: u32 = 500;
 const REQUESTS_AT_ONCE: usize = 16;
@@ -176,11 +178,9 @@ impl Visit {
         }
         let namespace = Some(name.namespace());
         let found = if kind == Kind::Secret {
-            permitted::<Secret, _>(self.within(namespace).get_opt(name.name()).await)?
-                .map(|it| it.map(Secret::into_entry))
+            permitted::<Secret, _>(get(self.within::<Secret>(namespace), &name).await)?
         } else {
-            permitted::<ConfigMap, _>(self.within(namespace).get_opt(name.name()).await)?
-                .map(|it| it.map(ConfigMap::into_entry))
+            permitted::<ConfigMap, _>(get(self.within::<ConfigMap>(namespace), &name).await)?
         };
         Ok(match found {
             Some(Some((name, object))) => Fetched::Object(name, object),
@@ -208,7 +208,7 @@ enum Fetched {
     Forbidden(Kind, Name),
 }
 
-async fn read<K: Reduce + Clone + Debug>(
+async fn read<K: Reduce>(
     api: Api<K>,
     filter: &ListParams,
     survey: &mut Survey,
@@ -221,19 +221,35 @@ async fn read<K: Reduce + Clone + Debug>(
 }
 
 /// Goes through a list page by page.
-pub(super) async fn each<K: Clone + Debug + DeserializeOwned>(
+pub(super) async fn each<K: Resource + DeserializeOwned>(
     api: Api<K>,
     filter: &ListParams,
     mut take: impl FnMut(K),
 ) -> kube::Result<()> {
-    let mut filter = filter.clone().limit(PAGE);
+    #[derive(Deserialize)]
+    struct Page {
+        metadata: ListMeta,
+        items: Option<Vec<Lean>>,
+    }
+    let (mut filter, requests) = (filter.clone().limit(PAGE), Request::new(api.resource_url()));
+    let client = api.into_client();
     loop {
-        let page = api.list(&filter).await?;
-        page.items.into_iter().for_each(&mut take);
+        let request = requests.list(&filter).map_err(kube::Error::BuildRequest)?;
+        let page: Page = client.request(request).await?;
+        // As when serving, an object that cannot be decoded counts as absent.
+        page.items.into_iter().flatten().filter_map(|it| it.decode().ok()).for_each(&mut take);
         filter.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if filter.continue_token.is_none() {
             return Ok(());
         }
+    }
+}
+
+async fn get<K: Reduce>(api: Api<K>, name: &Name) -> kube::Result<Option<(Name, Object)>> {
+    let request = Request::new(api.resource_url()).get(name.name(), &GetParams::default());
+    match api.into_client().request::<Lean>(request.map_err(kube::Error::BuildRequest)?).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+        outcome => Ok(outcome?.decode().ok().map(K::into_entry)),
     }
 }
 

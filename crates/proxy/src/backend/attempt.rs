@@ -131,7 +131,7 @@ fn exchange_heads(
 }
 
 /// hyper lets through some responses that have more than one reading.
-fn check_framing(response: &Response<Incoming>, wants_upgrade: bool) -> Result<(), Failure> {
+pub(super) fn check_framing<B>(response: &Response<B>, wants_upgrade: bool) -> Result<(), Failure> {
     let headers = response.headers();
     if response.status() == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
         return Err(Failure::InvalidHead("it switches protocols unasked".into()));

@@ -166,8 +166,9 @@ async fn send(
     patience: Duration,
 ) -> Result<(), Failure> {
     loop {
-        let frame =
-            timeout(patience, upload.frame()).await.unwrap_or(Some(Err(BodyFault::Stalled)));
+        let frame = timeout(upload.gap_timeout(), upload.frame())
+            .await
+            .unwrap_or(Some(Err(BodyFault::Stalled)));
         let frame = frame.transpose().map_err(Failure::Client)?;
         match &frame {
             Some(frame) => {
@@ -289,6 +290,7 @@ fn parse_head(bytes: &[u8]) -> Result<Option<(usize, Response<()>)>, Failure> {
         None if head.headers().contains_key(LOCATION) => StatusCode::FOUND,
         None => StatusCode::OK,
     };
+    super::attempt::check_framing(&head, false)?;
     Ok(Some((length, head)))
 }
 

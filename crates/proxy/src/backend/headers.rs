@@ -9,9 +9,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version
 
 use super::link::Destination;
 use crate::body::{Payload, Upload};
-use crate::request::{Answer, Exchange, loops};
+use crate::request::{Answer, Exchange, X_REQUEST_ID, loops};
 
-const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -47,7 +46,7 @@ pub(super) fn request(
     for name in head.headers.keys() {
         if !is_passed_on(name, settings.headers.names) && name != HOST {
             headers.remove(name);
-            may_loop |= name == X_FORWARDED_SCHEME;
+            may_loop |= name == loops::TRACE;
         }
         has_forwarding |=
             [&settings.forwarding.for_header, &settings.forwarding.host_header].contains(&name);
@@ -67,7 +66,11 @@ pub(super) fn request(
         headers.extend(exchange.request_id().map(|id| (X_REQUEST_ID, id.clone())));
         headers.insert(X_FORWARDED_FOR, exchange.client.address_text.clone());
     }
-    exchange.edit_for_backend(&mut headers);
+    if !exchange.for_backend.is_empty() {
+        loops::keeping_track(&mut headers, |headers| exchange.edit_for_backend(headers));
+    }
+    // Whoever has set one, only the client can ask for a tunnel.
+    headers.remove(UPGRADE);
     // A body of unknown length needs chunks, which HTTP/1.0 lacks.
     let version = match payload.length() {
         _ if destination.http2 => Version::HTTP_2,
@@ -79,7 +82,7 @@ pub(super) fn request(
         follow_snippet(exchange, &script.sent, &mut headers)?;
     }
     if may_loop {
-        loops::mark(&head.headers, &mut headers)?;
+        headers.insert(loops::CDN_LOOP, loops::TO_BACKEND.marks(&head.headers)?);
     }
 
     let target = target(exchange, purpose).ok_or(StatusCode::BAD_REQUEST)?;
@@ -197,10 +200,10 @@ fn target(exchange: &Exchange, purpose: Purpose) -> Option<PathAndQuery> {
     target.try_into().ok()
 }
 
-fn is_passed_on(name: &HeaderName, names: Names) -> bool {
+pub(crate) fn is_passed_on(name: &HeaderName, names: Names) -> bool {
     // To a CGI-style backend, `X_Real_IP` and `X.Real.IP` are `X-Real-IP`.
     if names != Names::Plain && !Names::Plain.admit(name) {
-        return !is_ours(&name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        return !is_ours(&fields::as_cgi_reads(name));
     }
     !is_ours(name.as_str())
 }

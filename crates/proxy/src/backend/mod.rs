@@ -25,7 +25,7 @@ use self::attempt::Way;
 pub(crate) use self::connect::tcp_to_any;
 pub(crate) use self::download::Download;
 pub(crate) use self::failure::Failure;
-pub(crate) use self::headers::{Purpose, forwarded_for, target_text};
+pub(crate) use self::headers::{Purpose, forwarded_for, is_passed_on, target_text};
 use self::link::Destination;
 use self::picker::Picker;
 pub(crate) use self::picker::fixed_endpoint;

@@ -104,16 +104,9 @@ fn system() -> io::Result<TokioResolver> {
 }
 
 /// Loopback is where a sidecar listens, so only this process's own ports are out of reach there.
-/// Link-local addresses, and two others, are the clouds' metadata services.
 fn may_reach(address: SocketAddr, admin_ports: &[u16]) -> bool {
-    match address.ip() {
-        ip if ip.is_loopback() => !admin_ports.contains(&address.port()),
-        ip if ip.is_unspecified() || ip.is_multicast() => false,
-        IpAddr::V4(ip) => !ip.is_link_local() && ip.octets() != [100, 100, 100, 200],
-        IpAddr::V6(ip) => {
-            !ip.is_unicast_link_local() && ip.segments() != [0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254]
-        }
-    }
+    let is_own = address.ip().is_loopback() && admin_ports.contains(&address.port());
+    !is_own && !hawsepipe_routing::addresses::is_out_of_bounds(address.ip())
 }
 
 #[cfg(test)]

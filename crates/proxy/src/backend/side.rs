@@ -3,18 +3,18 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use hawsepipe_routing::Settings;
 use hawsepipe_routing::policy::Timeouts;
-use hawsepipe_routing::{Settings, fields};
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::{PathAndQuery, Scheme};
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
+use http::{Extensions, HeaderMap, HeaderValue, Method, Request, Response, Uri};
 
 use super::Tls;
 use super::attempt::{self, Attempt, Way};
 use super::link::Destination;
 use super::{Failure, headers};
 use crate::body::{Content, Payload, Upload};
-use crate::request::Exchange;
+use crate::request::{Exchange, loops};
 use crate::worker::Worker;
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -22,16 +22,12 @@ const TIMEOUTS: Timeouts = Timeouts { connect: MINUTE, send: MINUTE, read: MINUT
 /// The addresses of one name that are tried.
 const MAX_ADDRESSES: usize = 3;
 
-/// RFC 8586. A URL may lead back to this proxy, even to the same route.
-const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
-const OUR_NAME: &str = "hawsepipe";
-const MAX_HOPS: usize = 2;
-
 pub(crate) struct SideRequest {
     url: Uri,
     pub(crate) target: PathAndQuery,
     pub(crate) method: Method,
     pub(crate) headers: HeaderMap,
+    marks: HeaderValue,
     spelling: Extensions,
     pub(crate) payload: Payload,
     /// In place of TLS that verifies nothing.
@@ -43,15 +39,7 @@ impl SideRequest {
     /// itself made in this way too many times over.
     pub(crate) fn to(url: Vec<u8>, exchange: &Exchange) -> Option<Self> {
         let url = Uri::try_from(url).ok()?;
-        let hops = exchange
-            .head
-            .headers
-            .get_all(CDN_LOOP)
-            .iter()
-            .flat_map(|line| fields::items(line.as_bytes()));
-        if hops.filter(|&hop| hop == OUR_NAME.as_bytes()).count() >= MAX_HOPS {
-            return None;
-        }
+        let marks = loops::TO_URL.marks(&exchange.head.headers).ok()?;
         let mut headers = exchange.head.headers.clone();
         for name in
             exchange.head.headers.keys().filter(|name| headers::is_hop_by_hop(name.as_str()))
@@ -59,12 +47,12 @@ impl SideRequest {
             headers.remove(name);
         }
         headers.insert(HOST, url.host()?.parse().ok()?);
-        headers.append(CDN_LOOP, HeaderValue::from_static(OUR_NAME));
         Some(Self {
             target: url.path_and_query()?.clone(),
             url,
             method: Method::GET,
             headers,
+            marks,
             spelling: exchange.head.extensions.clone(),
             payload: Payload::default(),
             tls: None,
@@ -102,7 +90,7 @@ impl SideRequest {
                     break;
                 }
             }
-            if !matches!(outcome, Err(Failure::Connect(_))) {
+            if !matches!(outcome, Err(Failure::Connect(_) | Failure::ConnectTimeout)) {
                 break;
             }
         }
@@ -114,6 +102,7 @@ impl SideRequest {
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.target.clone().into();
         *request.headers_mut() = self.headers.clone();
+        request.headers_mut().insert(loops::CDN_LOOP, self.marks.clone());
         *request.extensions_mut() = self.spelling.clone();
         if let Some(length) = self.payload.length().filter(|_| self.payload.is_present()) {
             request.headers_mut().insert(CONTENT_LENGTH, length.into());

@@ -6,12 +6,16 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
 use crate::backend::{Download, Failure};
 use crate::client::Pull;
 use crate::request::Exchange;
+
+/// An HTTP/2 client shows that it reads only by making room for the next piece, so none is longer.
+const HTTP2_PIECE: usize = 32 * 1024;
 
 /// Where a response's bytes come from.
 pub(crate) enum Content {
@@ -74,18 +78,25 @@ impl Body for Content {
 /// What hyper sends to the client.
 pub(crate) struct Outgoing {
     content: Content,
+    /// What is left of a piece that was too long.
+    rest: Bytes,
     exchange: Option<Box<Exchange>>,
     failure: Option<Failure>,
 }
 
 impl Outgoing {
     pub(crate) fn new(content: Content, exchange: Box<Exchange>) -> Self {
-        Self { content, exchange: Some(exchange), failure: None }
+        Self { content, rest: Bytes::new(), exchange: Some(exchange), failure: None }
     }
 
     /// No body, for a response whose exchange goes on elsewhere.
     pub(crate) fn none() -> Self {
-        Self { content: Content::Whole(Bytes::new()), exchange: None, failure: None }
+        Self {
+            content: Content::Whole(Bytes::new()),
+            rest: Bytes::new(),
+            exchange: None,
+            failure: None,
+        }
     }
 }
 
@@ -97,17 +108,26 @@ impl Body for Outgoing {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let Self { content, exchange: Some(exchange), failure } = self.get_mut() else {
+        let Self { content, rest, exchange: Some(exchange), failure } = self.get_mut() else {
             return Poll::Ready(None);
         };
         if let Some(failure) = failure.take() {
             return Poll::Ready(Some(Err(failure)));
         }
-        let polled = Pin::new(&mut *content).poll_frame(cx);
+        let polled = if rest.is_empty() {
+            Pin::new(&mut *content).poll_frame(cx)
+        } else {
+            Poll::Ready(Some(Ok(Frame::data(mem::take(rest)))))
+        };
         let pull = if polled.is_ready() { Pull::Piece } else { Pull::Waiting };
         exchange.connection.activity.pull.set(Some(pull));
         match polled {
-            Poll::Ready(Some(Ok(frame))) => {
+            Poll::Ready(Some(Ok(mut frame))) => {
+                if exchange.head.version == Version::HTTP_2
+                    && let Some(data) = frame.data_mut().filter(|data| data.len() > HTTP2_PIECE)
+                {
+                    *rest = data.split_off(HTTP2_PIECE);
+                }
                 let length = frame.data_ref().map_or(0, Bytes::len);
                 exchange.sent += length as u64;
                 exchange.connection.activity.credit.note_piece(length);
@@ -125,10 +145,10 @@ impl Body for Outgoing {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failure.is_none() && self.content.is_end_stream()
+        self.failure.is_none() && self.rest.is_empty() && self.content.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.content.size_hint()
+        self.content.size_hint() + SizeHint::with_exact(self.rest.len() as u64)
     }
 }

@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hawsepipe_routing::policy::BodyPolicy;
-use http::{StatusCode, Version};
+use hawsepipe_routing::settings::Names;
+use http::{HeaderName, StatusCode, Version};
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::spool::Spool;
+use crate::backend;
 use crate::request::{Answer, Exchange};
 
 /// What went wrong with a request's body.
@@ -115,6 +117,8 @@ pub(super) struct Rest {
     limit: u64,
     received: Rc<Cell<u64>>,
     is_http2: bool,
+    /// Headers that guards have set, which no trailer may contradict.
+    reserved: Vec<HeaderName>,
     /// The piece that completes the announced length, while the stream's end has yet to come.
     last_piece: Option<Frame<Bytes>>,
     /// What has ended the stream, if that piece has yet to be given out.
@@ -139,6 +143,7 @@ impl Payload {
                 limit: policy.limit.unwrap_or(u64::MAX),
                 received: Rc::clone(exchange.received.insert(Rc::default())),
                 is_http2: exchange.head.version == Version::HTTP_2,
+                reserved: exchange.for_backend.iter().map(|(name, _)| name.clone()).collect(),
                 last_piece: None,
                 ending: None,
             })),
@@ -228,12 +233,21 @@ impl Rest {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
-        let frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
+        let mut frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
             Some(Ok(frame)) => frame,
             // A stream that its client has reset can end without an error.
             None if !self.is_http2 || self.body.is_end_stream() => return Poll::Ready(None),
             None | Some(Err(_)) => return Poll::Ready(Some(Err(BodyFault::Broken))),
         };
+        if let Some(trailers) = frame.trailers_mut() {
+            let is_harmless = |name: &HeaderName| {
+                Names::Plain.admit(name)
+                    && backend::is_passed_on(name, Names::Plain)
+                    && !self.reserved.contains(name)
+            };
+            let kept = trailers.iter().filter(|(name, _)| is_harmless(name));
+            *trailers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        }
         self.received.update(|total| total + frame.data_ref().map_or(0, |data| data.len() as u64));
         Poll::Ready(Some(if self.received.get() > self.limit {
             Err(BodyFault::TooLarge)

@@ -30,6 +30,8 @@ pub(crate) struct Progress {
     /// The stage, and since when nothing has moved.
     state: Cell<(Stage, Instant)>,
     watcher: Cell<Option<Waker>>,
+    /// An HTTP/2 upload has a task of its own, which holds both streams open while it waits.
+    uploader: Cell<Option<Waker>>,
 }
 
 impl Progress {
@@ -45,6 +47,9 @@ impl Progress {
 
     pub(crate) fn abandon(&self) {
         self.state.update(|(_, since)| (Stage::Abandoned, since));
+        if let Some(uploader) = self.uploader.take() {
+            uploader.wake();
+        }
     }
 
     fn reach(&self, stage: Stage, cx: &Context<'_>) {
@@ -70,9 +75,15 @@ impl Upload {
     pub(crate) fn of(payload: &Payload) -> Self {
         Self(payload.0.clone().map(|body| {
             let state = Cell::new((Stage::Sending, Instant::now()));
-            let progress = Rc::new(Progress { state, watcher: Cell::new(None) });
+            let progress =
+                Rc::new(Progress { state, watcher: Cell::new(None), uploader: Cell::new(None) });
             Box::new(Sending { body, held: Reader::default(), sent: 0, progress })
         }))
+    }
+
+    /// How long the client may take for the next piece.
+    pub(crate) fn gap_timeout(&self) -> Duration {
+        self.0.as_ref().map_or(Duration::MAX, |sending| sending.body.gap_timeout)
     }
 
     /// Absent if there is nothing to send.
@@ -112,6 +123,7 @@ impl Body for Upload {
             return Poll::Ready(Some(Err(BodyFault::Broken)));
         }
         let polled = sending.poll_next(cx);
+        sending.progress.uploader.set(polled.is_pending().then(|| cx.waker().clone()));
         let stage = match &polled {
             Poll::Pending if matches!(sending.progress.stage(), Stage::Receiving(_)) => {
                 return polled;

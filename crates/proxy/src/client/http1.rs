@@ -89,13 +89,13 @@ async fn converse(
         .serve_connection(TokioIo::new(Tapped { stream, tap }), service);
 
     let activity = &connection.activity;
-    let (mut seen_resting, mut may_park) = (None, true);
+    let mut seen_resting = None;
     let ending = poll_fn(|cx| {
         loop {
             if let Poll::Ready(outcome) = server.poll_without_shutdown(cx) {
                 return Poll::Ready(Ending::Done(outcome));
             }
-            let Some(since) = activity.resting_since().filter(|_| may_park) else {
+            let Some(since) = activity.resting_since() else {
                 return activity::poll_expired(connection, deadline, cx).map(|()| Ending::Expired);
             };
             let wait = if activity.requests() == 1 { Duration::ZERO } else { PARK_AFTER };
@@ -108,13 +108,12 @@ async fn converse(
                 continue;
             }
             Pin::new(&mut server).graceful_shutdown();
-            match server.poll_without_shutdown(cx) {
-                Poll::Ready(Ok(())) if activity.resting_since().is_some() => {
-                    return Poll::Ready(Ending::Idle);
-                }
-                Poll::Ready(outcome) => return Poll::Ready(Ending::Done(outcome)),
-                Poll::Pending => may_park = false,
-            }
+            return Poll::Ready(match server.poll_without_shutdown(cx) {
+                Poll::Ready(Ok(())) if activity.resting_since().is_some() => Ending::Idle,
+                Poll::Ready(outcome) => Ending::Done(outcome),
+                // It waits for the rest of a body that nobody wants any more.
+                Poll::Pending => Ending::Done(Ok(())),
+            });
         }
     })
     .await;

@@ -25,7 +25,7 @@ use crate::backend::{Attempt, Failure};
 use crate::client::Connection;
 use crate::telemetry::{self, spans::Span};
 
-const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub(crate) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub(crate) struct Exchange {
@@ -231,10 +231,8 @@ impl Exchange {
             return;
         }
         if self.settings().headers.names != Names::Plain {
-            let letters = |name: &HeaderName| {
-                name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
-            };
-            for twin in self.head.headers.keys().filter(|other| letters(other) == letters(name)) {
+            let letters = fields::as_cgi_reads(name);
+            for twin in self.head.headers.keys().filter(|it| fields::as_cgi_reads(it) == letters) {
                 headers.remove(twin);
             }
         }

@@ -1,34 +1,57 @@
-//! Ending the journey of a request whose backend leads back to the proxy, as an ExternalName can.
+//! Ending the journey of a request that comes back to the proxy, by the marks of RFC 8586.
 //!
-//! Backends get no header that ingress-nginx would not send. So a request is marked, by RFC 8586,
-//! only if it shows that it has passed such a proxy already, or if it asks for an error page.
+//! An ExternalName, an `auth-url` and a mirror can each lead back. Backends get no header that
+//! ingress-nginx would not send, so a request for one is marked only if it shows that it has passed
+//! such a proxy already, or if it asks for an error page.
 
 use hawsepipe_routing::fields;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
-const MAX_HOPS: usize = 5;
-const MARK: &str = "hawsepipe; to=backend";
+pub(crate) const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+/// Every backend gets this, so it shows that a request has passed the proxy or one like it.
+pub(crate) const TRACE: HeaderName = HeaderName::from_static("x-forwarded-scheme");
 
-/// Adds one more mark to the `outgoing` headers, unless the `incoming` ones have too many.
-pub(crate) fn mark(incoming: &HeaderMap, outgoing: &mut HeaderMap) -> Result<(), StatusCode> {
-    if hops(incoming) >= MAX_HOPS {
-        return Err(StatusCode::LOOP_DETECTED);
+/// One way of coming back.
+pub(crate) struct Way {
+    mark: &'static str,
+    max_turns: usize,
+}
+
+pub(crate) const TO_BACKEND: Way = Way { mark: "hawsepipe; to=backend", max_turns: 5 };
+pub(crate) const TO_URL: Way = Way { mark: "hawsepipe", max_turns: 2 };
+
+impl Way {
+    /// The value of [`CDN_LOOP`] with one more mark, unless the `incoming` headers have too many. It
+    /// is to be set last, so that no header of a tenant's replaces it.
+    pub(crate) fn marks(&self, incoming: &HeaderMap) -> Result<HeaderValue, StatusCode> {
+        if self.turns(incoming) >= self.max_turns {
+            return Err(StatusCode::LOOP_DETECTED);
+        }
+        let earlier = fields::joined(incoming, &CDN_LOOP);
+        let marks: Vec<_> = earlier.as_deref().into_iter().chain([self.mark.as_bytes()]).collect();
+        HeaderValue::try_from(marks.join(&b", "[..])).or(Err(StatusCode::BAD_REQUEST))
     }
-    // A tenant's headers may have replaced the earlier marks.
-    let earlier = fields::joined(incoming, &CDN_LOOP);
-    let marks = earlier.as_deref().into_iter().chain([MARK.as_bytes()]).collect::<Vec<_>>();
-    let marks = HeaderValue::try_from(marks.join(&b", "[..])).or(Err(StatusCode::BAD_REQUEST))?;
-    outgoing.insert(CDN_LOOP, marks);
-    Ok(())
+
+    fn turns(&self, headers: &HeaderMap) -> usize {
+        let marks = fields::joined(headers, &CDN_LOOP).unwrap_or_default();
+        fields::items(&marks).filter(|&mark| mark == self.mark.as_bytes()).count()
+    }
 }
 
 /// If so, no status is a reason to retry, since the retries of each turn would multiply.
 pub(crate) fn is_suspected(incoming: &HeaderMap) -> bool {
-    hops(incoming) > 0
+    TO_BACKEND.turns(incoming) > 0
 }
 
-fn hops(headers: &HeaderMap) -> usize {
-    let marks = fields::joined(headers, &CDN_LOOP).unwrap_or_default();
-    fields::items(&marks).filter(|&mark| mark == MARK.as_bytes()).count()
+/// Lets a tenant edit a request's headers, but not wipe out where it has been.
+pub(crate) fn keeping_track(headers: &mut HeaderMap, edit: impl FnOnce(&mut HeaderMap)) {
+    let marks = fields::joined(headers, &CDN_LOOP).and_then(|it| HeaderValue::from_bytes(&it).ok());
+    let trace = headers.get(TRACE).cloned();
+    edit(headers);
+    if let Some(marks) = marks {
+        headers.insert(CDN_LOOP, marks);
+    }
+    if let Some(trace) = trace {
+        headers.entry(TRACE).or_insert(trace);
+    }
 }

@@ -27,7 +27,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 pub(crate) use self::answer::{Answer, HungUp};
-pub(crate) use self::exchange::Exchange;
+pub(crate) use self::exchange::{Exchange, X_REQUEST_ID};
 pub(crate) use self::ids::RequestIds;
 pub(crate) use self::redirects::absolute;
 use crate::backend::{self, Purpose};

@@ -206,7 +206,9 @@ pub(super) fn edit_request(exchange: &mut Exchange, script: &Script) -> Result<(
     let branch = exchange.scratch.as_ref().and_then(|scratch| scratch.branch.clone());
     for edit in script.marks.request.iter().chain(branch.iter().flat_map(|marks| &marks.request)) {
         let value = exchange.expand_header(&edit.value)?;
-        response::edit_header(&mut exchange.head.headers, edit, value);
+        super::loops::keeping_track(&mut exchange.head.headers, |headers| {
+            response::edit_header(headers, edit, value);
+        });
     }
     Ok(())
 }

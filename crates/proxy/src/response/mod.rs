@@ -130,7 +130,6 @@ fn finish(
     {
         head.version = Version::HTTP_10;
     }
-    exchange.status = Some(head.status);
     if exchange.settings().access_log.is_some()
         || connection.worker.shared.options.metrics.is_some()
     {
