@@ -93,7 +93,8 @@ fn descriptors_run_out_for_traffic_alone_and_service_returns_unaided() {
     assert!(busy < start.elapsed() / 2, "it spins");
     assert_probes_pass(&proxy);
     proxy.await_healthy();
-    backends[0].answer("");
+    backends[0].read_request();
+    backends[0].send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
     proxy.process.stdout.wait_for("\"GET / HTTP/2.0\" 200 ");
 
     drop(greedy);

@@ -81,7 +81,10 @@ fn tenants_headers_do_not_wipe_out_the_marks() {
     let (mut proxy, app) = mirror_image();
     let url = format!("http://{}/", proxy.client().http);
     proxy.apply(&manifest::config_map("wiping", [("CDN-Loop", "none")]));
-    proxy.apply(&on_any_host("app", &[("auth-url", &url), ("auth-proxy-set-headers", "wiping")]));
+    proxy.apply(&on_any_host(
+        "app",
+        &[("auth-url", &url), ("auth-proxy-set-headers", "default/wiping")],
+    ));
     assert_eq!(proxy.get("/asking").status, 500);
 
     let url = format!("http://{}/", app.pods()[0]);

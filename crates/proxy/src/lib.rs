@@ -27,6 +27,7 @@ mod proxy;
 mod random;
 mod request;
 mod response;
+mod socket;
 mod stream;
 mod streams;
 mod tasks;

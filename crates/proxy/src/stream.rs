@@ -1,60 +1,58 @@
 //! Byte streams: a socket that can be read ahead, TLS over it, and a way to watch either.
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
+use crate::socket::Socket;
 
 /// Enough for the usual PROXY header, ClientHello or request head.
 const READ_AHEAD: usize = 2048;
-/// Up to this size, a copy and `send` cost less than `writev`, which goes through the file layer.
-const GATHER: usize = 4096;
 
 /// A connection, plain or over TLS.
 pub(crate) type Stream = Box<dyn Transport>;
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin {
     /// The socket beneath.
-    fn tcp(&self) -> &TcpStream;
+    fn socket(&self) -> &Socket;
 }
 
-impl Transport for TcpStream {
-    fn tcp(&self) -> &TcpStream {
+impl Transport for Socket {
+    fn socket(&self) -> &Socket {
         self
     }
 }
 
 impl<T: Transport + ?Sized> Transport for Box<T> {
-    fn tcp(&self) -> &TcpStream {
-        (**self).tcp()
+    fn socket(&self) -> &Socket {
+        (**self).socket()
     }
 }
 
 impl<T: Transport> Transport for &mut T {
-    fn tcp(&self) -> &TcpStream {
-        (**self).tcp()
+    fn socket(&self) -> &Socket {
+        (**self).socket()
     }
 }
 
 impl<T: Transport> Transport for Peeked<T> {
-    fn tcp(&self) -> &TcpStream {
-        self.inner.tcp()
+    fn socket(&self) -> &Socket {
+        self.inner.socket()
     }
 }
 
 impl<T: Transport> Transport for tokio_rustls::server::TlsStream<T> {
-    fn tcp(&self) -> &TcpStream {
-        self.get_ref().0.tcp()
+    fn socket(&self) -> &Socket {
+        self.get_ref().0.socket()
     }
 }
 
 impl<T: Transport> Transport for tokio_rustls::client::TlsStream<T> {
-    fn tcp(&self) -> &TcpStream {
-        self.get_ref().0.tcp()
+    fn socket(&self) -> &Socket {
+        self.get_ref().0.socket()
     }
 }
 
@@ -193,20 +191,7 @@ impl<T: Tap, S: Transport> AsyncWrite for Tapped<T, S> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        thread_local!(static GATHERED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        let stream = Pin::new(&mut self.stream);
-        let outcome = match bufs {
-            [only] => stream.poll_write(cx, only),
-            _ if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= GATHER => GATHERED
-                .with_borrow_mut(|all| {
-                    all.clear();
-                    for buf in bufs {
-                        all.extend_from_slice(buf);
-                    }
-                    stream.poll_write(cx, all)
-                }),
-            _ => stream.poll_write_vectored(cx, bufs),
-        };
+        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         self.tap.wrote(outcome)
     }
 

@@ -243,7 +243,7 @@ fn faults_aliases_beyond_the_limits_reject_their_ingress() {
 #[test]
 fn whatever_a_build_reads_was_known_to_be_mentioned() {
     let guards = "auth-type: basic; auth-url: 'http://a.test/'; backend-protocol: FCGI";
-    let (mut cluster, mut read) = (Cluster::new(), HashSet::default());
+    let mut read = HashSet::default();
     let annotations = Annotations::SPECS.iter().map(|spec| {
         let name = spec.name();
         let guards = guards.split("; ").filter(|guard| !guard.starts_with(&format!("{name}:")));
@@ -260,6 +260,8 @@ fn whatever_a_build_reads_was_known_to_be_mentioned() {
     let names =
         ConfigSettings::SPECS.iter().map(|spec| settings(&format!("{}: default/it", spec.name())));
     for yaml in annotations.chain(names) {
+        let mut cluster = Cluster::new();
+        cluster.apply(&ingress("web", "a.test", "/", "app", ""));
         cluster.apply(&yaml);
         let [web, own, it] = ["web", "settings", "it"].map(|name| Name::new("default", name));
         let (objects, prefix) = (&cluster.objects, &cluster.builder.options.annotations_prefix);

@@ -14,6 +14,7 @@ use super::link::{Destination, Link};
 use super::retry::Tries;
 use super::{Connector, Failure};
 use crate::capacity;
+use crate::socket::Socket;
 use crate::stream::Stream;
 
 /// For TCP services and passthrough, which have no setting for it.
@@ -25,7 +26,7 @@ pub(super) async fn link(
     timeout: Duration,
 ) -> Result<Box<Link>, Failure> {
     let opening = async {
-        let tcp = open(destination.address).await?;
+        let tcp = Socket::new(open(destination.address).await?);
         let stream: Stream = match &destination.tls {
             Some(tls) => connector.secure(tcp, tls, destination.http2).await?,
             None => Box::new(tcp),

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use super::spool::Spool;
 use crate::backend;
+use crate::client::Connection;
 use crate::request::{Answer, Exchange};
 
 /// What went wrong with a request's body.
@@ -114,6 +115,7 @@ pub(super) struct Received {
 /// The part of a body that is still with the client.
 pub(super) struct Rest {
     body: Incoming,
+    connection: Rc<Connection>,
     limit: u64,
     received: Rc<Cell<u64>>,
     is_http2: bool,
@@ -140,6 +142,7 @@ impl Payload {
                 .unwrap_or(exchange.settings().clients.body_timeout),
             rest: Some(RefCell::new(Rest {
                 body,
+                connection: Rc::clone(&exchange.connection),
                 limit: policy.limit.unwrap_or(u64::MAX),
                 received: Rc::clone(exchange.received.insert(Rc::default())),
                 is_http2: exchange.head.version == Version::HTTP_2,
@@ -233,7 +236,11 @@ impl Rest {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
-        let mut frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
+        let next = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if next.as_ref().is_none_or(|frame| frame.is_ok() && self.body.is_end_stream()) {
+            self.connection.activity.is_in_body.set(false);
+        }
+        let mut frame = match next {
             Some(Ok(frame)) => frame,
             // A stream that its client has reset can end without an error.
             None if !self.is_http2 || self.body.is_end_stream() => return Poll::Ready(None),

@@ -33,6 +33,8 @@ pub(crate) struct Activity {
     /// What came of the latest attempt to take a piece of some response.
     pub(crate) pull: Cell<Option<Pull>>,
     pub(crate) credit: Credit,
+    /// The latest HTTP/1 request has a body that has not been read to its end.
+    pub(crate) is_in_body: Cell<bool>,
 }
 
 /// What came of asking a response for its next piece.
@@ -56,6 +58,7 @@ impl Activity {
             patience: Cell::default(),
             pull: Cell::new(None),
             credit: Credit::new(),
+            is_in_body: Cell::new(false),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -13,7 +12,6 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
@@ -75,6 +73,7 @@ async fn converse(
 ) -> Ending {
     let service = service_fn(|request: Request<Incoming>| {
         latest.had_body.set(!request.body().is_end_stream());
+        connection.activity.is_in_body.set(latest.had_body.get());
         latest.was_http10.set(request.version() == Version::HTTP_10);
         request::serve(connection, request)
     });
@@ -98,22 +97,17 @@ async fn converse(
             let Some(since) = activity.resting_since() else {
                 return activity::poll_expired(connection, deadline, cx).map(|()| Ending::Expired);
             };
-            let wait = if activity.requests() == 1 { Duration::ZERO } else { PARK_AFTER };
-            if !wait.is_zero() {
-                ready!(deadline.poll(cx, since + wait));
+            if activity.requests() > 1 || activity.is_in_body.get() {
+                ready!(deadline.poll(cx, since + PARK_AFTER));
             }
-            // The turn that ends a response can leave hyper something to do, such as closing over an
-            // unread body. Only after a turn without work does its stopping at once mean idleness.
-            if seen_resting.replace(activity.requests()) != Some(activity.requests()) {
-                continue;
+            // Nobody wants the rest of this body, and a new hyper would take it for a request.
+            if activity.is_in_body.get() {
+                return Poll::Ready(Ending::Done(Ok(())));
             }
-            Pin::new(&mut server).graceful_shutdown();
-            return Poll::Ready(match server.poll_without_shutdown(cx) {
-                Poll::Ready(Ok(())) if activity.resting_since().is_some() => Ending::Idle,
-                Poll::Ready(outcome) => Ending::Done(outcome),
-                // It waits for the rest of a body that nobody wants any more.
-                Poll::Pending => Ending::Done(Ok(())),
-            });
+            // The turn that ends a response can leave hyper a request to read, or a close to report.
+            if seen_resting.replace(activity.requests()) == Some(activity.requests()) {
+                return Poll::Ready(Ending::Idle);
+            }
         }
     })
     .await;
@@ -129,7 +123,7 @@ fn park(
     deadline: &mut Deadline,
 ) -> impl Future<Output = bool> {
     poll_fn(|cx| {
-        if !stream.ahead().is_empty() || stream.tcp().poll_read_ready(cx).is_ready() {
+        if !stream.ahead().is_empty() || stream.socket().poll_read_ready(cx).is_ready() {
             return Poll::Ready(true);
         }
         activity::poll_expired(connection, deadline, cx).map(|()| false)
@@ -138,6 +132,8 @@ fn park(
 
 async fn end(connection: &Connection, stream: Peeked<Stream>, ending: Ending, latest: &Latest) {
     let is_cut_short = connection.activity.is_busy() || matches!(ending, Ending::Done(Err(_)));
+    // The end of the last response may still be waiting for room.
+    let patience = if is_cut_short { LINGER_GAP } else { connection.activity.send_timeout() };
     match (ending, connection.upgraded.take()) {
         (Ending::Done(Ok(())), Some(Upgraded { backend, idle_timeout, mut exchange })) => {
             let traffic = tunnel::Traffic::default();
@@ -146,15 +142,15 @@ async fn end(connection: &Connection, stream: Peeked<Stream>, ending: Ending, la
         }
         (Ending::Done(Ok(())), None) => {
             let may_be_sending = latest.had_body.get() || !stream.ahead().is_empty();
-            close(stream, may_be_sending).await;
+            close(stream, patience, may_be_sending).await;
         }
-        (Ending::Done(Err(error)), _) if error.is_parse() => close(stream, true).await,
+        (Ending::Done(Err(error)), _) if error.is_parse() => close(stream, patience, true).await,
         // An HTTP/1.0 response ends with the connection, so only a reset shows that it is short.
         _ if is_cut_short && latest.was_http10.get() => {
-            _ = SockRef::from(stream.tcp()).set_linger(Some(Duration::ZERO));
+            stream.socket().reset_on_close();
         }
         (Ending::Done(Err(_)), _) => {}
-        (Ending::Expired | Ending::Idle, _) => close(stream, false).await,
+        (Ending::Expired | Ending::Idle, _) => close(stream, patience, false).await,
     }
 }
 
@@ -169,14 +165,12 @@ impl Drop for Untie<'_> {
 
 /// Closing a socket with unread input resets it, which can destroy an answer that is on its way.
 /// So if the client may still be sending, its input is discarded for a while.
-async fn close(mut stream: Peeked<Stream>, may_be_sending: bool) {
-    let closing = async {
-        timeout(LINGER_GAP, stream.shutdown()).await??;
-        if may_be_sending {
-            let mut discarded = vec![0; 16 * 1024];
-            while timeout(LINGER_GAP, stream.read(&mut discarded)).await?? > 0 {}
-        }
-        std::io::Result::Ok(())
-    };
-    _ = timeout(LINGER, closing).await;
+async fn close(mut stream: Peeked<Stream>, patience: Duration, may_be_sending: bool) {
+    if matches!(timeout(patience, stream.shutdown()).await, Ok(Ok(()))) && may_be_sending {
+        let mut discarded = vec![0; 16 * 1024];
+        let discarding = async {
+            while let Ok(Ok(1..)) = timeout(LINGER_GAP, stream.read(&mut discarded)).await {}
+        };
+        _ = timeout(LINGER, discarding).await;
+    }
 }

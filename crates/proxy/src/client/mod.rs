@@ -21,6 +21,7 @@ use tokio::time::{sleep_until, timeout, timeout_at};
 pub(crate) use self::activity::Pull;
 pub(crate) use self::connection::{Connection, Security, Upgraded};
 use crate::listeners::Role;
+use crate::socket::Socket;
 use crate::stream::{Peeked, Stream};
 use crate::telemetry::tally::Count;
 use crate::worker::Worker;
@@ -49,7 +50,7 @@ pub(crate) async fn serve(
     role: Role,
 ) -> io::Result<()> {
     let mut connection = Connection::new(worker, peer, stream.local_addr()?);
-    let socket = Peeked::new(stream, &[]);
+    let socket = Peeked::new(Socket::new(stream), &[]);
     // Each stage is boxed, so that a connection holds the memory of its present stage only.
     let (stream, speech) = Box::pin(open_in_time(&mut connection, socket, role)).await?;
     match speech {
@@ -64,7 +65,7 @@ pub(crate) async fn serve(
 
 async fn open_in_time(
     connection: &mut Connection,
-    socket: Peeked<TcpStream>,
+    socket: Peeked<Socket>,
     role: Role,
 ) -> io::Result<(Stream, Speech)> {
     let (worker, accepted) = (Rc::clone(&connection.worker), Instant::now());
@@ -86,7 +87,7 @@ async fn open_in_time(
 /// Reads up to the first request.
 async fn open(
     connection: &mut Connection,
-    mut socket: Peeked<TcpStream>,
+    mut socket: Peeked<Socket>,
     role: Role,
 ) -> io::Result<(Stream, Speech)> {
     let settings = Arc::clone(&connection.worker.shared.table.load().settings);

@@ -4,8 +4,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use ppp::{v1, v2};
-use tokio::net::TcpStream;
 
+use crate::socket::Socket;
 use crate::stream::Peeked;
 
 const V1_PREFIX: &[u8] = b"PROXY ";
@@ -38,7 +38,7 @@ pub(crate) enum Parsed {
 
 /// Takes the header from the start of `socket`. A version 2 header is at most 64 KiB long.
 pub(crate) async fn read(
-    socket: &mut Peeked<TcpStream>,
+    socket: &mut Peeked<Socket>,
     is_required: bool,
 ) -> io::Result<Option<Relayed>> {
     loop {

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::Session;
 use crate::backend;
 use crate::client::proxy_protocol::{self, Relayed};
+use crate::socket::Socket;
 use crate::stream::{Peeked, Stream};
 use crate::tunnel::{self, Traffic};
 use crate::worker::Worker;
@@ -30,7 +31,7 @@ pub(crate) async fn serve(
         return Ok(());
     };
     let (mut client, mut ends) =
-        (Peeked::new(stream, &[]), Relayed { source: peer, destination: local });
+        (Peeked::new(Socket::new(stream), &[]), Relayed { source: peer, destination: local });
     let settings = Arc::clone(&session.settings);
     if session.service.expects_proxy_header {
         let relayed =
@@ -50,7 +51,7 @@ pub(crate) async fn serve(
     }
     tunnel::run(
         Box::new(client),
-        Box::new(backend),
+        Box::new(Socket::new(backend)),
         settings.streams.idle_timeout,
         &session.traffic,
     )
@@ -61,7 +62,12 @@ pub(crate) async fn serve(
 /// Passes on a connection whose ClientHello is still unread.
 pub(crate) async fn pass_through(client: Stream, backend: &Arc<Backend>, settings: &Settings) {
     if let Some(backend) = backend::tcp_to_any(backend, &settings.streams.retry).await {
-        tunnel::run(client, Box::new(backend), settings.streams.idle_timeout, &Traffic::default())
-            .await;
+        tunnel::run(
+            client,
+            Box::new(Socket::new(backend)),
+            settings.streams.idle_timeout,
+            &Traffic::default(),
+        )
+        .await;
     }
 }

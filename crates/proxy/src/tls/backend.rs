@@ -14,11 +14,11 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, Error};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::request::Exchange;
+use crate::socket::Socket;
 use crate::stream::Stream;
 
 /// What a connection's handshake is made with. Connections that differ in it are never shared.
@@ -63,7 +63,7 @@ impl Connector {
 
     pub(crate) async fn secure(
         &self,
-        tcp: TcpStream,
+        tcp: Socket,
         tls: &Tls,
         is_http2: bool,
     ) -> io::Result<Stream> {

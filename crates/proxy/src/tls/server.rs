@@ -9,11 +9,11 @@ use rustls::server::{Accepted, Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{CipherSuite, ProtocolVersion, ServerConfig};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio_rustls::StartHandshake;
 
 use super::client_certificate::{Asker, ClientCertificate};
 use super::resumption::Resumption;
+use crate::socket::Socket;
 use crate::stream::{Peeked, Stream};
 
 /// The first byte of a TLS handshake record.
@@ -40,7 +40,7 @@ pub(crate) struct Hello {
 }
 
 /// Reads a ClientHello, which may span many reads; `None` if the client does not speak TLS.
-pub(crate) async fn read_hello(socket: &mut Peeked<TcpStream>) -> io::Result<Option<Hello>> {
+pub(crate) async fn read_hello(socket: &mut Peeked<Socket>) -> io::Result<Option<Hello>> {
     let mut greeting = Greeting::default();
     loop {
         match greeting.hear(socket.ahead())? {
@@ -164,7 +164,7 @@ impl Hello {
 
     pub(crate) async fn accept(
         self,
-        mut socket: Peeked<TcpStream>,
+        mut socket: Peeked<Socket>,
         config: ServerConfig,
     ) -> io::Result<(Stream, Session)> {
         socket.skip(self.length);
