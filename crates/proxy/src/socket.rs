@@ -1,171 +1,114 @@
-//! A TCP connection whose small writes wait for the end of the worker's turn.
+//! A TCP connection whose small writes are made together with those of the others.
 //!
 //! A worker wakes with many connections ready. If each wrote as it was served, the proxy's code and
-//! the kernel's would take turns at pushing each other out of the caches, and the peer's process would
-//! be woken for every message. So the writes of a turn are made together, by one task that is queued
-//! behind those that are ready now. Nothing waits for a timer or for further traffic.
+//! the kernel's would keep pushing each other out of the caches, and the peer's process would be
+//! woken for every message. So a small write is only copied, and one task, queued behind those that
+//! are ready now, sends them all. Nothing waits for a timer or for further traffic.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::mem;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::task::coop::unconstrained;
+use tokio::task::AbortHandle;
 
 use crate::tasks;
 
-/// The most that waits for one connection. A longer write gains nothing from a copy.
-const MAX_UNSENT: usize = 16 * 1024;
-/// Empty buffers that a worker keeps.
-const MAX_SPARE: usize = 128;
+/// The most that waits to be sent. More gains nothing from a copy.
+const SMALL: usize = 8 * 1024;
+/// Empty buffers that a worker keeps. A socket has one only while it holds bytes.
+const MAX_SPARE: usize = 256;
 
-thread_local!(static OUTBOX: RefCell<Outbox> = RefCell::default());
-
-#[derive(Default)]
-struct Outbox {
+thread_local! {
     /// Unless it is empty, a task is queued that will empty it.
-    due: Vec<Rc<Shared>>,
-    spare: Vec<Vec<u8>>,
+    static DUE: RefCell<Vec<Weak<RefCell<State>>>> = RefCell::default();
+    static SPARE: RefCell<Vec<Vec<u8>>> = RefCell::default();
 }
 
-pub(crate) struct Socket(Rc<Shared>);
+pub(crate) struct Socket(Rc<RefCell<State>>);
 
-struct Shared {
-    tcp: RefCell<TcpStream>,
-    unsent: RefCell<Vec<u8>>,
-    state: Cell<State>,
+struct State {
+    tcp: TcpStream,
+    unsent: Vec<u8>,
+    /// The kernel had no room for all of it. This task waits for some, and so do further writes.
+    stuck: Option<AbortHandle>,
+    writer: Option<Waker>,
     /// What a write met after it had been reported as done.
-    error: Cell<Option<io::Error>>,
-    /// The owner, while the state is [`State::Stuck`].
-    waiter: Cell<Option<Waker>>,
-    rescuer: Cell<Option<tokio::task::AbortHandle>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Clear,
-    /// It is in the outbox.
-    Due,
-    /// The kernel had no room, and a task of its own waits for some. Further writes wait for that.
-    Stuck,
+    failure: Option<io::Error>,
 }
 
 impl Socket {
     pub(crate) fn new(tcp: TcpStream) -> Self {
-        Self(Rc::new(Shared {
-            tcp: RefCell::new(tcp),
-            unsent: RefCell::default(),
-            state: Cell::new(State::Clear),
-            error: Cell::new(None),
-            waiter: Cell::new(None),
-            rescuer: Cell::new(None),
-        }))
+        let state = State { tcp, unsent: Vec::new(), stuck: None, writer: None, failure: None };
+        Self(Rc::new(RefCell::new(state)))
     }
 
     pub(crate) fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.0.tcp.borrow().peer_addr()
+        self.0.borrow().tcp.peer_addr()
     }
 
     /// Ready when a read may give something.
-    pub(crate) fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.tcp.borrow().poll_read_ready(cx)
+    pub(crate) fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.borrow().tcp.poll_read_ready(cx).map(drop)
     }
 
     /// Makes the close a reset.
     pub(crate) fn reset_on_close(&self) {
-        _ = socket2::SockRef::from(&*self.0.tcp.borrow())
-            .set_linger(Some(std::time::Duration::ZERO));
-    }
-
-    /// Ready unless the peer has yet to make room for earlier writes.
-    fn poll_unstuck(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
-        if self.0.state.get() == State::Stuck {
-            self.0.waiter.set(Some(cx.waker().clone()));
-            return Poll::Pending;
-        }
-        Poll::Ready(self.0.error.take().map_or(Ok(()), Err))
-    }
-
-    /// Ready once the kernel has all earlier writes.
-    fn poll_sent(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
-        self.0.send_due();
-        self.poll_unstuck(cx)
+        _ = SockRef::from(&self.0.borrow().tcp).set_linger(Some(Duration::ZERO));
     }
 }
 
-impl Shared {
-    fn send_due(self: &Rc<Self>) {
-        if self.state.get() == State::Due && !self.try_send() {
-            self.state.set(State::Stuck);
-            self.rescuer
-                .set(Some(tokio::task::spawn_local(Rc::clone(self).rescue()).abort_handle()));
-        }
-    }
-
-    async fn rescue(self: Rc<Self>) {
-        while !self.try_send() {
-            _ = poll_fn(|cx| self.tcp.borrow().poll_write_ready(cx)).await;
-        }
-        if let Some(waiter) = self.waiter.take() {
-            waiter.wake();
-        }
-    }
-
+impl State {
     /// Says whether that was the end of it, for better or worse.
-    fn try_send(&self) -> bool {
-        let mut unsent = self.unsent.borrow_mut();
-        while !unsent.is_empty() {
-            match self.tcp.borrow().try_write(&unsent) {
-                Ok(count) => _ = unsent.drain(..count),
+    fn try_send(&mut self) -> bool {
+        while !self.unsent.is_empty() {
+            match self.tcp.try_write(&self.unsent) {
+                Ok(count) => _ = self.unsent.drain(..count),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
                 Err(error) => {
-                    self.error.set(Some(error));
-                    unsent.clear();
+                    self.failure = Some(error);
+                    break;
                 }
             }
         }
-        self.state.set(State::Clear);
-        let buffer = std::mem::take(&mut *unsent);
-        _ = OUTBOX.try_with(|outbox| {
-            let spare = &mut outbox.borrow_mut().spare;
-            if spare.len() < MAX_SPARE {
-                spare.push(buffer);
-            }
-        });
+        return_buffer(mem::take(&mut self.unsent));
         true
     }
 
-    fn become_due(self: &Rc<Self>) {
-        self.state.set(State::Due);
-        OUTBOX.with_borrow_mut(|Outbox { due, spare }| {
-            self.unsent.replace(spare.pop().unwrap_or_default());
-            if due.is_empty() {
-                tasks::spawn(unconstrained(async {
-                    for shared in OUTBOX.with_borrow_mut(|outbox| std::mem::take(&mut outbox.due)) {
-                        shared.send_due();
-                    }
-                }));
+    fn poll_rescued(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while !self.try_send() {
+            if let Err(error) = ready!(self.tcp.poll_write_ready(cx)) {
+                (self.failure, self.unsent) = (Some(error), Vec::new());
             }
-            due.push(Rc::clone(self));
-        });
+        }
+        self.stuck = None;
+        self.writer.take().into_iter().for_each(Waker::wake);
+        Poll::Ready(())
+    }
+
+    /// Ready unless the peer has yet to make room for earlier writes.
+    fn poll_unstuck(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        if self.stuck.is_some() {
+            self.writer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
     }
 }
 
-/// As with any socket, what the kernel has no room for by now is lost. A shutdown waits for room.
-impl Drop for Socket {
+/// What the kernel has no room for by now is lost, whereas a shutdown waits for room.
+impl Drop for State {
     fn drop(&mut self) {
-        if self.0.state.get() == State::Due {
-            self.0.try_send();
-            self.0.state.set(State::Clear);
-        }
-        if let Some(rescuer) = self.0.rescuer.take() {
-            rescuer.abort();
-        }
+        self.try_send();
+        self.stuck.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -175,7 +118,7 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.0.tcp.borrow_mut()).poll_read(cx, buf)
+        Pin::new(&mut self.0.borrow_mut().tcp).poll_read(cx, buf)
     }
 }
 
@@ -193,18 +136,20 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_unstuck(cx))?;
+        let mut state = self.0.borrow_mut();
+        ready!(state.poll_unstuck(cx))?;
         let length = bufs.iter().map(|buf| buf.len()).sum();
-        if self.0.unsent.borrow().len() + length > MAX_UNSENT {
-            ready!(self.poll_sent(cx))?;
-            return Pin::new(&mut *self.0.tcp.borrow_mut()).poll_write_vectored(cx, bufs);
+        if state.unsent.len() + length > SMALL {
+            send(&mut state, &self.0);
+            ready!(state.poll_unstuck(cx))?;
+            return Pin::new(&mut state.tcp).poll_write_vectored(cx, bufs);
         }
-        if self.0.state.get() == State::Clear {
-            self.0.become_due();
+        if state.unsent.is_empty() {
+            state.unsent = take_buffer();
+            send_later(Rc::downgrade(&self.0));
         }
-        let mut unsent = self.0.unsent.borrow_mut();
         for buf in bufs {
-            unsent.extend_from_slice(buf);
+            state.unsent.extend_from_slice(buf);
         }
         Poll::Ready(Ok(length))
     }
@@ -215,11 +160,51 @@ impl AsyncWrite for Socket {
 
     /// What is due will be sent without the owner's help, so it counts as flushed.
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_unstuck(cx)
+        self.0.borrow_mut().poll_unstuck(cx)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_sent(cx))?;
-        Pin::new(&mut *self.0.tcp.borrow_mut()).poll_shutdown(cx)
+        let mut state = self.0.borrow_mut();
+        send(&mut state, &self.0);
+        ready!(state.poll_unstuck(cx))?;
+        Pin::new(&mut state.tcp).poll_shutdown(cx)
+    }
+}
+
+fn send(state: &mut State, shared: &Rc<RefCell<State>>) {
+    if state.stuck.is_none() && !state.try_send() {
+        let shared = Rc::downgrade(shared);
+        let rescue = poll_fn(move |cx| {
+            shared.upgrade().map_or(Poll::Ready(()), |state| state.borrow_mut().poll_rescued(cx))
+        });
+        state.stuck = Some(tokio::task::spawn_local(rescue).abort_handle());
+    }
+}
+
+fn send_later(state: Weak<RefCell<State>>) {
+    DUE.with_borrow_mut(|due| {
+        if due.is_empty() {
+            tasks::spawn(async {
+                for state in DUE.take().iter().filter_map(Weak::upgrade) {
+                    send(&mut state.borrow_mut(), &state);
+                }
+            });
+        }
+        due.push(state);
+    });
+}
+
+fn take_buffer() -> Vec<u8> {
+    SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(|| Vec::with_capacity(SMALL))
+}
+
+fn return_buffer(mut buffer: Vec<u8>) {
+    buffer.clear();
+    if buffer.capacity() > 0 {
+        SPARE.with_borrow_mut(|spare| {
+            if spare.len() < MAX_SPARE {
+                spare.push(buffer);
+            }
+        });
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::Write;
+use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -28,6 +29,15 @@ impl Out<'_> {
 
     pub(crate) fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
         self.text(itoa::Buffer::new().format(number))
+    }
+
+    /// As `display`, which costs several times as much.
+    pub(crate) fn address(&mut self, address: SocketAddr) -> &mut Self {
+        let SocketAddr::V4(address) = address else { return self.display(address) };
+        for (octet, after) in address.ip().octets().into_iter().zip(*b"...:") {
+            self.number(octet).0.push(after);
+        }
+        self.number(address.port())
     }
 
     pub(crate) fn seconds(&mut self, time: Duration) -> &mut Self {

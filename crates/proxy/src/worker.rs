@@ -30,6 +30,8 @@ const INBOX: usize = 256;
 const BLOCKING_THREADS: usize = 4;
 /// Copies of requests that one worker has under way. Further requests are not copied.
 const MIRROR_PLACES: usize = 256;
+/// Tasks that run before the kernel is asked for events again, if so many are ready.
+const TASKS_IN_A_TURN: u32 = 255;
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
 /// A scrape prunes the series too, but there may be nobody who scrapes.
 const SWEEPS_PER_PRUNING: u64 = 120;
@@ -116,7 +118,7 @@ pub(crate) fn start(
     let (shared, load) = (Arc::clone(shared), Arc::clone(&inbox.load));
     let thread = thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
         let mut builder = Builder::new_current_thread();
-        builder.enable_all().max_blocking_threads(BLOCKING_THREADS);
+        builder.enable_all().event_interval(TASKS_IN_A_TURN).max_blocking_threads(BLOCKING_THREADS);
         let runtime = match builder.build_local(LocalOptions::default()) {
             Ok(runtime) => runtime,
             Err(error) => return drop(report.send(error)),

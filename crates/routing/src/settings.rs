@@ -164,12 +164,14 @@ pub enum Names {
 impl Names {
     /// Whether a header of this name is passed on.
     pub fn admit(self, name: &HeaderName) -> bool {
-        let is_admitted = |byte: u8| {
-            byte.is_ascii_alphanumeric()
-                || byte == b'-'
-                || (byte == b'_' && self == Self::WithUnderscores)
-        };
-        self == Self::Any || name.as_str().bytes().all(is_admitted)
+        let mut bytes = name.as_str().bytes();
+        match self {
+            Self::Any => true,
+            Self::WithUnderscores => {
+                bytes.all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
+            }
+            Self::Plain => bytes.all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-')),
+        }
     }
 }
 

@@ -37,6 +37,8 @@ pub(super) struct Destination {
     pub(super) address: SocketAddr,
     pub(super) tls: Option<Tls>,
     pub(super) http2: bool,
+    /// Only an HTTP/1 client sees how a response spells its headers, and noting that has a cost.
+    pub(super) keeps_spelling: bool,
 }
 
 pub(super) struct Link {
@@ -88,7 +90,7 @@ impl Link {
             Wire::Http2 { sender: open_http2(stream, &usage).await? }
         } else {
             let (sender, connection) = http1::Builder::new()
-                .preserve_header_case(true)
+                .preserve_header_case(destination.keeps_spelling)
                 .title_case_headers(true)
                 .max_buf_size(BUFFER as usize)
                 .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))

@@ -18,7 +18,7 @@ use std::time::Instant;
 
 use hawsepipe_routing::policy::Protocol;
 use hawsepipe_routing::{Policy, Upstream};
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, Version};
 
 pub(crate) use self::attempt::Attempt;
 use self::attempt::Way;
@@ -78,6 +78,7 @@ pub(crate) async fn forward(
                 address: endpoint.address,
                 tls: tls.clone(),
                 http2: protocol.is_http2(),
+                keeps_spelling: !protocol.is_http2() && exchange.head.version != Version::HTTP_2,
             };
             let request = headers::request(exchange, policy, &destination, payload, purpose)?;
             if exchange.settings().headers.are_read_later {

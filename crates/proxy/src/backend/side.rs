@@ -74,6 +74,7 @@ impl SideRequest {
                 address,
                 tls: uses_tls.then(|| self.tls.clone().unwrap_or_else(|| Tls::named(host))),
                 http2: false,
+                keeps_spelling: false,
             };
             for may_reuse in [true, false] {
                 let way = Way {

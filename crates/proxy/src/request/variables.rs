@@ -196,7 +196,7 @@ fn write_attempt(
     out: &mut Out<'_>,
 ) -> Option<()> {
     match variable {
-        Variable::UpstreamAddress => out.display(attempt.address),
+        Variable::UpstreamAddress => out.address(attempt.address),
         Variable::UpstreamStatus => out.text(attempt.status?.as_str()),
         Variable::UpstreamConnectTime => out.seconds(attempt.connected?),
         Variable::UpstreamHeaderTime => out.seconds(attempt.answered?),
