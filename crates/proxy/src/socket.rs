@@ -208,3 +208,75 @@ fn return_buffer(mut buffer: Vec<u8>) {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+    use tokio::task::{LocalSet, yield_now};
+
+    use super::*;
+
+    async fn with_pair(test: impl AsyncFnOnce(Socket, TcpStream)) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let near = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let far = listener.accept().await.unwrap().0;
+        near.writable().await.unwrap();
+        LocalSet::new().run_until(test(Socket::new(near), far)).await;
+    }
+
+    /// Writes until the peer, which does not read, holds it up. Gives all that was taken.
+    async fn fill(socket: &mut Socket) -> Vec<u8> {
+        let mut taken = Vec::new();
+        while socket.0.borrow().stuck.is_none() {
+            let piece = taken.len().to_le_bytes().repeat(500);
+            socket.write_all(&piece).await.unwrap();
+            taken.extend(piece);
+            while !DUE.with_borrow(Vec::is_empty) {
+                yield_now().await;
+            }
+        }
+        taken
+    }
+
+    #[tokio::test]
+    async fn writes_of_any_size_arrive_in_order_also_if_the_socket_is_dropped_at_once() {
+        with_pair(async |mut socket, mut peer| {
+            let pieces = [vec![1; 10], vec![2; SMALL], vec![3; 10], vec![4; 10]];
+            for piece in &pieces {
+                socket.write_all(piece).await.unwrap();
+            }
+            drop(socket);
+            let mut received = Vec::new();
+            peer.read_to_end(&mut received).await.unwrap();
+            assert_eq!(received, pieces.concat());
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn what_found_no_room_holds_back_the_owner_and_is_sent_without_its_help() {
+        with_pair(async |mut socket, mut peer| {
+            let taken = fill(&mut socket).await;
+            assert!(socket.write(b"more").now_or_never().is_none());
+            assert!(socket.flush().now_or_never().is_none());
+            assert!(socket.shutdown().now_or_never().is_none());
+            let mut received = vec![0; taken.len()];
+            peer.read_exact(&mut received).await.unwrap();
+            assert_eq!(received.cmp(&taken), std::cmp::Ordering::Equal);
+            socket.shutdown().await.unwrap();
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn failure_of_a_late_write_reaches_the_owner() {
+        with_pair(async |mut socket, peer| {
+            fill(&mut socket).await;
+            drop(peer);
+            assert!(socket.flush().await.is_err());
+        })
+        .await;
+    }
+}

@@ -123,8 +123,7 @@ impl Buffer {
 
 /// Makes the value at the end of `line` safe, so that it can neither end a line nor a quoted field.
 fn escape(line: &mut Vec<u8>, start: usize, style: Escape) {
-    let is_plain =
-        |byte: u8| (byte.wrapping_sub(b' ') <= b'~' - b' ') & (byte != b'"') & (byte != b'\\');
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
     let is_safe = |&byte: &u8| match style {
         Escape::LineEnds => !matches!(byte, b'\r' | b'\n'),
         Escape::Hex | Escape::Json => is_plain(byte),
