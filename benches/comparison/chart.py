@@ -33,6 +33,9 @@ def draw(groups: Mapping[str, Mapping[str, float]]) -> str:
                 f'<text x="{LABELS + length + 6}" y="{top}">{cost:,.1f}</text>',
             ]
     size = f'width="{WIDTH}" height="{top + ROW}"'
-    head = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">', f"<title>{TITLE}</title>"]
+    head = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">',
+        f"<title>{TITLE}</title>",
+    ]
     page = [f"<style>{STYLE}</style>", f'<rect class="page" {size}/>']
     return "\n".join([*head, *page, *shapes, "</svg>", ""])

@@ -1,4 +1,4 @@
-"""What is measured: hawsepipe, its peers, the two ends of the scale, and variations of hawsepipe."""
+"""What is measured: hawsepipe and its variations, its peers, and the two ends of the scale."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

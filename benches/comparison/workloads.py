@@ -69,10 +69,18 @@ WORKLOADS = {
             tls=False,
             browser=False,
         ),
-        Workload("http", "HTTP/1.1, 1 KB, 64 connections, a browser's headers", Traffic.HTTP1, 64, tls=False),
+        Workload(
+            "http",
+            "HTTP/1.1, 1 KB, 64 connections, a browser's headers",
+            Traffic.HTTP1,
+            64,
+            tls=False,
+        ),
         Workload("tls", "HTTP/1.1 over TLS, 1 KB, 64 connections", Traffic.HTTP1, 64),
         Workload("http2", "HTTP/2, 1 KB, 16 connections of 8 streams", Traffic.HTTP2, 16, 8),
         Workload("large", "1 MB over TLS, 8 connections", Traffic.HTTP1, 8, document=LARGE),
-        Workload("handshake", "A new TLS connection for each request, 8 at once", Traffic.HANDSHAKES, 8),
+        Workload(
+            "handshake", "A new TLS connection for each request, 8 at once", Traffic.HANDSHAKES, 8
+        ),
     )
 }

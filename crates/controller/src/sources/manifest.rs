@@ -131,9 +131,19 @@ fn collect(mut document: Value, objects: &mut Vec<(Name, Object)>) -> Result<(),
         "endpointslice" => decode::<EndpointSlice>(document)?,
         "secret" => decode::<Secret>(document)?,
         "configmap" => decode::<ConfigMap>(document)?,
+        _ if is_misspelt(&kind, &document) => {
+            return Err(Misfit::at("kind", format_args!("there is no kind {kind:?}")));
+        }
         _ => None,
     });
     Ok(())
+}
+
+/// An unknown kind is passed over, unless no kind could be named so, or it was meant for an Ingress.
+fn is_misspelt(kind: &str, document: &Value) -> bool {
+    let version = document.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
+    !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        || (version.starts_with("networking.k8s.io/") && document.pointer("/spec/rules").is_some())
 }
 
 /// `None` for a namesake of another API group, such as Knative's Service.
@@ -293,6 +303,9 @@ mod tests {
 
     #[test]
     fn a_fault_in_a_secret_does_not_quote_it() {
+        assert!(fault("kind: Service.\n").1.contains("there is no kind"));
+        let misspelt = "apiVersion: networking.k8s.io/v1\nkind: Ingres\nspec: {rules: []}\n";
+        assert_eq!(fault(misspelt).0, 2);
         let (line, cause) = fault("kind: Secret\nmetadata: {name: a}\ndata: hunter2\n");
         assert_eq!((line, cause.contains("hunter2")), (3, false));
     }
