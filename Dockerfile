@@ -39,7 +39,7 @@ RUN set -eu; \
 
 # Cargo goes by dates, and the real sources may be older than the empty ones.
 COPY crates crates
-RUN find crates -name '*.rs' -exec touch {} + && cargo build --release --locked
+RUN find crates -name '*.rs' -exec touch {} + && cargo rustc --release --locked -- -C strip=symbols
 
 # The links, the user and the capability are what ingress-nginx's Helm chart expects of an image.
 WORKDIR /image

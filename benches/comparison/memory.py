@@ -96,9 +96,9 @@ def _idle(binary: Path) -> None:
 def _watched_sockets(proxy: Server) -> list[int]:
     """Count what each of the proxy's runtimes waits for, in ascending order."""
     descriptors = Path(f"/proc/{proxy.process.pid}/fdinfo").iterdir()
-    # A runtime holds its epoll instance by several descriptors, and waits for its own waker too.
+    # A runtime holds its epoll instance by several descriptors, and waits for two of its own too.
     watched = {tuple(re.findall(r"tfd:\s*(\d+)", path.read_text())) for path in descriptors}
-    return sorted(len(targets) - 1 for targets in watched)
+    return sorted(len(targets) - 2 for targets in watched)
 
 
 def _measure(binary: Path, settings: dict[str, str], transfer: Transfer) -> tuple[float, float]:

@@ -46,7 +46,11 @@ def ready_pods(namespace: str) -> list[str]:
 
 def await_replacement(namespace: str, workload: str, old: list[str]) -> None:
     """Wait until a rollout is over and the pods in `old` are gone."""
-    kubectl("rollout", "status", "-n", namespace, workload, TIMEOUT)
+    try:
+        kubectl("rollout", "status", "-n", namespace, workload, TIMEOUT)
+    except AssertionError as error:
+        error.add_note(kubectl("describe", "-n", namespace, "pods"))
+        raise
     eventually(f"{old} are gone", lambda: not set(old) & set(pods(namespace)))
 
 

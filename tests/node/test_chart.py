@@ -63,6 +63,7 @@ class Chart(NodeTest):
         self.await_answer(urls[1], "next")
         eventually("UDP is forwarded", lambda: resolves(5353))
 
+        kubectl("rollout", "status", "--namespace=edge", "daemonset/edge-hawsepipe", TIMEOUT)
         old = pods("edge")
         secret = get("--namespace=edge", "secret/edge-hawsepipe-webhook")["data"]
         with client.load(NODE_IP, *urls) as outcomes:

@@ -32,7 +32,7 @@ const LINGER_GAP: Duration = Duration::from_secs(5);
 
 /// hyper holds two buffers of 8 KiB or more for a connection, so one that has been idle for this long
 /// is taken away from it. Most have one request for a long time, and after the first there is no wait.
-const PARK_AFTER: Duration = Duration::from_millis(100);
+const PARK_AFTER: Duration = Duration::from_millis(50);
 
 /// Why hyper gave a connection back.
 enum Ending {
