@@ -24,7 +24,7 @@ pub struct Paths<T> {
     all: Vec<T>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Plain<T> {
     route: T,
     lacks_slash: bool,
@@ -74,7 +74,8 @@ impl<T: Clone> Paths<T> {
             debug_assert!(inserted.is_ok(), "keys are distinct and free of parameters");
         }
         let all = rules.iter().map(|(.., route)| route).chain([&fallback]).cloned().collect();
-        Self { plain, patterns: None, fallback, all }
+        // Its nodes have room for four children and mostly hold one. A copy has none to spare.
+        Self { plain: plain.clone(), patterns: None, fallback, all }
     }
 
     /// Patterns, of which the first to match wins. `fallback` serves what none matches.

@@ -6,11 +6,11 @@ use crate::{Pattern, Template};
 #[derive(Debug, Clone, Default)]
 pub struct ResponsePolicy {
     /// The change of Location and Refresh.
-    pub location: Option<Substitution>,
+    pub location: Option<Box<Substitution>>,
     /// The change of cookies' Domain.
-    pub cookie_domain: Option<Substitution>,
+    pub cookie_domain: Option<Box<Substitution>>,
     /// The change of cookies' Path.
-    pub cookie_path: Option<Substitution>,
+    pub cookie_path: Option<Box<Substitution>>,
     /// The backend is read ahead of a slow client.
     pub buffered: bool,
     /// How far ahead.

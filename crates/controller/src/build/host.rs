@@ -99,7 +99,7 @@ pub(super) fn build(
     let backend_tls = backend_tls.filter(|_| !context.config.values.proxy_ssl_location_only);
     let demands = || wishes().filter_map(|wishes| wishes.client_auth.as_ref());
     let snippet_owner = members.iter().copied().find(|member| member.snippets.host.is_some());
-    let own_level = snippet_owner.and_then(|owner| owner.snippets.host.as_ref()?.as_ref());
+    let own_level = snippet_owner.and_then(|owner| owner.snippets.host.as_ref()?.as_deref());
     let level = scripted::host_level(own_level, context.config);
     let mut merge = Merge {
         name,

@@ -151,7 +151,7 @@ impl<'a> Merge<'a, '_> {
             });
             route.policy = Arc::new(Policy { closed: true, ..Policy::clone(&route.policy) });
         }
-        let own = owner.and_then(|owner| owner.snippets.route.as_ref());
+        let own = owner.and_then(|owner| owner.snippets.route.as_deref());
         scripted::apply(&mut route, own, self.level, self.context.config);
         route
     }

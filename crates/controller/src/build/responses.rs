@@ -36,7 +36,7 @@ pub(super) fn of_route(annotations: &Annotations, findings: &mut Findings) -> Re
     }
 }
 
-fn location(from: &str, to: &str, findings: &mut Findings) -> Option<Substitution> {
+fn location(from: &str, to: &str, findings: &mut Findings) -> Option<Box<Substitution>> {
     match (from, to) {
         ("" | "off" | "default", _) => None,
         (_, "" | "off") => {
@@ -47,7 +47,7 @@ fn location(from: &str, to: &str, findings: &mut Findings) -> Option<Substitutio
     }
 }
 
-fn pair(field: &str, text: &str, case: Case, findings: &mut Findings) -> Option<Substitution> {
+fn pair(field: &str, text: &str, case: Case, findings: &mut Findings) -> Option<Box<Substitution>> {
     match *text.split_whitespace().collect::<Vec<_>>() {
         [] | ["off"] => None,
         [from, to] => substitution(field, from, to, case, findings),
@@ -64,7 +64,7 @@ fn substitution(
     to: &str,
     case: Case,
     findings: &mut Findings,
-) -> Option<Substitution> {
+) -> Option<Box<Substitution>> {
     let from = match Pattern::with_tilde(from, case).transpose() {
         Ok(pattern) => pattern.map_or_else(|| Needle::Text(Template::parse(from)), Needle::Pattern),
         Err(fault) => {
@@ -72,7 +72,7 @@ fn substitution(
             return None;
         }
     };
-    Some(Substitution { from, to: Template::parse(to.trim_matches('"')) })
+    Some(Box::new(Substitution { from, to: Template::parse(to.trim_matches('"')) }))
 }
 
 /// In order of preference.

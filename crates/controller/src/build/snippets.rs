@@ -26,8 +26,8 @@ pub(super) struct Global {
 pub(super) struct Own {
     /// The inner `None` closes the hosts in which it is in force.
     #[expect(clippy::option_option, reason = "absent, closed and compiled are three cases")]
-    pub(super) host: Option<Option<Level>>,
-    pub(super) route: Option<Level>,
+    pub(super) host: Option<Option<Box<Level>>>,
+    pub(super) route: Option<Box<Level>>,
     pub(super) auth: Option<Arc<Script>>,
     pub(super) declared: BTreeSet<String>,
     /// What `route` needs from the host's snippet, which may be another Ingress's.
@@ -111,9 +111,10 @@ pub(super) fn of_ingress(
         Some(compiled.map_err(complain).ok().inspect(|compiled| report(field, compiled, findings)))
     });
     let closes_routes = matches!(route, Some(None)) || matches!(auth, Some(None));
-    let (route, needed) = route.flatten().map(|compiled| (compiled.level, compiled.needed)).unzip();
+    let (route, needed) =
+        route.flatten().map(|compiled| (Box::new(compiled.level), compiled.needed)).unzip();
     Own {
-        host: host.map(|compiled| compiled.map(|compiled| compiled.level)),
+        host: host.map(|compiled| compiled.map(|compiled| Box::new(compiled.level))),
         route,
         auth: auth.flatten().map(|compiled| Arc::new(compiled.level.script)),
         declared,

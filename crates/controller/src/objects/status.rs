@@ -23,6 +23,7 @@ impl StatusEntry {
             .map(|entry| Self { hostname: entry.hostname.clone(), ip: entry.ip.clone() });
         let mut entries: Vec<_> = entries.collect();
         entries.sort();
+        entries.shrink_to_fit();
         entries
     }
 }

@@ -1,6 +1,6 @@
 //! The latest version of every object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -39,7 +39,7 @@ pub struct Changes {
 #[derive(Debug, Default)]
 pub struct Objects {
     all: BTreeMap<(Kind, Name), Object>,
-    slices_by_service: HashMap<Name, BTreeSet<Name>>,
+    slices_by_service: HashMap<Name, Vec<Name>>,
     classes_forbidden: bool,
 }
 
@@ -107,7 +107,9 @@ impl Objects {
     fn index_slice(&mut self, name: &Name, new: Option<&Object>, changes: &mut Changes) {
         if let Some(service) = self.slice(name).and_then(|old| old.service.clone()) {
             let slices = self.slices_by_service.entry(service.clone()).or_default();
-            slices.remove(name);
+            if let Ok(place) = slices.binary_search(name) {
+                slices.remove(place);
+            }
             if slices.is_empty() {
                 self.slices_by_service.remove(&service);
             }
@@ -116,7 +118,8 @@ impl Objects {
         if let Some(Object::EndpointSlice(slice)) = new
             && let Some(service) = &slice.service
         {
-            self.slices_by_service.entry(service.clone()).or_default().insert(name.clone());
+            let slices = self.slices_by_service.entry(service.clone()).or_default();
+            slices.insert(slices.partition_point(|other| other < name), name.clone());
             changes.services.insert(service.clone());
         }
     }

@@ -18,7 +18,7 @@ use crate::objects::{Lean, Name, Object, Reduce};
 const PAGE_PATIENCE: Duration = Duration::from_secs(70);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Pages are sized by the one before, to have about this many bytes.
-const PAGE_BYTES: usize = 2 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE: u32 = 50;
 const LONGEST_PAGE: u32 = 1000;
 
