@@ -147,3 +147,41 @@ fn idle_connection_goes_on_where_it_was_left_in_plain_text_and_over_tls() {
         assert!(client.exchange(&Request::get("/")).headers.lists("Connection", "close"));
     }
 }
+
+/// Longer than an idle connection to a backend keeps its buffers.
+fn let_backend_connections_cool() {
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+}
+
+#[test]
+fn idle_backend_connection_is_used_again_and_keeps_its_count_of_requests() {
+    let (proxy, app) = echo_site(&[("upstream-keepalive-requests", "2")]);
+    let mut client = proxy.connect();
+    for connections in [1, 1, 2] {
+        let response = client.exchange(&Request::post("/", "hello"));
+        assert_eq!((response.status, app.connections()), (200, connections));
+        let_backend_connections_cool();
+    }
+}
+
+#[test]
+fn idle_backend_connection_that_speaks_or_closes_is_not_used_again() {
+    for last_words in [Some("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"), None] {
+        let (proxy, app) = scripted_site(&[]);
+        let mut client = proxy.connect();
+        client.send(Request::get("/").to_bytes());
+        let mut first = app.accept();
+        first.answer("first");
+        assert_eq!(client.read_response().text(), "first");
+        let_backend_connections_cool();
+        if let Some(words) = last_words {
+            first.send(words);
+        } else {
+            drop(first);
+        }
+        let_backend_connections_cool();
+        client.send(Request::post("/", "hello").to_bytes());
+        app.accept().answer("second");
+        assert_eq!(client.read_response().text(), "second");
+    }
+}

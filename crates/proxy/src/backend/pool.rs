@@ -3,18 +3,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::task::{Context, Waker};
 use std::time::Instant;
 
 use foldhash::HashMap;
 use hawsepipe_routing::settings::Pooling;
 
-use super::link::{Destination, Link};
+use super::link::{Destination, Link, Spare};
 
 #[derive(Default)]
 pub(crate) struct Pool {
     /// The one used last is at the back and is taken first, so that spare ones grow old and close.
-    links: RefCell<HashMap<Destination, VecDeque<Box<Link>>>>,
+    links: RefCell<HashMap<Destination, VecDeque<Spare>>>,
     count: Cell<usize>,
 }
 
@@ -29,14 +28,14 @@ impl Pool {
         let mut links = self.links.borrow_mut();
         let links = links.get_mut(destination)?;
         if destination.http2 {
-            return links
-                .iter()
-                .filter(|link| link.is_fit(pooling, now))
-                .find_map(|link| link.share());
+            return links.iter().find_map(|spare| match spare {
+                Spare::Ready(link) if link.is_fit(pooling, now) => link.share(),
+                _ => None,
+            });
         }
         std::iter::from_fn(|| links.pop_back())
             .inspect(|_| self.count.update(|count| count - 1))
-            .find(|link| link.is_fit(pooling, now))
+            .find_map(|spare| spare.wake(destination, pooling, now))
     }
 
     /// Lets other requests share a new connection, if it is one that can be shared.
@@ -56,26 +55,24 @@ impl Pool {
 
     fn keep(&self, link: Box<Link>, pooling: &Pooling) {
         let mut links = self.links.borrow_mut();
-        links.entry(link.destination.clone()).or_default().push_back(link);
+        links.entry(link.destination.clone()).or_default().push_back(Spare::Ready(link));
         self.count.update(|count| count + 1);
         if self.count.get() > pooling.max_idle {
             let queues = links.values_mut().filter(|queue| !queue.is_empty());
-            let oldest = queues.min_by_key(|queue| queue.front().map(|link| link.used_at()));
+            let oldest = queues.min_by_key(|queue| queue.front().map(Spare::used_at));
             if oldest.and_then(VecDeque::pop_front).is_some() {
                 self.count.update(|count| count - 1);
             }
         }
     }
 
-    /// Drops the connections that are too old, and those that their backends have closed, and says
-    /// how many are left.
+    /// Drops the connections that are too old, and those that their backends have closed, parks
+    /// the idle ones, and says how many are left.
     pub(crate) fn sweep(&self, pooling: &Pooling) -> usize {
         let (now, mut links) = (Instant::now(), self.links.borrow_mut());
         links.retain(|_, queue| {
-            queue.retain_mut(|link| {
-                link.drive(&mut Context::from_waker(Waker::noop()));
-                link.is_fit(pooling, now)
-            });
+            let spares = std::mem::take(queue).into_iter();
+            *queue = spares.filter_map(|spare| spare.look_after(pooling, now)).collect();
             !queue.is_empty()
         });
         self.count.set(links.values().map(VecDeque::len).sum());

@@ -4,6 +4,8 @@
 //! task and not two, and dropping the request closes the connection. An HTTP/2 connection has a
 //! task, and each request holds a share of it.
 
+mod spare;
+
 use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
@@ -21,6 +23,7 @@ use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 use tokio::sync::watch;
 
+pub(super) use self::spare::Spare;
 use super::Tls;
 use crate::body::Upload;
 use crate::deadline::Deadline;
@@ -89,13 +92,7 @@ impl Link {
         let wire = if destination.http2 {
             Wire::Http2 { sender: open_http2(stream, &usage).await? }
         } else {
-            let (sender, connection) = http1::Builder::new()
-                .preserve_header_case(destination.keeps_spelling)
-                .title_case_headers(true)
-                .max_buf_size(BUFFER as usize)
-                .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))
-                .await?;
-            Wire::Http1 { sender, state: State::Open(Box::new(connection)) }
+            open_http1(stream, &destination, &ears).await?
         };
         Ok(Box::new(Self { destination, deadline: Deadline::default(), wire, usage, ears }))
     }
@@ -191,16 +188,31 @@ impl Link {
             Wire::Http1 { state, .. } => matches!(state, State::Open(_)),
             Wire::Http2 { sender } => !sender.is_closed(),
         };
-        is_open
-            && !self.usage.retired.get()
-            && self.usage.requests.get() < pooling.max_requests
-            && now - self.usage.opened_at < pooling.max_age
-            && (now - self.used_at() < pooling.idle_timeout || self.other_shares() > 0)
+        is_open && self.usage.is_within(pooling, now)
     }
+}
 
-    pub(super) fn used_at(&self) -> Instant {
-        self.usage.used_at.get()
+impl Usage {
+    fn is_within(self: &Rc<Self>, pooling: &Pooling, now: Instant) -> bool {
+        !self.retired.get()
+            && self.requests.get() < pooling.max_requests
+            && now - self.opened_at < pooling.max_age
+            && (now - self.used_at.get() < pooling.idle_timeout || Rc::strong_count(self) > 1)
     }
+}
+
+async fn open_http1(
+    stream: Stream,
+    destination: &Destination,
+    ears: &HearOut,
+) -> hyper::Result<Wire> {
+    let (sender, connection) = http1::Builder::new()
+        .preserve_header_case(destination.keeps_spelling)
+        .title_case_headers(true)
+        .max_buf_size(BUFFER as usize)
+        .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))
+        .await?;
+    Ok(Wire::Http1 { sender, state: State::Open(Box::new(connection)) })
 }
 
 async fn open_http2(
