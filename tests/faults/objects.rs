@@ -154,7 +154,8 @@ fn ingress_past_a_limit_on_its_size_is_rejected_and_its_last_version_stays() {
     };
     let of_patterns = || annotated("web", &[("use-regex", "true")]);
     for (ingress, cause) in [
-        (with_paths(Ingress::new("web"), 10_000, ""), "more than 10000"),
+        // A rule, its 100 paths, a TLS item and its hosts are one too many.
+        (with_paths(Ingress::new("web"), 100, "").tls("web", &vec![HOST; 9899]), "more than 10000"),
         (with_paths(of_patterns(), 1001, "/.*"), "more than 1000 "),
     ] {
         proxy.apply(&ingress);
