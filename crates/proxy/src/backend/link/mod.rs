@@ -88,11 +88,25 @@ impl Link {
             retired: false.into(),
             tasks: watch::Sender::new(()),
         });
+        Self::with_usage(stream, destination, usage).await
+    }
+
+    async fn with_usage(
+        stream: Stream,
+        destination: Destination,
+        usage: Rc<Usage>,
+    ) -> hyper::Result<Box<Self>> {
         let ears = HearOut::default();
         let wire = if destination.http2 {
             Wire::Http2 { sender: open_http2(stream, &usage).await? }
         } else {
-            open_http1(stream, &destination, &ears).await?
+            let (sender, connection) = http1::Builder::new()
+                .preserve_header_case(destination.keeps_spelling)
+                .title_case_headers(true)
+                .max_buf_size(BUFFER as usize)
+                .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))
+                .await?;
+            Wire::Http1 { sender, state: State::Open(Box::new(connection)) }
         };
         Ok(Box::new(Self { destination, deadline: Deadline::default(), wire, usage, ears }))
     }
@@ -158,7 +172,7 @@ impl Link {
     /// Another share of an HTTP/2 connection, if it has a stream to spare.
     pub(super) fn share(&self) -> Option<Box<Self>> {
         let Wire::Http2 { sender } = &self.wire else { return None };
-        (self.other_shares() < self.usage.max_streams.get()).then(|| {
+        (self.usage.other_shares() < self.usage.max_streams.get()).then(|| {
             let (wire, usage) = (Wire::Http2 { sender: sender.clone() }, Rc::clone(&self.usage));
             Box::new(Self {
                 destination: self.destination.clone(),
@@ -168,10 +182,6 @@ impl Link {
                 ears: self.ears.clone(),
             })
         })
-    }
-
-    fn other_shares(&self) -> usize {
-        Rc::strong_count(&self.usage) - 1
     }
 
     /// Notes the end of a request, and says whether the connection could take another.
@@ -193,26 +203,16 @@ impl Link {
 }
 
 impl Usage {
+    fn other_shares(self: &Rc<Self>) -> usize {
+        Rc::strong_count(self) - 1
+    }
+
     fn is_within(self: &Rc<Self>, pooling: &Pooling, now: Instant) -> bool {
         !self.retired.get()
             && self.requests.get() < pooling.max_requests
             && now - self.opened_at < pooling.max_age
-            && (now - self.used_at.get() < pooling.idle_timeout || Rc::strong_count(self) > 1)
+            && (now - self.used_at.get() < pooling.idle_timeout || self.other_shares() > 0)
     }
-}
-
-async fn open_http1(
-    stream: Stream,
-    destination: &Destination,
-    ears: &HearOut,
-) -> hyper::Result<Wire> {
-    let (sender, connection) = http1::Builder::new()
-        .preserve_header_case(destination.keeps_spelling)
-        .title_case_headers(true)
-        .max_buf_size(BUFFER as usize)
-        .handshake(TokioIo::new(Tapped { stream, tap: ears.clone() }))
-        .await?;
-    Ok(Wire::Http1 { sender, state: State::Open(Box::new(connection)) })
 }
 
 async fn open_http2(

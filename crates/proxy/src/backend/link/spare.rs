@@ -10,8 +10,7 @@ use futures_util::FutureExt;
 use hawsepipe_routing::settings::Pooling;
 use tokio::io::AsyncReadExt;
 
-use super::{Destination, HearOut, Link, State, Usage, Wire, open_http1};
-use crate::deadline::Deadline;
+use super::{Destination, Link, State, Usage, Wire};
 use crate::stream::Stream;
 
 const PARK_AFTER: Duration = Duration::from_millis(100);
@@ -40,16 +39,8 @@ impl Spare {
             Self::Ready(link) => link.is_fit(pooling, now).then_some(link),
             Self::Parked(parked) => {
                 let Parked { stream, usage } = parked.if_fit(pooling, now)?;
-                let (ears, deadline) = (HearOut::default(), Deadline::default());
                 // HTTP/1 has no handshake, so this does not wait.
-                let wire = open_http1(stream, destination, &ears).now_or_never()?.ok()?;
-                Some(Box::new(Link {
-                    destination: destination.clone(),
-                    deadline,
-                    wire,
-                    usage,
-                    ears,
-                }))
+                Link::with_usage(stream, destination.clone(), usage).now_or_never()?.ok()
             }
         }
     }
@@ -72,6 +63,12 @@ impl Spare {
     }
 }
 
+/// An idle HTTP/1 connection, without hyper.
+pub(in crate::backend) struct Parked {
+    stream: Stream,
+    usage: Rc<Usage>,
+}
+
 impl Parked {
     /// Takes hyper from an idle HTTP/1 connection.
     fn of(link: Link) -> Option<Self> {
@@ -86,10 +83,4 @@ impl Parked {
         let is_silent = self.stream.read(&mut [0]).now_or_never().is_none();
         (is_silent && self.usage.is_within(pooling, now)).then_some(self)
     }
-}
-
-/// An idle HTTP/1 connection, without hyper.
-pub(in crate::backend) struct Parked {
-    stream: Stream,
-    usage: Rc<Usage>,
 }
