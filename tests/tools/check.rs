@@ -85,6 +85,12 @@ fn set_overrides_the_config_map_and_flags_apply() {
 }
 
 #[test]
+fn misspelt_list_of_trusted_peers_is_not_taken_for_the_default_that_trusts_all() {
+    let (code, report) = check(&[&site("web", &[])], &["--set", "proxy-real-ip-cidr=10.0.0/8"]);
+    assert_eq!((code, &report["settings"][0]["severity"]), (1, &json!("rejected")));
+}
+
+#[test]
 fn rejected_settings_fail_the_check_and_hide_no_other_finding() {
     let arguments = [
         "--set",

@@ -14,7 +14,7 @@ crate::declare! {
             bind_address: Addresses;
             /// Listens on IPv4 alone.
             disable_ipv6: Bool = "false";
-            /// Asks DNS for no IPv6 addresses.
+            /// Asks DNS for no IPv6 addresses of ExternalName Services. A name in a URL gets them only if it has no IPv4 address.
             disable_ipv6_dns: Bool = "false";
             /// Worker threads, read at start. `auto` is the CPU limit, at most 16.
             worker_processes: Workers = "auto";
@@ -43,7 +43,7 @@ crate::declare! {
         }
         "The client's address" {
             /// The peers that may name the client.
-            proxy_real_ip_cidr: LooseRanges = "0.0.0.0/0";
+            proxy_real_ip_cidr: LooseRanges = "0.0.0.0/0", rejects;
             /// Takes the client's address from `forwarded-for-header`.
             enable_real_ip: Bool = "false";
             /// The same, and believes `X-Forwarded-Proto`, `-Port` and `-Host` from any peer.
