@@ -1,7 +1,8 @@
 //! The series about the controller, its certificates and its process.
 
 use hawsepipe_harness::{
-    Authority, Backend, Client, HOST, Ingress, Metrics, Request, Scripted, eventually, manifest,
+    Authority, Backend, Client, HOST, Ingress, Metrics, Port, Request, Scripted, eventually,
+    manifest,
 };
 
 use crate::{annotated, echo_site, site};
@@ -132,6 +133,16 @@ fn findings_and_closed_routes_are_counted_while_they_last() {
     proxy.apply(&Ingress::new("web"));
     let metrics = Metrics::once(&proxy.process, "hawsepipe_closed_routes", &[], 0);
     assert_eq!(metrics.sum("hawsepipe_findings", &[("severity", "closed")]), None);
+}
+
+#[test]
+fn closed_default_backend_counts_as_a_closed_route() {
+    let unknown_users = [("auth-type", "basic"), ("auth-secret", "absent")];
+    let ingress =
+        annotated(&unknown_users).route("/shop", "app").default_backend("app", &Port::Number(80));
+    let mut proxy = site(&[]).flag("--enable-metrics").start();
+    proxy.apply(&ingress);
+    Metrics::once(&proxy.process, "hawsepipe_closed_routes", &[], 2);
 }
 
 #[test]

@@ -109,6 +109,20 @@ impl Host {
         }
     }
 
+    /// The routes that some Ingress asked for.
+    pub fn written(&self) -> impl Iterator<Item = &Route> {
+        let (fallback, rules) = self.paths.all().split_last().unzip();
+        let rules = rules.unwrap_or_default();
+        let has_root = rules.iter().any(|route| &*route.origin.path == "/" && !route.is_exact);
+        let fallback = fallback.filter(|route| !route.unmatched && !has_root);
+        rules.iter().chain(fallback).map(|route| &**route)
+    }
+
+    /// Whether every request for `route` is refused.
+    pub fn closes(&self, route: &Route) -> bool {
+        route.policy.closed || self.is_closed || self.is_forbidden
+    }
+
     /// A host called `name` that redirects every request to this one.
     #[must_use]
     pub fn twin(&self, name: Arc<str>) -> Self {

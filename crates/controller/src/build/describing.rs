@@ -70,13 +70,9 @@ impl Builder {
             .collect();
 
         for built in self.hosts.values() {
-            let is_closed = |route: &&Arc<Route>| {
-                !route.unmatched
-                    && (route.policy.closed || built.host.is_closed || built.host.is_forbidden)
-            };
-            let written =
-                built.host.paths.all().split_last().map(|(_, written)| written).unwrap_or_default();
-            facts.closed_routes += written.iter().filter(is_closed).count() as u64;
+            let closed =
+                built.host.written().filter(|route| !route.unmatched && built.host.closes(route));
+            facts.closed_routes += closed.count() as u64;
             let default = self.config.as_ref().map(|config| &config.default_certificate);
             if let Some(certificate) =
                 if built.name.is_empty() { default } else { built.certificate.as_ref() }

@@ -3,8 +3,8 @@
 //! The result depends on the objects alone, whatever order they came in, with one exception: when
 //! an Ingress is rejected, or the settings are rejected or deleted, the last good version stays.
 //!
-//! A build has three stages, each of which reuses what the last build made of unchanged input:
-//! the settings ([`config`]), each Ingress by itself ([`prepare`]), and each host ([`host`]).
+//! Three stages reuse what the last build made of unchanged input: the settings ([`config`]), each
+//! Ingress by itself ([`prepare`]), and each host ([`host`]). [`names`] then indexes the hosts.
 //! Only the Ingresses that changed are looked at, and only the hosts that [`uses`] finds for them.
 
 mod access;

@@ -27,7 +27,7 @@ impl Inspection<'_> {
         };
         let mut hosts: Vec<_> = self.builder.hosts.values().map(|built| &*built.host).collect();
         hosts.sort_by_key(|host| &host.name);
-        let all = hosts.iter().flat_map(|&host| written(host).map(move |route| (host, route)));
+        let all = hosts.iter().flat_map(|&host| host.written().map(move |route| (host, route)));
         let routes: Vec<_> =
             all.filter(|(host, route)| is_wanted(&|| route_text(host, route))).collect();
         let canaries: Vec<_> = routes.iter().filter(|(_, route)| route.canary.is_some()).collect();
@@ -57,14 +57,6 @@ fn list<T>(all: &[T], row: impl Fn(&T) -> Value) -> Value {
     json!({"count": all.len(), "rows": all.iter().take(MAX_ROWS).map(row).collect::<Value>()})
 }
 
-/// The routes that some Ingress asked for.
-fn written(host: &Host) -> impl Iterator<Item = &Route> {
-    let (fallback, rules) = host.paths.all().split_last().unzip();
-    let rules = rules.unwrap_or_default();
-    let has_root = rules.iter().any(|route| &*route.origin.path == "/" && !route.is_exact);
-    rules.iter().chain(fallback.filter(|route| !route.unmatched && !has_root)).map(|route| &**route)
-}
-
 fn route_text(host: &Host, route: &Route) -> String {
     let origin = &route.origin;
     let canary = route.canary.as_ref().map(|canary| &canary.upstream.backend);
@@ -85,7 +77,7 @@ fn route_row(host: &Host, route: &Route) -> Value {
         "ingress": format!("{}/{}", origin.namespace, origin.name),
         "service": format!("{}:{}", origin.service, origin.port),
         "endpoints": endpoints(&route.primary),
-        "closed": route.policy.closed || host.is_closed || host.is_forbidden,
+        "closed": host.closes(route),
     })
 }
 

@@ -1,4 +1,4 @@
-//! The verdict on an Ingress that is about to be stored. The build's own first stage gives it.
+//! The verdict on an Ingress that is about to be stored. The build's own `prepare` gives it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -101,7 +101,8 @@ impl Builder {
         Some(verdict)
     }
 
-    /// A host and path that only another Ingress has so far.
+    /// A host and path that only another Ingress has so far. As in ingress-nginx, any `canary`
+    /// annotation exempts an Ingress, even a false one.
     fn conflict(&self, new: &Prepared) -> Option<String> {
         let canary = format!("{}/canary", self.options.annotations_prefix);
         let competes = |prepared: &&Prepared| prepared.ingress.annotation(&canary).is_none();
