@@ -40,7 +40,7 @@ declare! {
             ingress_class_by_name: Bool = "false";
             /// Serves Ingresses that name no class.
             watch_ingress_without_class: Bool = "false";
-            /// Passes over Ingresses that have a `spec.defaultBackend`.
+            /// Serves no Ingress that has a `spec.defaultBackend`.
             disable_catch_all: Bool = "false";
             /// What annotations start with, before the `/`.
             annotations_prefix: Line = "nginx.ingress.kubernetes.io";

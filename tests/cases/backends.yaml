@@ -147,7 +147,6 @@
 
 - name: backend-default-of-an-ingress-with-rules
   why: It takes the unmatched paths of its own hosts, and no other host.
-  alone: true
   backends: {app: {}, rest: {}, empty: {pods: 0}}
   ingresses:
     web: {default: rest, rules: [{path: /app}, {path: /empty, backend: empty}]}
@@ -163,7 +162,6 @@
 
 - name: backend-default-of-an-ingress-without-rules
   why: It takes unknown hosts, and not the unmatched paths of known ones.
-  alone: true
   backends: {app: {}, rest: {}}
   ingresses:
     rest: {default: rest}

@@ -53,7 +53,6 @@
 
 - name: host-catch-all-serves-unknown-hosts-only
   why: Rules without a host take addresses and unknown names, not the leftovers of a known host.
-  alone: true
   backends: {app: {}, any: {}}
   ingresses:
     web: {rules: [{path: /app}]}

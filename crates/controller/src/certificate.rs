@@ -17,7 +17,7 @@ use crate::objects::Name;
 #[derive(Debug)]
 pub(crate) struct Certificate {
     pub(crate) key: Arc<CertifiedKey>,
-    /// The DNS and IP names of the leaf, or its common name if it has none; in lower case.
+    /// The DNS names of the leaf, or its common name if it has none; in lower case.
     pub(crate) names: Vec<String>,
     /// The end of its validity, in Unix seconds.
     pub(crate) not_after: u64,

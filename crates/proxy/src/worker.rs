@@ -26,7 +26,7 @@ use crate::{capacity, client, streams, tasks};
 
 /// Connections that wait for a worker. Further ones wait in the kernel's queue.
 const INBOX: usize = 256;
-/// Threads of one worker for temporary files.
+/// Threads of one worker for temporary files and password hashes.
 const BLOCKING_THREADS: usize = 4;
 /// Copies of requests that one worker has under way. Further requests are not copied.
 const MIRROR_PLACES: usize = 256;

@@ -1,6 +1,7 @@
 //! Limits on a client's requests, with nginx's arithmetic.
 
 use std::hash::BuildHasher;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -66,6 +67,11 @@ pub struct Place {
 }
 
 impl Limits {
+    /// Whether `client` has no limit.
+    pub fn exempts(&self, client: IpAddr) -> bool {
+        self.exempt.as_ref().is_some_and(|set| set.contains(client))
+    }
+
     /// Counts a request, unless it is over a limit.
     pub fn admit(&self, key: &[u8], now: Instant) -> Result<Option<Place>, StatusCode> {
         let client = self.counters.hasher.hash_one(key);

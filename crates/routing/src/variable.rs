@@ -29,9 +29,6 @@ macro_rules! variables {
         }
 
         impl Variable {
-            /// The names and the meaning of each variable that has a fixed name.
-            pub const FIXED: &[(&[&str], &str)] = &[$((&[$($name),+], $meaning)),*];
-
             fn fixed(name: &str) -> Option<Self> {
                 match name {
                     $($($name)|+ => Some(Self::$variant),)*

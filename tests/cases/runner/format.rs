@@ -29,9 +29,6 @@ pub(crate) struct Case {
     pub(crate) needs_cluster: Option<String>,
     #[serde(default)]
     pub(crate) flags: Vec<String>,
-    /// Always granted, since no two cases share a process.
-    #[serde(default, rename = "alone")]
-    _alone: bool,
     #[serde(flatten)]
     pub(crate) start: Change,
     pub(crate) steps: Vec<Step>,

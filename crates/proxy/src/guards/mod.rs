@@ -13,8 +13,8 @@ use std::time::Instant;
 use hawsepipe_routing::Route;
 use hawsepipe_routing::addresses::Verdict;
 use hawsepipe_routing::limits::Limits;
-use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, StatusCode};
 
 pub(crate) use self::basic::credentials;
 pub use self::rehearsal::Guard;
@@ -39,29 +39,6 @@ fn by_headers(exchange: &Exchange) -> Result<(), Answer> {
         return Err(StatusCode::FORBIDDEN.into());
     }
     Ok(())
-}
-
-/// Notes whether the request's origin is allowed, and answers a preflight from such a one.
-pub(crate) fn cors(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
-    exchange.allowed_origin =
-        route.policy.cors.as_ref().and_then(|cors| cors.allow_origin(&exchange.head.headers));
-    if exchange.allowed_origin.is_some() && exchange.method() == Method::OPTIONS {
-        // The missing semicolon is ingress-nginx's.
-        let kind = HeaderValue::from_static("text/plain charset=UTF-8");
-        let answer = Answer::text(StatusCode::NO_CONTENT, "").with(CONTENT_TYPE, kind);
-        return Err(answer.with(CONTENT_LENGTH, 0.into()));
-    }
-    Ok(())
-}
-
-/// Gives a response the headers that [`cors`] found it is due.
-pub(crate) fn set_cors_headers(exchange: &Exchange, route: &Route, headers: &mut HeaderMap) {
-    if let Some((origin, cors)) = exchange.allowed_origin.as_ref().zip(route.policy.cors.as_ref()) {
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-        for (name, value) in &cors.headers {
-            headers.insert(name, value.clone());
-        }
-    }
 }
 
 /// The checks of a route: its limits, and then who the client is.
@@ -94,9 +71,7 @@ pub(crate) fn disown_claims(exchange: &mut Exchange, route: &Route) {
 
 fn limit(exchange: &mut Exchange, limits: &Limits) -> Result<(), Answer> {
     let key = exchange.expand(&limits.key)?;
-    if !key.is_empty()
-        && limits.exempt.as_ref().is_none_or(|set| !set.contains(exchange.client.address))
-    {
+    if !key.is_empty() && !limits.exempts(exchange.client.address) {
         exchange.place = limits.admit(&key, Instant::now())?;
     }
     Ok(())

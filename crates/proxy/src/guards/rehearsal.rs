@@ -62,8 +62,7 @@ pub(crate) fn rehearse_route(
                 .map(|rate| format!("{:.0} requests a minute", rate.per_second * 60.0)),
             limits.in_progress.map(|count| format!("{count} requests at once")),
         ];
-        let is_exempt =
-            limits.exempt.as_ref().is_some_and(|set| set.contains(exchange.client.address));
+        let is_exempt = limits.exempts(exchange.client.address);
         note(
             "rate limit",
             is_exempt.then_some(true),

@@ -44,9 +44,10 @@ pub(crate) struct Exchange {
     /// The headers of the backend's response and of the client's, if variables may ask for them.
     pub(crate) upstream_headers: Option<Box<HeaderMap>>,
     pub(crate) sent_headers: Option<Box<HeaderMap>>,
-    /// The request has been handed over to another route, as a GET.
+    /// The request has been handed over to another route, as a GET without a body. It is neither
+    /// counted against limits nor mirrored again.
     pub(crate) is_handed_over: bool,
-    /// The response is an error page, in place of the route's own.
+    /// The response is an error page or a redirect to sign in, in place of the route's own.
     pub(crate) is_replaced: bool,
     /// Headers that replace the client's for the backend. An empty value removes one.
     pub(crate) for_backend: Vec<(HeaderName, HeaderValue)>,

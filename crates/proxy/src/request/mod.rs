@@ -2,6 +2,7 @@
 
 mod admission;
 mod answer;
+pub(crate) mod cors;
 mod error_pages;
 mod exchange;
 mod expansion;
@@ -142,7 +143,7 @@ fn steer<'a>(
     if route.policy.closed {
         return Err(StatusCode::SERVICE_UNAVAILABLE.into());
     }
-    guards::cors(exchange, route)?;
+    cors::check(exchange, route)?;
     let mut flow = script::run(exchange, route.script.as_deref())?;
     if !flow.is_stopped {
         redirects::fixed(exchange, route)?;

@@ -6,7 +6,7 @@ use http::response::Parts;
 
 use super::marks;
 use crate::guards;
-use crate::request::Exchange;
+use crate::request::{Exchange, cors};
 
 /// Each step overrides those before it.
 pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts, is_own: bool) {
@@ -48,7 +48,7 @@ pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts, is_own: bool) {
         for (name, value) in route.policy.headers.iter().filter(|_| !exchange.is_replaced) {
             _ = head.headers.try_insert(name, value.clone());
         }
-        guards::set_cors_headers(exchange, route, &mut head.headers);
+        cors::set_headers(exchange, route, &mut head.headers);
     }
     if let Some(branch) = branch {
         marks::edit(exchange, branch, head);

@@ -1,0 +1,30 @@
+//! Cross-origin requests: preflights, and the headers of an allowed origin.
+
+use hawsepipe_routing::Route;
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+
+use super::{Answer, Exchange};
+
+/// Notes whether the request's origin is allowed, and answers a preflight from such a one.
+pub(super) fn check(exchange: &mut Exchange, route: &Route) -> Result<(), Answer> {
+    exchange.allowed_origin =
+        route.policy.cors.as_ref().and_then(|cors| cors.allow_origin(&exchange.head.headers));
+    if exchange.allowed_origin.is_some() && exchange.method() == Method::OPTIONS {
+        // The missing semicolon is ingress-nginx's.
+        let kind = HeaderValue::from_static("text/plain charset=UTF-8");
+        let answer = Answer::text(StatusCode::NO_CONTENT, "").with(CONTENT_TYPE, kind);
+        return Err(answer.with(CONTENT_LENGTH, 0.into()));
+    }
+    Ok(())
+}
+
+/// Gives a response the headers that [`check`] found it is due.
+pub(crate) fn set_headers(exchange: &Exchange, route: &Route, headers: &mut HeaderMap) {
+    if let Some((origin, cors)) = exchange.allowed_origin.as_ref().zip(route.policy.cors.as_ref()) {
+        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        for (name, value) in &cors.headers {
+            headers.insert(name, value.clone());
+        }
+    }
+}
