@@ -62,18 +62,21 @@ impl HashKind {
                 (cost.parse::<u32>().ok()? <= MAX_BCRYPT_COST).then_some(Self::Bcrypt)
             }
             ("", Some("5" | "6"), Some(first)) => {
-                let rounds =
-                    first.strip_prefix("rounds=").map_or(Some(0), |rounds| rounds.parse().ok())?;
-                (rounds <= MAX_ROUNDS).then_some(Self::Crypt)
+                let (rounds, salt) = match first.strip_prefix("rounds=") {
+                    Some(rounds) => (rounds.parse().ok()?, parts.next()?),
+                    None => (0, first),
+                };
+                (rounds <= MAX_ROUNDS && is_crypt_text(salt)).then_some(Self::Crypt)
             }
-            (des, None, _) => {
-                let is_des = des.len() == 13
-                    && des.bytes().all(|b| b.is_ascii_alphanumeric() || b"./".contains(&b));
-                is_des.then_some(Self::Crypt)
-            }
+            (des, None, _) => (des.len() == 13 && is_crypt_text(des)).then_some(Self::Crypt),
             _ => None,
         }
     }
+}
+
+/// pwhash takes no other salt, and panics on some.
+fn is_crypt_text(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./".contains(&byte))
 }
 
 impl Users {
@@ -148,6 +151,15 @@ mod tests {
     fn clear_text_and_hashes_that_cost_too_much_are_of_no_kind() {
         for hash in ["secret", "", "$2y$15$x", "$6$rounds=999999999$salt$x", "$y$j9T$x"] {
             assert_eq!(HashKind::of(hash), None, "{hash}");
+        }
+    }
+
+    #[test]
+    fn a_salt_outside_the_alphabet_of_crypt_is_of_no_kind() {
+        for start in ["$5$", "$6$", "$6$rounds=1000$"] {
+            let kind = |salt| HashKind::of(&format!("{start}{salt}$x"));
+            assert_eq!(kind("a./Z9"), Some(HashKind::Crypt));
+            assert_eq!(["a\u{19}", "a\0", "a\u{80}", "a_b"].map(kind), [None; 4], "{start}");
         }
     }
 }

@@ -37,11 +37,8 @@ pub(crate) fn matches(kind: HashKind, hash: &str, password: &[u8]) -> bool {
             md5_crypt(hash, password).is_some_and(|computed| same(&computed, hash.as_bytes()))
         }
         HashKind::Bcrypt => bcrypt::verify(password, hash).unwrap_or(false),
-        HashKind::Crypt => {
-            hash.is_ascii()
-                && pwhash::unix::crypt(password, hash)
-                    .is_ok_and(|computed| same(computed.as_bytes(), hash.as_bytes()))
-        }
+        HashKind::Crypt => pwhash::unix::crypt(password, hash)
+            .is_ok_and(|computed| same(computed.as_bytes(), hash.as_bytes())),
     }
 }
 
