@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use hawsepipe_harness::{Client, Cluster, Metrics, Process, manifest};
+use hawsepipe_harness::{Client, Cluster, HOST, Metrics, Process, Request, manifest};
 
 use crate::sites::Sites;
 
@@ -27,6 +27,8 @@ const BINARY: &str = env!("CARGO_BIN_EXE_hawsepipe");
 /// What the last quarter of the run may have more than the second.
 const MORE_KIBIBYTES: u64 = 1024;
 const MORE_DESCRIPTORS: u64 = 10;
+/// Each leaves two sessions, which is enough to turn over the proxy's store of 16,384 a few times.
+const HANDSHAKES_FIRST: usize = 32 * 1024;
 
 /// What all activities share.
 struct Soak {
@@ -76,7 +78,9 @@ fn traffic_is_unharmed_and_nothing_grows() {
     let sites = Sites::create(&cluster);
     let process =
         cluster.launch(BINARY, &["--enable-metrics", "--publish-status-address=192.0.2.80"]);
-    let (client, end) = (Client::of(&process), Instant::now() + Duration::from_mins(minutes));
+    let client = Client::of(&process);
+    fill_session_store(&client, &sites);
+    let end = Instant::now() + Duration::from_mins(minutes);
     let soak = &Soak { cluster, process, client, sites, end, has_failed: false.into() };
     let activities = traffic::ALL.into_iter().chain([changes::make as Activity, watch_growth]);
     thread::scope(|scope| {
@@ -91,6 +95,14 @@ fn traffic_is_unharmed_and_nothing_grows() {
     let retries = Metrics::of(&soak.process).sum("hawsepipe_retries_total", &[]).unwrap();
     assert!(retries > 0, "no request met a dead pod");
     println!("{retries} retries");
+}
+
+/// At the run's own pace the store of TLS sessions would grow for half of it, and look like a leak.
+fn fill_session_store(client: &Client, sites: &Sites) {
+    let request = Request::get(&format!("https://{HOST}/{}/", sites.web[0].name));
+    for _ in 0..HANDSHAKES_FIRST {
+        sites.web[0].claim(&client.send(&request));
+    }
 }
 
 fn watch_growth(soak: &Soak) -> String {
