@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hawsepipe_controller::objects::{Changes, Event, Objects};
 use hawsepipe_controller::sources::manifest;
-use hawsepipe_controller::{Builder, Options};
+use hawsepipe_controller::{FrontEnds, Options};
 use serde_json::{Value, json};
 
 /// The Ingress of `site-N.example.test`, which has four prefixes.
@@ -58,6 +58,6 @@ pub(crate) fn event(object: &Value) -> Event {
     Event::Apply(name, object)
 }
 
-pub(crate) fn builder() -> Builder {
-    Builder::new(Arc::new(Options::default())).unwrap()
+pub(crate) fn builder() -> FrontEnds {
+    FrontEnds::new(Arc::new(Options::default())).unwrap()
 }

@@ -112,10 +112,13 @@ impl Controller {
         let mut first = Some(events.clone());
         let publish = move |table: &Arc<Table>| {
             log::follow(&table.settings.error_log);
-            match first.take() {
-                Some(events) => _ = events.send(Event::FirstTable(Arc::clone(table))),
-                None => _ = state.proxy.wait().update(table),
+            if let Some(events) = first.take() {
+                _ = events.send(Event::FirstTable(Arc::clone(table)));
+                return None;
             }
+            let results = state.proxy.wait().update(table).into_iter();
+            let failed = results.filter_map(|it| Some((it.listener, it.error?.source.to_string())));
+            Some(failed.collect())
         };
         let (stop, stopped) = oneshot::channel();
         let control = hawsepipe_controller::run(source, options, receiver, stopped, publish);

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use hawsepipe_controller::declare;
 use hawsepipe_controller::declared::Spec;
 use hawsepipe_controller::declared::syntax::{
-    Address, Bool, Checks, Count, GoDuration, Int, Invalid, Line, List, Opt, Port, Reference,
-    Seconds, Syntax,
+    Address, Bool, Checks, Count, GoDuration, Int, Invalid, Line, List, LooseRanges, Opt, Port,
+    Reference, Seconds, Syntax,
 };
 
+use super::gateways::{AddressPool, PortRange, ServiceTypeName};
 use super::metrics_readers::Readers;
 
 /// Where the status port is, unless `--status-port` says otherwise.
@@ -84,6 +85,22 @@ declare! {
             tcp_services_configmap: Opt<Reference>;
             /// A ConfigMap of UDP ports to forward.
             udp_services_configmap: Opt<Reference>;
+        }
+        "Gateway API" {
+            /// The `controllerName` of the GatewayClasses that are served.
+            gateway_controller_name: Line = "hawsepipe.io/gateway";
+            /// The Gateway whose ports 80 and 443 are those of the Ingresses, at the same addresses.
+            shared_gateway: Opt<Reference>;
+            /// Gives each other Gateway a Service of this type, in the Gateway's namespace.
+            gateway_service_type: Opt<ServiceTypeName>;
+            /// The ports of this process to which those Services lead.
+            gateway_port_range: PortRange = "20000-29999";
+            /// The addresses that a Gateway's `spec.addresses` may ask for its Service.
+            gateway_service_addresses: LooseRanges;
+            /// The prefixes of the infrastructure annotations that reach a Gateway's Service, or `*`. Keys without a `/` always do.
+            gateway_service_annotations: List;
+            /// Addresses that are routed to the nodes. A Gateway without a Service gets one of its own, and no Ingress is served on them.
+            gateway_addresses: AddressPool;
         }
         "The process" {
             /// How long new connections are still served after SIGTERM.
@@ -235,7 +252,7 @@ pub(crate) fn is_bool(spec: &Spec) -> bool {
 
 /// Whether the repeats of a flag add up. Otherwise the last one wins.
 pub(crate) fn is_list(spec: &Spec) -> bool {
-    [List::NAME, Numbers::NAME].contains(&spec.syntax)
+    [List::NAME, Numbers::NAME, LooseRanges::NAME, AddressPool::NAME].contains(&spec.syntax)
 }
 
 /// How the program's own log is written.

@@ -4,6 +4,7 @@
 //! repeat wins, lists add up, and arguments that are no flags are ignored.
 
 pub(crate) mod flags;
+mod gateways;
 pub(crate) mod metrics_readers;
 pub(crate) mod options;
 #[cfg(test)]
@@ -116,10 +117,15 @@ pub(crate) fn values(id: &str, matches: &ArgMatches) -> Vec<String> {
 fn contradiction(flags: &Flags) -> Option<String> {
     let manifests = ("manifests", flags.manifests.is_some());
     let selector = ("watch-namespace-selector", flags.watch_namespace_selector.is_some());
+    let no_election = ("disable-leader-election", flags.disable_leader_election);
     let exclusive = [
         (manifests, ("kubeconfig", flags.kubeconfig.is_some())),
         (manifests, ("apiserver-host", flags.apiserver_host.is_some())),
         (manifests, selector),
+        (manifests, ("gateway-service-type", flags.gateway_service_type.is_some())),
+        (manifests, ("gateway-addresses", !flags.gateway_addresses.is_empty())),
+        (no_election, ("gateway-service-type", flags.gateway_service_type.is_some())),
+        (no_election, ("gateway-addresses", !flags.gateway_addresses.is_empty())),
         (("watch-namespace", flags.watch_namespace.is_some()), selector),
         (
             ("publish-service", flags.publish_service.is_some()),
@@ -132,6 +138,11 @@ fn contradiction(flags: &Flags) -> Option<String> {
     ];
     if let Some(((one, _), (other, _))) = exclusive.iter().find(|(one, other)| one.1 && other.1) {
         return Some(format!("--{one} and --{other} exclude each other"));
+    }
+
+    let record = flags.controller_options().gateway.allocations;
+    if record.zip(flags.watch_namespace.as_ref()).is_some_and(|(it, only)| it.namespace() != only) {
+        return Some("--gateway-service-type and --gateway-addresses need the pod's own namespace to be watched".into());
     }
 
     let ports = [

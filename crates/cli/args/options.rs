@@ -6,7 +6,9 @@ use std::time::Duration;
 use hawsepipe_controller::geoip::{GeoIp, GeoIpEdition, GeoIpSource};
 use hawsepipe_controller::objects::Name;
 use hawsepipe_controller::sources::ClusterAccess;
-use hawsepipe_controller::{Options, Publishing, Source, StatusOptions, WebhookOptions};
+use hawsepipe_controller::{
+    GatewayOptions, Options, Publishing, Source, StatusOptions, WebhookOptions,
+};
 use hawsepipe_ports::Sharing;
 use hawsepipe_proxy::metrics::MetricOptions;
 
@@ -65,6 +67,22 @@ impl Flags {
             namespace_selector: self.watch_namespace_selector.clone(),
             standalone: self.manifests.is_some(),
             geoip: self.geoip(),
+            gateway: self.gateway_options(),
+        }
+    }
+
+    fn gateway_options(&self) -> GatewayOptions {
+        let allocates = self.gateway_service_type.is_some() || !self.gateway_addresses.is_empty();
+        let record = format!("{}-gateways", self.election_id);
+        GatewayOptions {
+            controller_name: self.gateway_controller_name.clone(),
+            shared: self.shared_gateway.clone(),
+            service_type: self.gateway_service_type,
+            private_ports: self.gateway_port_range.0..=self.gateway_port_range.1,
+            service_addresses: self.gateway_service_addresses.clone(),
+            service_annotations: self.gateway_service_annotations.clone(),
+            pool: self.gateway_addresses.clone(),
+            allocations: own_pod().filter(|_| allocates).map(|pod| pod.sibling(&record)),
         }
     }
 

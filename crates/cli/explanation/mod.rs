@@ -192,12 +192,16 @@ impl ExplainRequest {
             server_name.zip(table.listeners.iter().find_map(Listener::tls))
         {
             let outcome = match tls.servers.find(&server_name).host {
-                TlsServer::Passthrough(rule) if rule.admits(self.peer) => {
+                TlsServer::Passthrough(rule) | TlsServer::Terminate(_, rule)
+                    if rule.admits(self.peer) =>
+                {
                     explanation.backend =
                         rule.backends.primary().map(|it| BackendFacts::of(it, None));
                     Some(Outcome::PassedThrough)
                 }
-                TlsServer::Passthrough(_) => Some(Outcome::ConnectionRefused),
+                TlsServer::Passthrough(_) | TlsServer::Terminate(..) => {
+                    Some(Outcome::ConnectionRefused)
+                }
                 TlsServer::Https(server) => server.is_refused.then_some(Outcome::HandshakeRefused),
             };
             if let Some(outcome) = outcome {

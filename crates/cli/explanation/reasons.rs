@@ -39,6 +39,9 @@ pub(super) fn in_words(reason: Reason, has_route: bool) -> &'static str {
         Reason::BodyTooLarge => "the body is too large",
         Reason::BadBody => "the body cannot be read",
         Reason::NoEndpoints => "the backend has no endpoints",
+        Reason::InvalidBackend => "the rule has no usable backend for this request",
+        Reason::InvalidRule => "the rule has a filter or a value that cannot be applied",
+        Reason::Misdirected => "the host belongs to another listener than the server name",
         Reason::BackendOverloaded => "the backend has too many requests in flight",
         Reason::BackendFailed => "the backend fails",
     }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
-use hawsepipe_routing::table::Table;
+use hawsepipe_routing::table::{ListenerId, Table};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::frontend::FrontEnds;
 use crate::frontend::contribution::merge;
 use crate::frontend::external_names::{Answer, Lookups};
 use crate::frontend::ingress::Builder;
@@ -18,7 +19,7 @@ use crate::inspect::queries::{ControllerMetrics, History, Query, QueryReceiver, 
 use crate::objects::certificate::{Certificate, NoDefaultCertificate};
 use crate::objects::{Changes, Kind, Name, Objects};
 use crate::sources::{Batch, Cluster, SourceError, Unreadable};
-use crate::status::Publisher;
+use crate::status::{Publisher, ResourceWriter};
 use crate::webhook::Webhook;
 use crate::{Finding, Options, Severity, Source};
 
@@ -51,13 +52,14 @@ pub enum Error {
 }
 
 /// Watches `source` until `stop` is ready. `publish` gets the current table once every kind has
-/// been read, and again after each change, including one that only swapped endpoints.
+/// been read, and again after each change, including one that only swapped endpoints. It gives
+/// the listeners that could not be opened, each with the cause, or `None` if it has yet to try.
 pub async fn run(
     source: Source,
     options: Options,
     mut receiver: QueryReceiver,
     stop: impl Future,
-    mut publish: impl FnMut(&Arc<Table>),
+    mut publish: impl FnMut(&Arc<Table>) -> Option<Vec<(ListenerId, String)>>,
 ) -> Result<(), Error> {
     let (from_files, has_table) = (matches!(source, Source::Files(_)), Arc::new(Notify::new()));
     let mut webhook = None;
@@ -91,6 +93,10 @@ pub async fn run(
                 control.publish_status();
                 continue;
             }
+            () = leadership_changed(&mut control.publisher) => {
+                control.is_publish_due = true;
+                continue;
+            }
             () = sleep(geoip_wait.unwrap_or_default()), if geoip_wait.is_some() => {
                 control.reload_geoip();
                 continue;
@@ -110,7 +116,10 @@ pub async fn run(
             control.take_batches(batch).await;
         }
         if let Some(table) = &control.table {
-            publish(table);
+            // The status of a Gateway needs to know what became of its ports, even at the start.
+            let has_gateways = !control.front_ends.gateway.gateways.is_empty();
+            let failures = publish(table).or_else(|| has_gateways.then(|| publish(table))?);
+            control.note_failures(failures.unwrap_or_default());
             has_table.notify_one();
         }
         if from_files && is_update {
@@ -118,11 +127,19 @@ pub async fn run(
         }
     }
     receiver.queries.close();
+    control.writer = None;
     if let Some(publisher) = control.publisher {
-        publisher.show(control.builder.take_update(&control.objects));
+        publisher.show(control.front_ends.ingress.take_update(&control.objects));
         publisher.leave().await;
     }
     Ok(())
+}
+
+async fn leadership_changed(publisher: &mut Option<Publisher>) {
+    match publisher {
+        Some(publisher) => publisher.leadership_changed().await,
+        None => std::future::pending().await,
+    }
 }
 
 struct Control {
@@ -136,10 +153,12 @@ struct Control {
     unreadable: Unreadable,
     /// Writes statuses and Events to the cluster. It is started with the first table.
     publisher: Option<Publisher>,
+    /// Writes the status of custom resources, while this pod leads.
+    writer: Option<ResourceWriter>,
     has_resigned: bool,
     history: History,
     objects: Objects,
-    builder: Builder,
+    front_ends: FrontEnds,
     table: Option<Arc<Table>>,
     /// Whether there was a build since the last `publish_status`, which runs next at `publish_at`
     /// or later.
@@ -170,7 +189,8 @@ impl Control {
             lookups: Lookups::new(sender),
             followed: None,
             objects: Objects::default(),
-            builder: Builder::serving(Arc::clone(&options), self_signed),
+            front_ends: FrontEnds::around(Builder::serving(Arc::clone(&options), self_signed)),
+            writer: None,
             options,
             table: None,
             is_publish_due: false,
@@ -190,11 +210,14 @@ impl Control {
         let is_first = self.table.is_none();
         let began = Instant::now();
         match catch_unwind(AssertUnwindSafe(|| {
-            self.builder.advance(&self.objects, &changes).map(merge)
+            self.front_ends.advance(&self.objects, &changes).map(merge)
         })) {
             Ok(Some(built)) => {
                 let is_rejected = |finding: &Finding| finding.severity == Severity::Rejected;
-                self.note_build(began, self.builder.config_findings().iter().any(is_rejected));
+                self.note_build(
+                    began,
+                    self.front_ends.ingress.config_findings().iter().any(is_rejected),
+                );
                 self.table = built.table.or(self.table.take());
                 built.findings.iter().for_each(log);
                 self.is_publish_due = true;
@@ -216,20 +239,31 @@ impl Control {
     }
 
     fn diagnose(&mut self, changes: &Changes) {
-        let diagnose = || self.builder.diagnose(&self.objects, changes, SystemTime::now());
+        let diagnose =
+            || self.front_ends.ingress.diagnose(&self.objects, changes, SystemTime::now());
         if let Ok(findings) = catch_unwind(AssertUnwindSafe(diagnose)) {
             findings.iter().for_each(log);
         }
-        self.is_publish_due |= self.builder.ledger.is_revised();
+        self.is_publish_due |=
+            self.front_ends.ingress.ledger.is_revised() || self.front_ends.gateway.has_reports();
+    }
+
+    fn note_failures(&mut self, failures: Vec<(ListenerId, String)>) {
+        let FrontEnds { ingress, gateway, .. } = &mut self.front_ends;
+        if gateway.note_failures(failures) {
+            gateway.renew_findings(&self.objects, &mut ingress.ledger);
+            ingress.ledger.take_new().iter().for_each(log);
+            self.is_publish_due = true;
+        }
     }
 
     fn diagnosis_wait(&self) -> Option<Duration> {
-        let wait = self.builder.diagnosis.next_due()?.duration_since(SystemTime::now());
+        let wait = self.front_ends.ingress.diagnosis.next_due()?.duration_since(SystemTime::now());
         Some(wait.unwrap_or_default().min(MAX_DIAGNOSIS_WAIT))
     }
 
     fn geoip_wait(&self) -> Option<Duration> {
-        Some(self.builder.geoip_period()?.saturating_sub(self.geoip_read_at.elapsed()))
+        Some(self.front_ends.ingress.geoip_period()?.saturating_sub(self.geoip_read_at.elapsed()))
     }
 
     fn reload_geoip(&mut self) {
@@ -239,7 +273,8 @@ impl Control {
     }
 
     fn follow_names(&mut self) {
-        let (backends, ipv6) = (&self.builder.backends, self.builder.wants_ipv6_addresses());
+        let (backends, ipv6) =
+            (&self.front_ends.ingress.backends, self.front_ends.ingress.wants_ipv6_addresses());
         let wanted = Some((backends.names_version(), ipv6));
         if std::mem::replace(&mut self.followed, wanted) != wanted {
             self.lookups.follow(backends.external_names(), ipv6);
@@ -249,9 +284,10 @@ impl Control {
     /// Drops unused backends and updates the status publisher. It runs once the new table is in
     /// service, since the old one holds those backends.
     fn publish_status(&mut self) {
-        self.builder.backends.sweep();
+        self.front_ends.ingress.backends.sweep();
         self.follow_names();
         self.show();
+        self.report();
         (self.is_publish_due, self.publish_at) = (false, Instant::now() + PUBLISH_PERIOD);
     }
 
@@ -268,7 +304,7 @@ impl Control {
     /// Tells the publisher what has changed. It is started only once there is a table, so that a
     /// pod which cannot serve does not take the Lease from one that can.
     fn show(&mut self) {
-        let update = self.builder.take_update(&self.objects);
+        let update = self.front_ends.ingress.take_update(&self.objects);
         let Some(cluster) = self.cluster.as_ref().filter(|_| self.table.is_some()) else { return };
         let start = || Publisher::start(cluster.client.clone(), &self.options.publishing);
         let publisher = self.publisher.get_or_insert_with(start);
@@ -278,21 +314,44 @@ impl Control {
         publisher.show(update);
     }
 
+    /// Hands the statuses of custom resources to their writer, which exists only while this pod leads.
+    fn report(&mut self) {
+        let gateway = &mut self.front_ends.gateway;
+        let is_leading = self.publisher.as_ref().and_then(Publisher::is_leading) == Some(true);
+        match (&self.writer, self.cluster.as_ref().filter(|_| is_leading && !self.has_resigned)) {
+            (Some(writer), Some(_)) => {
+                writer.post(gateway.take_reports(&self.objects, &self.options));
+            }
+            (None, Some(cluster)) => {
+                gateway.report_all(&self.objects);
+                let all = gateway.take_reports(&self.objects, &self.options);
+                self.writer = Some(ResourceWriter::start(&cluster.client, &self.options, all));
+            }
+            (_, None) => {
+                gateway.drop_reports();
+                self.writer = None;
+            }
+        }
+    }
+
     fn answer(&mut self, query: Query) {
         match query {
             Query::ControllerMetrics(answer) => _ = answer.send(self.metrics()),
             Query::SourceHealth(answer) => _ = answer.send(self.source_health()),
             Query::Inspect(look) => {
                 let Some(table) = &self.table else { return };
-                let inspection =
-                    self.builder.inspect(&self.objects, table, self.builder.findings());
+                let inspection = self.front_ends.inspect(
+                    &self.objects,
+                    table,
+                    self.front_ends.ingress.findings(),
+                );
                 _ = catch_unwind(AssertUnwindSafe(|| look(&inspection)));
             }
             Query::Backends(answer) => {
-                _ = answer.send(self.builder.backends_as_json(&self.objects));
+                _ = answer.send(self.front_ends.ingress.backends_as_json(&self.objects));
             }
             Query::Resign(done) => {
-                self.has_resigned = true;
+                (self.has_resigned, self.writer) = (true, None);
                 self.publisher.iter_mut().for_each(Publisher::resign);
                 _ = done.send(());
             }
@@ -303,7 +362,7 @@ impl Control {
                     self.cluster.as_ref().is_some_and(|it| it.index.has(kind, name))
                 };
                 let reviewed = catch_unwind(AssertUnwindSafe(|| {
-                    self.builder.review(&ingress, &self.objects, is_unread)
+                    self.front_ends.ingress.review(&ingress, &self.objects, is_unread)
                 }));
                 let Ok(Some(verdict)) = reviewed else { return };
                 self.history.last_review = Some((began.elapsed(), size));
@@ -330,21 +389,21 @@ impl Control {
             api_silence: self.cluster.as_ref().map(Cluster::silence),
             ..ControllerMetrics::default()
         };
-        for finding in self.builder.findings().into_iter().collect::<HashSet<_>>() {
+        for finding in self.front_ends.ingress.findings().into_iter().collect::<HashSet<_>>() {
             let name = &finding.object.name;
             *metrics.findings.entry((name.clone(), finding.severity)).or_default() += 1;
             if let Some(code) = finding.cause.code() {
                 *metrics.causes.entry((name.clone(), code.label)).or_default() += 1;
             }
         }
-        self.builder.describe(&self.objects, &mut metrics);
+        self.front_ends.ingress.describe(&self.objects, &mut metrics);
         metrics
     }
 
     fn source_health(&self) -> SourceHealth {
         let failing = self.cluster.as_ref().map(Cluster::failing).unwrap_or_default();
         let cut_off = self.cluster.as_ref().filter(|it| it.is_silent() || !failing.is_empty());
-        let settings = self.builder.config_findings().iter();
+        let settings = self.front_ends.ingress.config_findings().iter();
         let rejected = settings.filter(|finding| finding.severity == Severity::Rejected);
         SourceHealth {
             unreadable: self.unreadable.messages(),
@@ -355,7 +414,7 @@ impl Control {
     }
 
     async fn await_answers(&mut self) {
-        while self.builder.backends.awaits_dns()
+        while self.front_ends.ingress.backends.awaits_dns()
             && let Some(answer) = self.answers.recv().await
         {
             self.take_answer(answer);
@@ -363,7 +422,7 @@ impl Control {
     }
 
     fn take_answer(&mut self, (name, addresses): Answer) {
-        self.builder.backends.resolved(&name, addresses, &self.objects);
+        self.front_ends.ingress.backends.resolved(&name, addresses, &self.objects);
     }
 }
 

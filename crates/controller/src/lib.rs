@@ -19,8 +19,8 @@ mod webhook;
 
 pub use self::control::{Error, run};
 pub use self::finding::{Cause, Finding, SafeDefault, Severity};
+pub use self::frontend::FrontEnds;
 pub use self::frontend::contribution::{Built, Contribution, merge};
-pub use self::frontend::ingress::Builder;
 pub use self::frontend::nginx;
 pub use self::inspect::audit;
 pub use self::inspect::draft::{BadDraft, Draft};
@@ -30,5 +30,7 @@ pub use self::inspect::queries::{
     ControllerMetrics, History, QueryReceiver, QuerySender, SourceHealth,
 };
 pub use self::objects::certificate::{CertificateDetails, NoDefaultCertificate};
-pub use self::options::{Options, Publishing, StatusOptions, WebhookOptions};
+pub use self::options::{
+    AddressRange, GatewayOptions, Options, Publishing, ServiceType, StatusOptions, WebhookOptions,
+};
 pub use self::sources::Source;

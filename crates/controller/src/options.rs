@@ -1,13 +1,16 @@
 //! What the command line tells the controller.
 
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use hawsepipe_ports::Sharing;
 use hawsepipe_routing::egress::Author;
+use ipnet::IpNet;
 
 use crate::geoip::GeoIp;
-use crate::objects::{Ingress, Name};
+use crate::objects::{Ingress, Kind, Name, Objects};
 
 /// What the command line tells the controller.
 #[derive(Debug, Clone)]
@@ -68,11 +71,26 @@ pub struct Options {
     pub standalone: bool,
     /// The `GeoIP2` databases.
     pub geoip: GeoIp,
+    /// Which Gateways are served, and where.
+    pub gateway: GatewayOptions,
 }
 
 impl Options {
     pub(crate) fn traffic_ports(&self) -> [u16; 2] {
         [self.http_port, self.https_port]
+    }
+
+    /// The ports of the process that carry no traffic.
+    pub(crate) fn own_ports(&self) -> impl Iterator<Item = u16> {
+        let webhook =
+            self.webhook.as_ref().and_then(|it| it.address.rsplit(':').next()?.parse().ok());
+        self.admin_ports.iter().copied().chain(webhook)
+    }
+
+    /// Whether `--watch-namespace-selector`, if it is given, takes in `namespace`.
+    pub(crate) fn watches(&self, namespace: &str, objects: &Objects) -> bool {
+        self.namespace_selector.is_none()
+            || objects.get(Kind::Namespace, &Name::new("", namespace)).is_some()
     }
 
     /// The value of the annotation that is called `name` after the prefix.
@@ -118,6 +136,7 @@ impl Default for Options {
             namespace_selector: None,
             standalone: true,
             geoip: GeoIp::default(),
+            gateway: GatewayOptions::default(),
         }
     }
 }
@@ -161,4 +180,72 @@ pub struct WebhookOptions {
     pub certificate: PathBuf,
     /// The PEM file of the private key, which is also read again for each connection.
     pub key: PathBuf,
+}
+
+/// Which Gateways are served, and where.
+#[derive(Debug, Clone)]
+pub struct GatewayOptions {
+    /// The `controllerName` of the GatewayClasses that are served.
+    pub controller_name: String,
+    /// The Gateway that shares the Ingresses' ports and addresses.
+    pub shared: Option<Name>,
+    /// The type of the Service that each other Gateway gets, if it gets one.
+    pub service_type: Option<ServiceType>,
+    /// The ports of this process to which such Services lead.
+    pub private_ports: RangeInclusive<u16>,
+    /// The addresses that a Gateway may ask for its Service.
+    pub service_addresses: Vec<IpNet>,
+    /// What the key of an infrastructure annotation with a `/` must start with; `*` admits all.
+    pub service_annotations: Vec<String>,
+    /// The addresses that are routed to the nodes, of which a Gateway may have its own.
+    pub pool: Vec<AddressRange>,
+    /// The ConfigMap that records which Gateway has which private port or address.
+    pub allocations: Option<Name>,
+}
+
+impl Default for GatewayOptions {
+    fn default() -> Self {
+        Self {
+            controller_name: "hawsepipe.io/gateway".into(),
+            shared: None,
+            service_type: None,
+            private_ports: 20_000..=29_999,
+            service_addresses: Vec::new(),
+            service_annotations: Vec::new(),
+            pool: Vec::new(),
+            allocations: None,
+        }
+    }
+}
+
+impl GatewayOptions {
+    /// The ranges of the pool that Gateways in `namespace` may use.
+    pub(crate) fn pool_of(&self, namespace: &str) -> impl Iterator<Item = IpNet> {
+        let is_open = move |it: &&AddressRange| {
+            it.namespaces.is_empty() || it.namespaces.iter().any(|own| own == namespace)
+        };
+        self.pool.iter().filter(is_open).map(|it| it.range)
+    }
+
+    pub(crate) fn pool_has(&self, namespace: &str, address: IpAddr) -> bool {
+        self.pool_of(namespace).any(|range| range.contains(&address))
+    }
+}
+
+/// A part of the pool of addresses.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AddressRange {
+    /// The addresses.
+    pub range: IpNet,
+    /// The namespaces whose Gateways may use them; empty for all.
+    pub namespaces: Vec<String>,
+}
+
+/// The type of a Service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[expect(missing_docs, reason = "the names are Kubernetes's")]
+pub enum ServiceType {
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
 }

@@ -61,6 +61,9 @@ reasons! {
     BodyTooLarge "body-too-large" "the request's body is over the limit",
     BadBody "bad-body" "the request's body is malformed, stalled or could not be buffered",
     NoEndpoints "no-endpoints" "the backend has no endpoints",
+    InvalidBackend "invalid-backend" "the rule has no backend, or names one that cannot be used",
+    InvalidRule "invalid-rule" "the rule has a filter or a value that cannot be applied",
+    Misdirected "misdirected" "the request's host belongs to another listener than the connection's server name",
     BackendOverloaded "backend-overloaded" "the backend or the auth service has too many requests in flight",
     BackendFailed "backend-failed" "backend failed",
 }

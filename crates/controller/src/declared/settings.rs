@@ -274,6 +274,8 @@ crate::declare! {
             annotation_value_word_blocklist: List;
             /// Annotations may name Secrets and ConfigMaps of other namespaces.
             allow_cross_namespace_resources: Bool = "false";
+            /// Host names and wildcards that only some namespaces may serve, such as `shop.example.com=shop, *.dev.example.com=red+blue`. Only hawsepipe has this.
+            hostname_delegations: Delegations, rejects;
             /// The loopback and link-local `ADDRESS:PORT`s that an Ingress's `auth-url`, mirror or ExternalName Service may lead to. Only hawsepipe has this.
             allowed_local_targets: Targets;
             /// Permits the `*-snippet` annotations.

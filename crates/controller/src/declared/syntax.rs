@@ -133,6 +133,7 @@ list! {
     ErrorStatuses of Status<400, 599>, "statuses from 400";
     Patterns of PatternText, "patterns";
     LooseRanges of Range, "addresses and CIDRs";
+    Delegations of Delegation, "HOST=NAMESPACE+NAMESPACE, ...";
 }
 
 fn parse_item<S: Syntax>(item: &str, checks: Checks) -> Result<S::Value, Invalid> {
@@ -142,6 +143,17 @@ fn parse_item<S: Syntax>(item: &str, checks: Checks) -> Result<S::Value, Invalid
 syntax! {
     /// Anything, over any number of lines.
     Text, "text", |text, _| -> String { Ok(text.trim().to_owned()) }
+}
+
+syntax! {
+    /// A host name or a wildcard, and the namespaces that may serve it.
+    Delegation, "HOST=NAMESPACE+NAMESPACE", |text, _| -> (String, Vec<String>) {
+        let text = text.to_ascii_lowercase();
+        let (host, owners) = text.split_once('=').unwrap_or_default();
+        let (host, owners) = (host.trim(), owners.split('+').map(|it| it.trim().to_owned()).collect::<Vec<_>>());
+        let is_valid = Name::is_valid(host.strip_prefix("*.").unwrap_or(host)) && owners.iter().all(|it| Name::is_valid(it));
+        is_valid.then(|| (host.to_owned(), owners)).ok_or_else(|| Invalid::not_a("HOST=NAMESPACE"))
+    }
 }
 
 syntax! {

@@ -21,6 +21,8 @@ pub(crate) enum Stage {
     Alias(Arc<str>),
     /// Building this host.
     Host(Arc<str>),
+    /// Building this custom resource.
+    Resource(ObjectRef),
     /// Looking at what this refers to.
     Diagnosis(Scope),
     /// The same, for objects that may be missing only because they are about to be created. These

@@ -18,6 +18,8 @@ pub use self::safe_default::SafeDefault;
 
 /// Values are quoted up to this many characters.
 const MAX_QUOTED: usize = 120;
+/// The consequence of a guard that cannot be applied.
+const CLOSED: &str = "the routes are closed and answer 503";
 
 /// One thing that is not honoured as written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -76,6 +78,9 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.object.kind.is_custom() {
+            write!(f, "{} ", self.object.kind.name())?;
+        }
         write!(f, "{}: {}", self.object.name, self.without_object())
     }
 }
@@ -159,7 +164,7 @@ impl Findings {
     }
 
     pub(crate) fn close(&mut self, field: &str, value: &str, cause: impl Into<Cause>) {
-        self.add(Severity::Closed, field, value, cause, "the routes are closed and answer 503");
+        self.add(Severity::Closed, field, value, cause, CLOSED);
     }
 
     pub(crate) fn reject(&mut self, field: &str, value: &str, cause: impl Into<Cause>) {
@@ -175,6 +180,16 @@ impl Findings {
             }
             _ => {}
         }
+    }
+
+    /// Adds a finding about something that this object is made of. Nothing of it is rejected, so a
+    /// fault that would reject an Ingress has closed it.
+    pub(crate) fn take_over(&mut self, finding: &Finding) {
+        let mut own = Finding { object: self.object.clone(), ..finding.clone() };
+        if own.severity == Severity::Rejected {
+            (own.severity, own.consequence) = (Severity::Closed, Some(CLOSED.into()));
+        }
+        self.list.push(own);
     }
 
     /// Takes in the findings about another object.

@@ -3,15 +3,17 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use hawsepipe_routing::filters::AddressSet;
 use hawsepipe_routing::matching::{HostPattern, NameOrder};
 use hawsepipe_routing::table::{
-    ClientPolicy, HeadLimits, Listener, ListenerProtocol, Router, Settings, Table, TlsServers,
-    VirtualHost,
+    ClientPolicy, HeadLimits, Listener, ListenerId, ListenerKind, ListenerProtocol, Router,
+    Settings, Table, TlsServers, VirtualHost,
 };
 
+pub(crate) use super::guests::Guest;
 use crate::finding::Finding;
 
-/// What a front end has made of the objects. It knows of no other front end.
+/// What front ends have made of the objects.
 #[derive(Debug)]
 pub struct Contribution {
     /// `None` if the settings are rejected and none were ever accepted.
@@ -19,14 +21,29 @@ pub struct Contribution {
     pub(crate) findings: Vec<Finding>,
 }
 
-/// A front end's part of the table.
-#[derive(Debug)]
+/// The parts of a table.
+#[derive(Debug, Clone)]
 pub(crate) struct Routing {
     pub(crate) settings: Arc<Settings>,
     /// The HTTP and HTTPS ports.
     pub(crate) web_listeners: Vec<WebListener>,
-    pub(crate) stream_listeners: Vec<Listener>,
+    /// The listeners that are whole already: TCP and UDP services, and the ports of Gateways.
+    pub(crate) further_listeners: Vec<Listener>,
+    /// The Ingresses' hosts.
     pub(crate) hosts: HostIndex,
+    /// The hosts that other front ends add to the HTTP and HTTPS ports.
+    pub(crate) guests: Vec<Guest>,
+    /// The local addresses that only Gateways are served on.
+    pub(crate) reserved_addresses: Option<AddressSet>,
+}
+
+impl Routing {
+    pub(crate) fn listener_ids(&self) -> impl Iterator<Item = ListenerId> {
+        self.web_listeners
+            .iter()
+            .map(WebListener::id)
+            .chain(self.further_listeners.iter().map(Listener::id))
+    }
 }
 
 /// An HTTP or HTTPS listener, before [`merge`] gives it a router.
@@ -67,6 +84,13 @@ impl WebListener {
         }
     }
 
+    fn id(&self) -> ListenerId {
+        ListenerId::new(
+            if self.is_tls { ListenerKind::Https } else { ListenerKind::Http },
+            self.port,
+        )
+    }
+
     /// Its router, given that of all hosts.
     fn router(&self, all: &Arc<Router>) -> Arc<Router> {
         if self.serves_all_hosts && self.own_hosts.is_empty() {
@@ -105,12 +129,26 @@ pub(crate) fn widest(a: HeadLimits, b: HeadLimits) -> HeadLimits {
 
 /// Virtual hosts and certificates under their names. It shares with the last build's index all that
 /// has not changed.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct HostIndex {
     pub(crate) router: Router,
     pub(crate) tls: TlsServers,
     /// The widest limits of any host.
     pub(crate) head_limits: HeadLimits,
+    /// The hosts that only answer ACME challenges.
+    pub(crate) challenged: Arc<[Arc<str>]>,
+    /// The names whose host may differ from that in the last index.
+    pub(crate) changed: Arc<[Arc<str>]>,
+}
+
+impl HostIndex {
+    /// Whether it has `name`, or the same wildcard, for more than an ACME challenge.
+    pub(crate) fn serves(&self, name: &str) -> bool {
+        match name.strip_prefix('*') {
+            Some(end) => *self.router.find(&format!("_{end}")).host.name == *name,
+            None => self.router.has_exact(name) && self.challenged.iter().all(|it| **it != *name),
+        }
+    }
 }
 
 /// The result of a build.
@@ -128,25 +166,34 @@ pub fn merge(contribution: Contribution) -> Built {
 }
 
 fn table(routing: Routing) -> Table {
-    let HostIndex { router, tls, head_limits } = routing.hosts;
+    let HostIndex { router, tls, head_limits, challenged, .. } = routing.hosts;
     let (router, tls) = (Arc::new(router), Arc::new(tls));
     let web = routing.web_listeners.into_iter().map(|web| {
-        let router = web.router(&router);
+        let (mut router, mut tls) = (web.router(&router), Arc::clone(&tls));
+        for guest in routing.guests.iter().filter(|guest| guest.listener == web.id()) {
+            guest.join(
+                Arc::make_mut(&mut router),
+                web.is_tls.then(|| Arc::make_mut(&mut tls)),
+                &challenged,
+            );
+        }
         Listener {
+            own_address: None,
             port: web.port,
             public_port: web.public_port,
             clients: web.widened_clients(head_limits),
             addresses: web.addresses,
             is_essential: web.is_essential,
             protocol: if web.is_tls {
-                ListenerProtocol::Tls(Arc::clone(&tls), router)
+                ListenerProtocol::Tls(tls, router)
             } else {
                 ListenerProtocol::Http(router)
             },
         }
     });
-    let mut listeners: Vec<_> = web.chain(routing.stream_listeners).collect();
-    let mut taken = foldhash::HashSet::default();
-    listeners.retain(|listener| taken.insert(listener.id()));
-    Table { listeners, settings: routing.settings }
+    Table::new(
+        web.chain(routing.further_listeners).collect(),
+        routing.settings,
+        routing.reserved_addresses,
+    )
 }

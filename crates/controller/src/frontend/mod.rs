@@ -1,12 +1,104 @@
-//! Front ends. Each turns some kinds of objects into a
-//! [`Contribution`](contribution::Contribution), and [`merge`](contribution::merge) makes the
-//! table.
+//! Front ends. Each turns some kinds of objects into a part of a [`Contribution`], and
+//! [`merge`](contribution::merge) makes the table.
 
 pub(crate) mod backends;
 pub(crate) mod contribution;
+pub(crate) mod delegations;
 pub(crate) mod endpoints;
 pub(crate) mod external_names;
+pub(crate) mod gateway;
+mod guests;
+pub(crate) mod hostnames;
 pub(crate) mod ingress;
 mod multimap;
 pub mod nginx;
 pub(crate) mod reading;
+
+use std::sync::Arc;
+
+use self::backends::Backends;
+use self::contribution::{Contribution, Routing};
+use self::ingress::config::Config;
+use crate::Options;
+use crate::finding::Ledger;
+use crate::objects::certificate::NoDefaultCertificate;
+use crate::objects::{Changes, Objects};
+
+/// All front ends. That of Ingresses comes first: it reads the settings, opens the usual ports, and
+/// keeps the backends and the findings that all of them share.
+#[derive(Debug)]
+pub struct FrontEnds {
+    pub(crate) ingress: ingress::Builder,
+    pub(crate) gateway: gateway::Builder,
+    /// What the Ingress front end gave last.
+    of_ingresses: Option<Routing>,
+}
+
+/// What the Ingress front end lends to the others for one build.
+pub(crate) struct Context<'a> {
+    pub(crate) objects: &'a Objects,
+    pub(crate) options: &'a Options,
+    pub(crate) config: &'a Config,
+    pub(crate) backends: &'a mut Backends,
+    pub(crate) ledger: &'a mut Ledger,
+}
+
+impl FrontEnds {
+    /// Front ends for tables that no client connects to.
+    pub fn new(options: Arc<Options>) -> Result<Self, NoDefaultCertificate> {
+        Ok(Self::around(ingress::Builder::new(options)?))
+    }
+
+    pub(crate) fn around(ingress: ingress::Builder) -> Self {
+        Self { ingress, gateway: gateway::Builder::default(), of_ingresses: None }
+    }
+
+    /// Builds from whatever `objects` holds now, and gives all findings.
+    pub(crate) fn build(&mut self, objects: &Objects) -> Contribution {
+        self.of_ingresses = self.ingress.build(objects).routing;
+        self.advance_others(objects, &Changes { selection: true, ..Changes::default() }, true);
+        let findings = self.ingress.findings().into_iter().cloned().collect();
+        Contribution { routing: self.routing(), findings }
+    }
+
+    /// Catches up with `changes`: swaps endpoints in place, and builds if the table would differ.
+    /// It gives only those findings that the build before did not have.
+    pub fn advance(&mut self, objects: &Objects, changes: &Changes) -> Option<Contribution> {
+        let of_ingresses = self.ingress.advance(objects, changes);
+        let has_new_ingresses = of_ingresses.is_some();
+        let mut findings = Vec::new();
+        if let Some(contribution) = of_ingresses {
+            (self.of_ingresses, findings) = (contribution.routing, contribution.findings);
+        }
+        let has_changed = self.advance_others(objects, changes, has_new_ingresses);
+        (has_new_ingresses || has_changed).then(|| {
+            findings.extend(self.ingress.ledger.take_new());
+            Contribution { routing: self.routing(), findings }
+        })
+    }
+
+    /// Says whether their part of the table has changed.
+    fn advance_others(
+        &mut self,
+        objects: &Objects,
+        changes: &Changes,
+        has_new_ingresses: bool,
+    ) -> bool {
+        let ingress::Builder { options, config, backends, ledger, .. } = &mut self.ingress;
+        let Some((config, routing)) = config.as_deref().zip(self.of_ingresses.as_ref()) else {
+            return false;
+        };
+        let mut context = Context { objects, options, config, backends, ledger };
+        self.gateway.advance(&mut context, changes, routing, has_new_ingresses)
+    }
+
+    fn routing(&self) -> Option<Routing> {
+        let mut routing = self.of_ingresses.clone()?;
+        self.gateway.contribute(
+            &mut routing,
+            self.ingress.config.as_deref()?,
+            &self.ingress.options,
+        );
+        Some(routing)
+    }
+}

@@ -1,14 +1,14 @@
 //! Audits objects without serving them, using the same build that serves traffic.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use hawsepipe_routing::table::Listener;
 
 use super::inspection::Inspection;
+use crate::frontend::FrontEnds;
 use crate::frontend::contribution::{Built, merge};
-use crate::frontend::ingress::Builder;
 use crate::objects::certificate::NoDefaultCertificate;
 use crate::objects::{Changes, ConfigMap, Event, Kind, Name, Object, Objects, Version};
 use crate::{Finding, Options, Severity};
@@ -46,7 +46,7 @@ pub struct AuditOptions {
 pub struct Audit {
     pub(crate) snapshot: Snapshot,
     /// One build for each ingress class that is audited. The controller's own class comes first.
-    builds: Vec<(Builder, Built)>,
+    builds: Vec<(FrontEnds, Built)>,
     about_settings: Vec<Finding>,
 }
 
@@ -100,7 +100,12 @@ impl Snapshot {
         // repeated. That way the Ingresses are still audited.
         let mut about_settings = Vec::new();
         let own = loop {
-            let map = ConfigMap { uid: None, version: Version(None), data: data.clone() };
+            let map = ConfigMap {
+                uid: None,
+                version: Version(None),
+                data: data.clone(),
+                annotations: BTreeMap::new(),
+            };
             self.insert(name.clone(), Object::ConfigMap(Arc::new(map)));
             let (builder, built) = self.build(options.clone())?;
             let is_final = built.table.is_some() || data.is_empty();
@@ -120,7 +125,7 @@ impl Snapshot {
         let others = self
             .objects
             .ingresses()
-            .filter(|it| audit_options.all_classes && !own.0.is_ours(&it.name));
+            .filter(|it| audit_options.all_classes && !own.0.ingress.is_ours(&it.name));
         let classes: BTreeSet<_> = others.filter_map(|ingress| ingress.class_name()).collect();
         let mut builds = vec![own];
         for class in classes {
@@ -141,8 +146,8 @@ impl Snapshot {
         Ok(Audit { snapshot: self, builds, about_settings })
     }
 
-    fn build(&self, options: Options) -> Result<(Builder, Built), NoDefaultCertificate> {
-        let mut builder = Builder::new(Arc::new(options))?;
+    fn build(&self, options: Options) -> Result<(FrontEnds, Built), NoDefaultCertificate> {
+        let mut builder = FrontEnds::new(Arc::new(options))?;
         let built = merge(builder.build(&self.objects));
         Ok((builder, built))
     }
@@ -151,7 +156,12 @@ impl Snapshot {
 impl Audit {
     /// The Secrets and ConfigMaps that the builds looked up and did not find.
     pub(crate) fn absent(&self) -> BTreeSet<(Kind, Name)> {
-        self.builds.iter().flat_map(|(builder, _)| builder.absent()).collect()
+        self.builds
+            .iter()
+            .flat_map(|(it, _)| {
+                it.ingress.absent().into_iter().chain(it.gateway.absent(&self.snapshot.objects))
+            })
+            .collect()
     }
 
     /// The table that has a host for `name`, or else the controller's own.
@@ -177,15 +187,16 @@ impl Audit {
     pub(crate) fn ingress_findings(&self) -> impl Iterator<Item = Finding> {
         let knows_endpoints = !self.snapshot.partial_kinds.contains(&Kind::EndpointSlice);
         let all = self.builds.iter().flat_map(move |(builder, built)| {
-            built.findings.iter().cloned().chain(builder.hazards(knows_endpoints))
+            built.findings.iter().cloned().chain(builder.ingress.hazards(knows_endpoints))
         });
-        all.filter(|finding| !finding.is_about_config_map() && self.holds(finding))
+        all.filter(|finding| finding.object.kind == Kind::Ingress && self.holds(finding))
     }
 
     /// A finding about a class holds only if the classes could be listed, and no build has taken
     /// the Ingress.
     fn holds(&self, finding: &Finding) -> bool {
-        let is_taken = || self.builds.iter().any(|(it, _)| it.is_ours(&finding.object.name));
+        let is_taken =
+            || self.builds.iter().any(|(it, _)| it.ingress.is_ours(&finding.object.name));
         !finding.cause.is_about_class()
             || !(self.snapshot.partial_kinds.contains(&Kind::IngressClass) || is_taken())
     }
@@ -201,7 +212,8 @@ impl Audit {
             remarks.entry(finding.object.name.clone()).or_default().push(self.remark(&finding));
         }
         let ingresses = self.snapshot.objects.ingresses().map(|ingress| {
-            let is_judged = self.builds.iter().any(|(builder, _)| builder.is_ours(&ingress.name));
+            let is_judged =
+                self.builds.iter().any(|(builder, _)| builder.ingress.is_ours(&ingress.name));
             IngressReport::new(
                 ingress,
                 is_judged,

@@ -13,10 +13,11 @@ use crate::objects::{Kind, Name, Object, ObjectRef, Objects};
 use crate::status::{Subject, Update};
 
 impl Builder {
-    /// The ConfigMaps that flags name, and the Ingresses that builds have touched since the last call.
+    /// The ConfigMaps that flags name, and the Ingresses and custom resources that builds have touched
+    /// since the last call.
     pub(crate) fn take_update(&mut self, objects: &Objects) -> Update {
         let mut revised = self.ledger.take_revised();
-        revised.retain(|object| object.kind == Kind::Ingress);
+        revised.retain(|object| object.kind == Kind::Ingress || object.kind.is_custom());
         let named =
             [&self.options.settings, &self.options.tcp_services, &self.options.udp_services];
         let maps = named.into_iter().flatten().map(|name| ObjectRef::new(Kind::ConfigMap, name));
@@ -24,7 +25,7 @@ impl Builder {
             let findings: Vec<_> = self.ledger.announced(about).cloned().collect();
             let is_ingress = about.kind == Kind::Ingress;
             let entry = self.ingresses.get(&about.name).filter(|_| is_ingress);
-            let is_foreign = is_ingress && entry.is_none();
+            let is_foreign = about.kind != Kind::ConfigMap && entry.is_none();
             let object = match entry {
                 Some(entry) => Object::Ingress(Arc::clone(&entry.latest)),
                 None if is_foreign && findings.is_empty() => return None,

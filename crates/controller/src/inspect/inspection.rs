@@ -15,6 +15,7 @@ use super::report::Remark;
 use crate::frontend::ingress::prepare::path_pattern;
 use crate::frontend::ingress::{Builder, class};
 use crate::frontend::reading::Reads;
+use crate::frontend::{FrontEnds, gateway};
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, Objects, Path};
 use crate::{Cause, Finding};
@@ -27,6 +28,7 @@ pub struct Inspection<'a> {
     /// The table.
     pub table: &'a Arc<Table>,
     pub(crate) builder: &'a Builder,
+    pub(crate) gateways: &'a gateway::Builder,
     pub(crate) objects: &'a Objects,
     pub(crate) findings: Vec<&'a Finding>,
     /// Present if the objects were read from a cluster by a command, which may not read them all.
@@ -61,7 +63,7 @@ pub struct CertificateFacts {
     pub is_default: bool,
 }
 
-impl Builder {
+impl FrontEnds {
     pub(crate) fn inspect<'a>(
         &'a self,
         objects: &'a Objects,
@@ -69,9 +71,18 @@ impl Builder {
         findings: impl IntoIterator<Item = &'a Finding>,
     ) -> Inspection<'a> {
         let findings = findings.into_iter().collect();
-        Inspection { table, builder: self, objects, findings, snapshot: None }
+        Inspection {
+            table,
+            builder: &self.ingress,
+            gateways: &self.gateway,
+            objects,
+            findings,
+            snapshot: None,
+        }
     }
+}
 
+impl Builder {
     /// Whether the last build counted the Ingress as one of this controller's class.
     pub(crate) fn is_ours(&self, ingress: &Name) -> bool {
         self.ingresses.contains_key(ingress)

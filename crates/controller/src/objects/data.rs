@@ -102,6 +102,9 @@ pub struct ConfigMap {
     pub version: Version,
     /// Its `data`.
     pub data: BTreeMap<String, String>,
+    /// Those of its own annotations that look like an Ingress's. They count if a route's
+    /// `ExtensionRef` names it.
+    pub annotations: BTreeMap<String, String>,
 }
 
 impl Reduce for api::Secret {
@@ -127,7 +130,13 @@ impl Reduce for api::ConfigMap {
     const KIND: Kind = Kind::ConfigMap;
 
     fn reduce(self, _: &Name) -> Object {
+        let mut annotations = self.metadata.annotations.unwrap_or_default();
+        annotations.retain(|key, _| {
+            key.split_once('/')
+                .is_some_and(|(prefix, _)| prefix.contains("ingress") || prefix == "hawsepipe.io")
+        });
         Object::ConfigMap(Arc::new(ConfigMap {
+            annotations,
             uid: self.metadata.uid,
             version: Version(self.metadata.resource_version),
             data: self.data.unwrap_or_default(),

@@ -37,7 +37,7 @@ pub struct Ingress {
 }
 
 /// The paths of one host.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct IngressRule {
     /// The host name, in lower case; empty for the catch-all.
     pub host: Arc<str>,
@@ -46,7 +46,7 @@ pub struct IngressRule {
 }
 
 /// One path of a rule.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Path {
     /// The path as written, or `/` if it is empty.
     pub text: Arc<str>,
@@ -84,6 +84,22 @@ pub struct IngressClass {
 }
 
 impl Ingress {
+    /// An Ingress that has only a name and annotations.
+    pub(crate) fn bare(name: Name, annotations: Box<[(String, String)]>) -> Self {
+        Self {
+            name,
+            uid: None,
+            version: Version(None),
+            status: Status::default(),
+            created: i64::MAX,
+            class: None,
+            annotations,
+            default_backend: None,
+            rules: Box::default(),
+            tls: Box::default(),
+        }
+    }
+
     /// The value of the annotation with this whole key.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)

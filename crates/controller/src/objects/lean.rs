@@ -18,6 +18,15 @@ impl Lean {
         self.0.get("metadata").and_then(|it| it.get(field)?.as_str()).unwrap_or_default()
     }
 
+    /// A string field of the object itself; empty if it is missing.
+    pub(crate) fn text(&self, field: &str) -> &str {
+        self.0.get(field).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(crate) fn into_value(self) -> Value {
+        self.0.into()
+    }
+
     /// Decodes the object. The error may quote the content of a Secret, so it must not be logged.
     pub(crate) fn decode<K: DeserializeOwned>(self) -> serde_json::Result<K> {
         K::deserialize(self.0)

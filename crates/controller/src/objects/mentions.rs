@@ -11,8 +11,9 @@ pub(crate) fn of_ingress(ingress: &Ingress, prefix: &str) -> impl Iterator<Item 
     secrets.chain(ours.filter_map(|(key, value)| named(&ingress.name, key, value)))
 }
 
-pub(crate) fn of_settings(name: &Name, settings: &ConfigMap) -> impl Iterator<Item = (Kind, Name)> {
-    settings.data.iter().filter_map(|(key, value)| named(name, key, value))
+/// What the settings name, or the annotations in a ConfigMap that a route refers to.
+pub(crate) fn of_config_map(name: &Name, map: &ConfigMap) -> impl Iterator<Item = (Kind, Name)> {
+    map.data.iter().chain(&map.annotations).filter_map(|(key, value)| named(name, key, value))
 }
 
 fn named(referrer: &Name, key: &str, value: &str) -> Option<(Kind, Name)> {

@@ -5,22 +5,27 @@
 
 pub(crate) mod certificate;
 mod data;
+pub(crate) mod gateway;
 mod ingress;
 mod lean;
 pub(crate) mod mentions;
 mod name;
+mod resource;
 mod service;
 pub(crate) mod spelling;
 mod status;
 mod store;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use data::{ConfigMap, Secret};
 pub use ingress::{Ingress, IngressClass, IngressRule, Path, ServicePortRef, TlsItem};
 pub(crate) use lean::Lean;
 pub use name::{Name, ObjectRef};
-pub use service::{EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
+pub(crate) use resource::{Age, Definition, Resource, Spec};
+pub use resource::{AnyResource, Meta};
+pub use service::{AppProtocol, EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
 pub use status::{Status, StatusEntry, Version};
 pub use store::{Changes, Event, Objects};
 
@@ -34,7 +39,41 @@ pub enum Kind {
     EndpointSlice,
     Secret,
     ConfigMap,
+    /// A Namespace that `--watch-namespace-selector` selects.
     Namespace,
+    /// The labels of any Namespace.
+    NamespaceLabels,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    HTTPRoute,
+    GRPCRoute,
+    TLSRoute,
+    TCPRoute,
+    UDPRoute,
+    ReferenceGrant,
+    BackendTLSPolicy,
+}
+
+impl Kind {
+    /// Its name in Kubernetes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ingress => "Ingress",
+            Self::IngressClass => "IngressClass",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::Secret => "Secret",
+            Self::ConfigMap => "ConfigMap",
+            Self::Namespace | Self::NamespaceLabels => "Namespace",
+            custom => Definition::of(custom).map_or("", |definition| definition.name),
+        }
+    }
+
+    /// Whether it is a kind of custom resource.
+    pub fn is_custom(self) -> bool {
+        self > Self::NamespaceLabels
+    }
 }
 
 /// An object of any kind that is read.
@@ -48,6 +87,8 @@ pub enum Object {
     Secret(Arc<Secret>),
     ConfigMap(Arc<ConfigMap>),
     Namespace,
+    NamespaceLabels(Arc<BTreeMap<String, String>>),
+    Resource(Arc<dyn AnyResource>),
 }
 
 impl Object {
@@ -61,7 +102,18 @@ impl Object {
             Self::Secret(_) => Kind::Secret,
             Self::ConfigMap(_) => Kind::ConfigMap,
             Self::Namespace => Kind::Namespace,
+            Self::NamespaceLabels(_) => Kind::NamespaceLabels,
+            Self::Resource(resource) => resource.meta().object.kind,
         }
+    }
+
+    /// The labels of a Namespace, from its JSON.
+    pub(crate) fn labels_of(namespace: &serde_json::Value) -> Self {
+        let labels = namespace.pointer("/metadata/labels").and_then(|labels| labels.as_object());
+        let pairs = labels.into_iter().flatten();
+        let pairs =
+            pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+        Self::NamespaceLabels(Arc::new(pairs.collect()))
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Service {
     pub cluster_ip: Option<IpAddr>,
     /// Its ports, in order.
     pub ports: Box<[ServicePort]>,
+    /// The addresses and host names of its load balancer, which a Gateway's status follows.
+    pub load_balancer: Box<[String]>,
     /// What it says about zones.
     pub topology: Topology,
 }
@@ -73,6 +75,19 @@ pub struct ServicePort {
     pub target: PortRef,
     /// `TCP`, `UDP` or `SCTP`.
     pub protocol: Box<str>,
+    /// What `appProtocol` says that it speaks.
+    pub app_protocol: AppProtocol,
+}
+
+/// The values of `appProtocol` that change how a route reaches a port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AppProtocol {
+    /// Any other, or none.
+    Other,
+    /// HTTP/2.
+    Http2,
+    /// WebSocket over TLS.
+    SecureWebSocket,
 }
 
 impl ServicePort {
@@ -83,6 +98,7 @@ impl ServicePort {
         protocol: Option<String>,
     ) -> Option<Self> {
         Some(Self {
+            app_protocol: AppProtocol::Other,
             name: name.unwrap_or_default().into(),
             number: u16::try_from(number).ok().filter(|&number| number != 0)?,
             target: match target {
@@ -145,13 +161,22 @@ impl Reduce for core::Service {
         let spec = self.spec.unwrap_or_default();
         let is_external = spec.type_.is_some_and(|kind| kind.eq_ignore_ascii_case("ExternalName"));
         let port = |port: core::ServicePort| {
-            ServicePort::new(port.name, port.port, port.target_port, port.protocol)
+            let app_protocol =
+                match port.app_protocol.unwrap_or_default().to_ascii_lowercase().as_str() {
+                    "kubernetes.io/h2c" | "h2c" | "http2" | "grpc" => AppProtocol::Http2,
+                    "kubernetes.io/wss" => AppProtocol::SecureWebSocket,
+                    _ => AppProtocol::Other,
+                };
+            let port = ServicePort::new(port.name, port.port, port.target_port, port.protocol)?;
+            Some(ServicePort { app_protocol, ..port })
         };
         let mode = self
             .metadata
             .annotations
             .unwrap_or_default()
             .remove("service.kubernetes.io/topology-mode");
+        let balancers =
+            self.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
         let topology = match spec.traffic_distribution.as_deref() {
             _ if mode.is_some_and(|mode| mode.eq_ignore_ascii_case("auto")) => Topology::Hinted,
             Some("PreferClose" | "PreferSameZone") => Topology::PreferClose,
@@ -159,6 +184,7 @@ impl Reduce for core::Service {
         };
         Object::Service(Arc::new(Service {
             topology,
+            load_balancer: balancers.into_iter().filter_map(|it| it.ip.or(it.hostname)).collect(),
             external_name: is_external.then(|| spec.external_name.unwrap_or_default().into()),
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
             ports: spec.ports.into_iter().flatten().filter_map(port).collect(),

@@ -1,13 +1,14 @@
 //! The latest version of every object.
 
-use std::collections::BTreeMap;
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Name, Object, ObjectRef, Secret,
-    Service, spelling,
+    ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Name, Object, ObjectRef, Resource,
+    Secret, Service, Spec, spelling,
 };
 
 /// A change that a source reports.
@@ -19,8 +20,8 @@ pub enum Event {
     Delete(Kind, Name),
     /// These are all objects of a kind.
     Replace(Kind, Vec<(Name, Object)>),
-    /// RBAC forbids listing IngressClasses.
-    ClassesForbidden,
+    /// RBAC forbids listing this kind.
+    Forbidden(Kind),
 }
 
 /// What some events have changed.
@@ -38,6 +39,19 @@ pub struct Changes {
     pub services: HashSet<Name>,
     /// Those of them that came, went or changed themselves, and not only in their endpoints.
     pub service_specs: HashSet<Name>,
+    /// The custom resources, and the labels of namespaces, that came, changed or went.
+    pub resources: HashSet<ObjectRef>,
+    /// The custom resources that have a new version with the same spec.
+    pub resource_statuses: HashSet<ObjectRef>,
+    /// Whether RBAC has begun or ceased to forbid listing one of those kinds.
+    pub permissions: bool,
+}
+
+impl Changes {
+    fn note_permission(&mut self, kind: Kind) {
+        *if kind == Kind::IngressClass { &mut self.selection } else { &mut self.permissions } =
+            true;
+    }
 }
 
 /// The latest version of every object.
@@ -45,7 +59,7 @@ pub struct Changes {
 pub struct Objects {
     all: BTreeMap<(Kind, Name), Object>,
     slices_by_service: HashMap<Name, Vec<Name>>,
-    classes_forbidden: bool,
+    forbidden: BTreeSet<Kind>,
 }
 
 macro_rules! getters {
@@ -67,8 +81,8 @@ impl Objects {
             Event::Apply(name, object) => self.set(object.kind(), name, Some(object), changes),
             Event::Delete(kind, name) => self.set(kind, name, None, changes),
             Event::Replace(kind, objects) => {
-                if kind == Kind::IngressClass {
-                    changes.selection |= std::mem::take(&mut self.classes_forbidden);
+                if self.forbidden.remove(&kind) {
+                    changes.note_permission(kind);
                 }
                 let kept: HashSet<_> = objects.iter().map(|(name, _)| name).collect();
                 let names = self.of_kind(kind).map(|(name, _)| name);
@@ -80,19 +94,26 @@ impl Objects {
                     self.set(kind, name, Some(object), changes);
                 }
             }
-            Event::ClassesForbidden => {
-                self.classes_forbidden = true;
-                changes.selection = true;
+            Event::Forbidden(kind) => {
+                self.forbidden.insert(kind);
+                changes.note_permission(kind);
             }
         }
     }
 
     fn set(&mut self, kind: Kind, name: Name, new: Option<Object>, changes: &mut Changes) {
         if self.get(kind, &name) == new.as_ref() {
-            if let (Some(Object::Ingress(old)), Some(Object::Ingress(new))) =
-                (self.get(kind, &name), &new)
-            {
-                changes.statuses.extend(old.status.follow(&new.status).then(|| name.clone()));
+            match (self.get(kind, &name), &new) {
+                (Some(Object::Ingress(old)), Some(Object::Ingress(new))) => {
+                    changes.statuses.extend(old.status.follow(&new.status).then(|| name.clone()));
+                }
+                (Some(Object::Resource(old)), Some(Object::Resource(new))) => {
+                    let has_changed = old.meta().observed.follow(&new.meta().observed);
+                    changes
+                        .resource_statuses
+                        .extend(has_changed.then(|| ObjectRef::new(kind, &name)));
+                }
+                _ => {}
             }
             return;
         }
@@ -105,6 +126,7 @@ impl Objects {
                 changes.service_specs.insert(name.clone());
             }
             Kind::EndpointSlice => self.index_slice(&name, new.as_ref(), changes),
+            _ => _ = changes.resources.insert(ObjectRef::new(kind, &name)),
         }
         match new {
             Some(object) => self.all.insert((kind, name), object),
@@ -169,6 +191,23 @@ impl Objects {
         config_map -> ConfigMap,
     }
 
+    /// The custom resource of this kind and name, whose spec is `S`.
+    pub(crate) fn resource<S: Spec>(&self, kind: Kind, name: &Name) -> Option<Arc<Resource<S>>> {
+        let Object::Resource(resource) = self.get(kind, name)? else { return None };
+        (Arc::clone(resource) as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// The names of all objects of a kind, in order.
+    pub(crate) fn names(&self, kind: Kind) -> impl Iterator<Item = &Name> {
+        self.of_kind(kind).map(|(name, _)| name)
+    }
+
+    /// The names of the objects of a kind in one namespace.
+    pub(crate) fn names_in(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &Name> {
+        let keys = self.all.range((kind, Name::new(namespace, ""))..).map(|(key, _)| key);
+        keys.take_while(move |it| it.0 == kind && it.1.namespace() == namespace).map(|it| &it.1)
+    }
+
     /// All Ingresses, by name.
     pub fn ingresses(&self) -> impl Iterator<Item = &Arc<Ingress>> {
         self.of_kind(Kind::Ingress).filter_map(|(_, object)| match object {
@@ -189,11 +228,11 @@ impl Objects {
     /// The events that would fill an empty store with the same.
     pub fn into_events(self) -> Vec<Event> {
         let objects = self.all.into_iter().map(|((_, name), object)| Event::Apply(name, object));
-        objects.chain(self.classes_forbidden.then_some(Event::ClassesForbidden)).collect()
+        objects.chain(self.forbidden.into_iter().map(Event::Forbidden)).collect()
     }
 
-    /// Whether RBAC forbids listing IngressClasses.
-    pub fn classes_forbidden(&self) -> bool {
-        self.classes_forbidden
+    /// Whether RBAC forbids listing this kind.
+    pub fn is_forbidden(&self, kind: Kind) -> bool {
+        self.forbidden.contains(&kind)
     }
 }

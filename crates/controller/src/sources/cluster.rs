@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use super::collection::{Collection, Names};
 use super::contents::Contents;
 use super::feed::{Change, Feed};
-use super::{Batch, Cluster, http_proxy, kubeconfig};
+use super::{Batch, Cluster, http_proxy, kubeconfig, optional};
 use crate::Options;
 use crate::objects::{Changes, Kind, Objects};
 
@@ -127,6 +127,18 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
         naming,
         plain,
         unlisted,
+        start_optional: {
+            let (client, namespace, lapses) =
+                (client.clone(), options.namespace.clone(), cluster.lapses.clone());
+            Box::new(move || {
+                optional::start_all(&client, namespace.as_deref(), |kind, collection| Feed {
+                    kind,
+                    collection,
+                    changes: to_contents.clone(),
+                    lapses: lapses.clone(),
+                })
+            })
+        },
     };
     tokio::spawn(async move {
         tokio::select! {
@@ -140,7 +152,9 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
 struct Collector {
     contents: Contents,
     classes: Feed,
-    /// Ingresses, Secrets and ConfigMaps.
+    /// Starts the feeds of the optional kinds, and gives those.
+    start_optional: Box<dyn FnOnce() -> Vec<Kind> + Send>,
+    /// Secrets and ConfigMaps, and the kinds that may name them.
     naming: mpsc::Receiver<(Kind, Change)>,
     /// The other kinds, and those of them that have yet to be listed.
     plain: mpsc::Receiver<(Kind, Change)>,
@@ -149,18 +163,20 @@ struct Collector {
 
 impl Collector {
     async fn run(self, batches: &mpsc::Sender<Batch>) {
-        let Self { mut contents, classes, mut naming, mut plain, mut unlisted } = self;
+        let Self { mut contents, classes, start_optional, mut naming, mut plain, mut unlisted } =
+            self;
         // Until every kind is listed, events are folded into a store, which stays bounded however
         // long one kind keeps failing. The channels hold back the kinds that are done.
         let mut early = Objects::default();
         let mut take = |event| early.apply(event, &mut Changes::default());
-        contents.start(&mut naming, &mut take).await;
-        // A refusal of classes counts only once the rest is allowed: a pod may start before its roles.
-        classes.start::<IngressClass>();
+        let required = vec![Kind::Ingress, Kind::Secret, Kind::ConfigMap];
+        contents.await_lists(required, &mut naming, &mut take).await;
+        // A refusal of the other kinds counts only once those are allowed: a pod may start before its roles.
+        classes.start_classes();
+        contents.await_lists(start_optional(), &mut naming, &mut take).await;
         while !unlisted.is_empty() {
             let Some((kind, change)) = plain.recv().await else { return };
-            let is_list = matches!(change, Change::Replace(_) | Change::ClassesForbidden);
-            unlisted.retain(|&waiting| waiting != kind || !is_list);
+            unlisted.retain(|&waiting| waiting != kind || !change.is_list());
             take(change.into_event(kind));
         }
         // Waiting for all the lists may have taken long, and an Ingress may have gained a guard meanwhile.

@@ -16,7 +16,7 @@ use crate::objects::{Lean, Name, Object, Reduce};
 
 /// The API server gives up on a page of a list after a minute.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Pages are sized by the one before, to have about this many bytes.
 const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE: u32 = 50;
@@ -149,7 +149,12 @@ impl Collection {
         namespace: Option<&str>,
         selection: ListParams,
     ) -> Self {
-        Self { client: client.clone(), path: K::url_path(&(), namespace), selection }
+        Self::at(client, K::url_path(&(), namespace), selection)
+    }
+
+    /// The objects at this URL path.
+    pub(super) fn at(client: &Client, path: String, selection: ListParams) -> Self {
+        Self { client: client.clone(), path, selection }
     }
 
     pub(super) fn plural(&self) -> &str {

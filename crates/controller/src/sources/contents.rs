@@ -1,8 +1,10 @@
 //! Reading only those Secrets and ConfigMaps that something names.
 //!
 //! Of all others the watches bring the name and the version, so their content neither crosses the
-//! network nor stays in memory. An Ingress is passed on only after the objects that it names.
+//! network nor stays in memory. An Ingress or a custom resource is passed on only after the objects
+//! that it names.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -20,7 +22,7 @@ use super::collection::{Collection, Entry, Failure};
 use super::contact::Lapses;
 use super::feed::Change;
 use crate::Options;
-use crate::objects::{Event, Ingress, Kind, Name, Object, mentions};
+use crate::objects::{Event, Kind, Name, Object, mentions};
 
 const CONCURRENT_FETCHES: usize = 4;
 /// From this many Secrets on, one list of all that hold certificates is cheaper than a call for each.
@@ -52,8 +54,10 @@ impl Index {
 struct Wanted {
     /// A flag or the settings name it, so it is kept whatever the Ingresses name.
     is_pinned: bool,
-    /// The versions of Ingresses that name it. The last good one outlives a rejected successor.
-    by: Vec<Weak<Ingress>>,
+    /// The versions of objects that name it. The last good one outlives a rejected successor.
+    by: Vec<Weak<dyn Any + Send + Sync>>,
+    /// It is a ConfigMap that a custom resource names, and so may hold annotations that name more.
+    may_name_more: bool,
     /// The version that was last passed on.
     passed: Option<String>,
 }
@@ -71,7 +75,12 @@ pub(super) struct Contents {
 
 impl Contents {
     pub(super) fn new(client: Client, options: Options, index: Index, lapses: Lapses) -> Self {
-        let maps = [&options.settings, &options.tcp_services, &options.udp_services];
+        let maps = [
+            &options.settings,
+            &options.tcp_services,
+            &options.udp_services,
+            &options.gateway.allocations,
+        ];
         let maps = maps.into_iter().flatten().map(|name| (Kind::ConfigMap, name.clone()));
         let secret = options.default_certificate.clone().map(|name| (Kind::Secret, name));
         let due: HashSet<_> = maps.chain(secret).collect();
@@ -80,15 +89,15 @@ impl Contents {
         Self { client, options, index, lapses, wanted, due, backoff: Backoff::default() }
     }
 
-    /// Reads until Ingresses, Secrets and ConfigMaps are listed and all that is named is fetched.
-    pub(super) async fn start(
+    /// Reads until the `unlisted` kinds are listed and all that is named is fetched.
+    pub(super) async fn await_lists(
         &mut self,
+        mut unlisted: Vec<Kind>,
         changes: &mut mpsc::Receiver<(Kind, Change)>,
         mut take: impl FnMut(Event),
     ) {
-        let mut unlisted = vec![Kind::Ingress, Kind::Secret, Kind::ConfigMap];
         while let Some((kind, change)) = changes.recv().await {
-            unlisted.retain(|&it| it != kind || !matches!(change, Change::Replace(_)));
+            unlisted.retain(|&it| it != kind || !change.is_list());
             self.note(kind, change).into_iter().for_each(&mut take);
             if unlisted.is_empty() {
                 break;
@@ -151,13 +160,13 @@ impl Contents {
         }
     }
 
-    /// Takes in a change, and gives it back if it is about Ingresses.
+    /// Takes in a change, and gives it back unless it is about Secrets or ConfigMaps.
     fn note(&mut self, kind: Kind, change: Change) -> Option<Event> {
-        if kind == Kind::Ingress {
+        if !matches!(kind, Kind::Secret | Kind::ConfigMap) {
             match &change {
                 Change::Apply(entry) => self.note_mentions(entry),
                 Change::Replace(entries) => entries.iter().for_each(|it| self.note_mentions(it)),
-                Change::Delete(_) | Change::ClassesForbidden => {}
+                Change::Delete(_) | Change::Forbidden => {}
             }
             return Some(change.into_event(kind));
         }
@@ -178,7 +187,7 @@ impl Contents {
                 self.due.extend(self.wanted.keys().filter(|key| key.0 == kind).cloned());
                 return None;
             }
-            Change::ClassesForbidden => return None,
+            Change::Forbidden => return None,
         };
         if self.wanted.contains_key(&key) {
             self.due.insert(key);
@@ -187,16 +196,35 @@ impl Contents {
     }
 
     fn note_mentions(&mut self, entry: &Entry) {
-        let Some(Object::Ingress(ingress)) = &entry.object else { return };
-        for key in mentions::of_ingress(ingress, &self.options.annotations_prefix) {
-            self.wanted.entry(key.clone()).or_default().by.push(Arc::downgrade(ingress));
+        match &entry.object {
+            Some(Object::Ingress(ingress)) => {
+                let prefix = self.options.annotations_prefix.clone();
+                self.want(mentions::of_ingress(ingress, &prefix), &(Arc::clone(ingress) as _));
+            }
+            Some(Object::Resource(resource)) => {
+                let named = resource.mentions();
+                for key in named.iter().filter(|(kind, _)| *kind == Kind::ConfigMap) {
+                    let wanted = self.wanted.entry(key.clone()).or_default();
+                    // If it was fetched for another purpose, what it names has yet to be fetched.
+                    wanted.passed.take_if(|_| !wanted.may_name_more);
+                    wanted.may_name_more = true;
+                }
+                self.want(named, &(Arc::clone(resource) as _));
+            }
+            _ => {}
+        }
+    }
+
+    fn want(&mut self, named: impl IntoIterator<Item = Key>, by: &Arc<dyn Any + Send + Sync>) {
+        for key in named {
+            self.wanted.entry(key.clone()).or_default().by.push(Arc::downgrade(by));
             self.due.insert(key);
         }
     }
 
     fn sweep(&mut self, batch: &mut Batch) {
         self.wanted.retain(|(kind, name), wanted| {
-            wanted.by.retain(|ingress| ingress.strong_count() > 0);
+            wanted.by.retain(|object| object.strong_count() > 0);
             let is_named = wanted.is_pinned || !wanted.by.is_empty();
             if !is_named && wanted.passed.is_some() {
                 batch.push(Event::Delete(*kind, name.clone()));
@@ -299,12 +327,16 @@ impl Contents {
     }
 
     fn pass(&mut self, key: Key, version: String, object: Option<Object>, batch: &mut Batch) {
-        self.wanted.entry(key.clone()).or_default().passed = Some(version);
+        let wanted = self.wanted.entry(key.clone()).or_default();
+        wanted.passed = Some(version);
         let (kind, name) = key;
+        if let Some(Object::ConfigMap(map)) = object.as_ref().filter(|_| wanted.may_name_more) {
+            self.want(mentions::of_config_map(&name, map), &(Arc::clone(map) as _));
+        }
         if let Some(Object::ConfigMap(settings)) = &object
             && self.options.settings.as_ref() == Some(&name)
         {
-            for key in mentions::of_settings(&name, settings) {
+            for key in mentions::of_config_map(&name, settings) {
                 self.wanted.entry(key.clone()).or_default().is_pinned = true;
                 self.due.insert(key);
             }

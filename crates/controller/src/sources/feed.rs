@@ -8,6 +8,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use k8s_openapi::api::networking::v1::IngressClass;
 use kube::api::WatchEvent;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -24,8 +25,8 @@ const MARGIN: Duration = Duration::from_secs(5);
 /// After this many failures in a row a kind is listed anew: a restored etcd may have passed the last
 /// version by now, with another history.
 const FAILURES_BEFORE_RELIST: u32 = 3;
-/// Permission for IngressClasses may be withheld for good.
-const FORBIDDEN_PAUSE: Duration = Duration::from_mins(1);
+/// Permission for an optional kind may be withheld for good.
+pub(super) const FORBIDDEN_PAUSE: Duration = Duration::from_mins(1);
 const RESTART_PAUSE: Duration = Duration::from_secs(2);
 
 /// What became of the objects of one kind.
@@ -34,7 +35,15 @@ pub(super) enum Change {
     Delete(Name),
     /// A list, which is passed on only when it is whole.
     Replace(Vec<Entry>),
-    ClassesForbidden,
+    /// RBAC forbids listing the kind.
+    Forbidden,
+}
+
+/// Why an optional kind cannot be followed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Withheld {
+    Absent,
+    Forbidden,
 }
 
 impl Change {
@@ -47,8 +56,13 @@ impl Change {
                 let objects = entries.into_iter().filter_map(|it| Some((it.name, it.object?)));
                 Event::Replace(kind, objects.collect())
             }
-            Self::ClassesForbidden => Event::ClassesForbidden,
+            Self::Forbidden => Event::Forbidden(kind),
         }
+    }
+
+    /// Whether all objects of the kind are known after it.
+    pub(super) fn is_list(&self) -> bool {
+        matches!(self, Self::Replace(_) | Self::Forbidden)
     }
 }
 
@@ -72,32 +86,70 @@ struct Progress {
 impl Feed {
     /// Follows the kind until nobody listens.
     pub(super) fn start<K: Keep>(self) {
-        tokio::spawn(keep_alive(move || {
+        self.clone().keep_running(move || {
+            let feed = self.clone();
+            async move { _ = feed.follow::<K>(|_, _| None).await }
+        });
+    }
+
+    /// Follows IngressClasses, for as long as RBAC permits.
+    pub(super) fn start_classes(self) {
+        self.clone().keep_running(move || {
             let feed = self.clone();
             async move {
+                let forbidden = |failure: &Failure, has_listed: bool| {
+                    (failure.has_code(403) && !has_listed).then_some(Withheld::Forbidden)
+                };
+                feed.follow::<IngressClass>(forbidden).await;
+                tracing::warn!(
+                    "may not list IngressClasses; only the class annotation selects Ingresses"
+                );
+                feed.send(Change::Forbidden).await;
+                loop {
+                    sleep(FORBIDDEN_PAUSE).await;
+                    feed.follow::<IngressClass>(forbidden).await;
+                }
+            }
+        });
+    }
+
+    /// Runs `work` in a task of its own, until nobody listens to this feed.
+    pub(super) fn keep_running<F: Future<Output = ()> + Send + 'static>(
+        self,
+        work: impl Fn() -> F + Send + 'static,
+    ) {
+        tokio::spawn(keep_alive(move || {
+            let (work, changes) = (work(), self.changes.clone());
+            async move {
                 tokio::select! {
-                    () = feed.follow::<K>() => {}
-                    () = feed.changes.closed() => {}
+                    () = work => {}
+                    () = changes.closed() => {}
                 }
             }
         }));
     }
 
-    async fn follow<K: Keep>(&self) {
-        let (plural, mut progress, mut is_forbidden) =
-            (self.collection.plural(), Progress::default(), false);
+    /// Follows an optional kind until it is withheld. Also says whether it was ever listed.
+    pub(super) async fn follow_while_served<K: Keep>(&self) -> (Withheld, bool) {
+        self.follow::<K>(|failure, has_listed| match failure {
+            _ if failure.has_code(404) => Some(Withheld::Absent),
+            _ if failure.has_code(403) && !has_listed => Some(Withheld::Forbidden),
+            _ => None,
+        })
+        .await
+    }
+
+    /// Follows the kind until `ends` takes a failure for final. Both are told whether it was listed.
+    async fn follow<K: Keep>(
+        &self,
+        ends: impl Fn(&Failure, bool) -> Option<Withheld>,
+    ) -> (Withheld, bool) {
+        let (plural, mut progress) = (self.collection.plural(), Progress::default());
         loop {
             let Err(failure) = self.advance::<K>(&mut progress).await else { continue };
-            if self.kind == Kind::IngressClass && !progress.has_listed && failure.has_code(403) {
-                if !std::mem::replace(&mut is_forbidden, true) {
-                    tracing::warn!(
-                        "may not list IngressClasses; only the class annotation selects Ingresses"
-                    );
-                    self.send(Change::ClassesForbidden).await;
-                }
+            if let Some(withheld) = ends(&failure, progress.has_listed) {
                 self.lapses.end(plural);
-                sleep(FORBIDDEN_PAUSE).await;
-                continue;
+                return (withheld, progress.has_listed);
             }
             self.lapses.begin(plural);
             tracing::warn!("cannot watch {plural}: {failure}");
@@ -160,7 +212,7 @@ impl Feed {
         Ok(matches!((now.parse::<u128>(), version.parse()), (Ok(now), Ok(then)) if now < then))
     }
 
-    async fn send(&self, change: Change) {
+    pub(super) async fn send(&self, change: Change) {
         _ = self.changes.send((self.kind, change)).await;
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::stray_text;
-use crate::objects::{Kind, Name, Object, Reduce};
+use crate::objects::{Definition, Kind, Name, Object, Reduce};
 
 /// The largest file. 50,000 Ingresses with their Services take about a third of it.
 const MAX_BYTES: usize = 128 << 20;
@@ -142,7 +142,16 @@ fn collect(mut document: Value, content: &mut Content) -> Result<(), InvalidValu
         }
         return Ok(());
     }
+    let api_version = document.get("apiVersion").and_then(Value::as_str);
     let object = match kind.as_str() {
+        _ if let Some(definition) = Definition::find(&kind, api_version) => {
+            Some(decode_custom(definition, document)?)
+        }
+        "namespace" => {
+            quote_scalars(document.pointer_mut("/metadata/labels"));
+            let name = document.pointer("/metadata/name").and_then(Value::as_str);
+            name.map(|name| (Name::new("", name), Object::labels_of(&document)))
+        }
         "ingress" => decode::<Ingress>(document)?,
         "ingressclass" => decode::<IngressClass>(document)?,
         "service" => decode::<Service>(document)?,
@@ -212,6 +221,38 @@ fn decode<K: Reduce>(mut document: Value) -> Result<Option<(Name, Object)>, Inva
         return Err(InvalidValue::at("metadata.name", "it is missing"));
     }
     Ok(Some(object.into_entry()))
+}
+
+/// As for an Ingress, an unknown field is a fault: a misplaced `filters` would drop a guard.
+fn decode_custom(
+    definition: &Definition,
+    mut document: Value,
+) -> Result<(Name, Object), InvalidValue> {
+    let is_served = |written: &str| {
+        let version = written.split_once('/').map_or("", |(_, version)| version);
+        definition.versions.iter().any(|served| served.eq_ignore_ascii_case(version))
+    };
+    if let Some(written) =
+        document.get("apiVersion").and_then(Value::as_str).filter(|it| !is_served(it))
+    {
+        let cause = format!("{written:?} is not served (write {})", definition.api_version());
+        return Err(InvalidValue::at("apiVersion", cause));
+    }
+    for map in ["/metadata/annotations", "/metadata/labels"] {
+        quote_scalars(document.pointer_mut(map));
+    }
+    let mut unknown = None;
+    let reduced = definition.reduce(document, &mut |path| _ = unknown.get_or_insert(path));
+    match (reduced, unknown) {
+        (_, Some(path)) => {
+            Err(InvalidValue::at(&path, format_args!("{} has no such field", definition.name)))
+        }
+        (Err(error), _) => Err(InvalidValue::at(&error.path().to_string(), error.inner())),
+        (Ok((name, _)), _) if name.name().is_empty() => {
+            Err(InvalidValue::at("metadata.name", "it is missing"))
+        }
+        (Ok(entry), _) => Ok(entry),
+    }
 }
 
 /// Lets `canary-weight: 20` mean `"20"`.

@@ -11,6 +11,7 @@ mod http_proxy;
 mod installations;
 mod kubeconfig;
 pub mod manifest;
+mod optional;
 mod own_pod;
 mod release;
 mod stray_text;

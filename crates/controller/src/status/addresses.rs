@@ -41,7 +41,7 @@ fn entry(text: String) -> StatusEntry {
     }
 }
 
-fn of_service(service: Service) -> Vec<StatusEntry> {
+pub(super) fn of_service(service: Service) -> Vec<StatusEntry> {
     let spec = service.spec.unwrap_or_default();
     let external = spec.external_ips.unwrap_or_default().into_iter().map(entry);
     match spec.type_.as_deref() {
@@ -60,17 +60,15 @@ fn of_service(service: Service) -> Vec<StatusEntry> {
     }
 }
 
+pub(super) fn is_ready(pod: &Pod) -> bool {
+    pod.status.as_ref().is_some_and(|status| {
+        let mut conditions = status.conditions.iter().flatten();
+        status.phase.as_deref() == Some("Running")
+            && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    })
+}
+
 async fn of_nodes(client: &Client, pod: &Name, internal: bool) -> kube::Result<Vec<StatusEntry>> {
-    let is_ready = |pod: &Pod| {
-        pod.status.as_ref().is_some_and(|status| {
-            status.phase.as_deref() == Some("Running")
-                && status
-                    .conditions
-                    .iter()
-                    .flatten()
-                    .any(|condition| condition.type_ == "Ready" && condition.status == "True")
-        })
-    };
     let pods = replicas(client, pod).await?.into_iter().filter(is_ready);
     let mut entries = Vec::new();
     for name in pods.filter_map(|pod| pod.spec?.node_name).collect::<BTreeSet<_>>() {
@@ -95,8 +93,13 @@ async fn of_nodes(client: &Client, pod: &Name, internal: bool) -> kube::Result<V
 /// addresses stay whole during a rolling update.
 pub(super) async fn replicas(client: &Client, pod: &Name) -> kube::Result<Vec<Pod>> {
     let api = Api::<Pod>::namespaced(client.clone(), pod.namespace());
-    let own = call(api.get(pod.name())).await?;
+    Ok(call(api.list(&replica_selection(client, pod).await?)).await?.items)
+}
+
+/// What selects the [`replicas`].
+pub(super) async fn replica_selection(client: &Client, pod: &Name) -> kube::Result<ListParams> {
+    let own = call(Api::<Pod>::namespaced(client.clone(), pod.namespace()).get(pod.name())).await?;
     let labels = own.labels().iter().filter(|(key, _)| !REVISION_LABELS.contains(&key.as_str()));
     let selector: Vec<_> = labels.map(|(key, value)| format!("{key}={value}")).collect();
-    Ok(call(api.list(&ListParams::default().labels(&selector.join(",")))).await?.items)
+    Ok(ListParams::default().labels(&selector.join(",")))
 }

@@ -12,13 +12,13 @@ use tokio::sync::Notify;
 use crate::Finding;
 use crate::objects::{Ingress, Kind, Name, Object, ObjectRef};
 
-/// An Ingress or a ConfigMap that a flag names, as the latest build saw it.
+/// An Ingress, a custom resource or a ConfigMap that a flag names, as the latest build saw it.
 #[derive(Debug)]
 pub(crate) struct Subject {
     pub(crate) object: Object,
     /// It is an Ingress of which some version is in service.
     pub(crate) is_served: bool,
-    /// It is an Ingress that is not of our class, and is here only for its findings.
+    /// It is here only for its findings: an Ingress that is not of our class, or a custom resource.
     pub(crate) is_foreign: bool,
     pub(crate) findings: Vec<Finding>,
 }

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::board::Board;
 use super::{Subject, call, has_code};
-use crate::objects::{Kind, Object, ObjectRef};
+use crate::objects::{Definition, Kind, Object, ObjectRef};
 use crate::{Finding, Severity};
 
 const COMPONENT: &str = "nginx-ingress-controller";
@@ -71,13 +71,14 @@ enum Content<'a> {
 /// An object's Events that are not yet written, Warnings first. Forgets those that no longer hold.
 fn due(object: &ObjectRef, subject: &Subject, written: &mut Vec<u64>) -> Vec<(u64, Event)> {
     let (uid, version) = match &subject.object {
-        Object::Ingress(it) => (it.uid.as_deref(), &it.version),
-        Object::ConfigMap(it) => (it.uid.as_deref(), &it.version),
+        Object::Ingress(it) => (it.uid.as_deref(), it.version.0.as_deref()),
+        Object::ConfigMap(it) => (it.uid.as_deref(), it.version.0.as_deref()),
+        Object::Resource(it) => (it.meta().uid.as_deref(), None),
         _ => return Vec::new(),
     };
     let warnings = subject.findings.iter().take(MAX_PER_OBJECT).map(Content::Finding);
     let (earlier, mut due) = (std::mem::take(written), Vec::new());
-    let synced = (!subject.is_foreign).then_some(Content::Version(version.0.as_deref()));
+    let synced = (!subject.is_foreign).then_some(Content::Version(version));
     for content in warnings.chain(synced) {
         let key = std::hash::BuildHasher::hash_one(
             &foldhash::quality::FixedState::default(),
@@ -98,6 +99,7 @@ fn event(object: &ObjectRef, uid: Option<&str>, content: Content<'_>, is_first: 
         Content::Finding(finding) => {
             let reason = match finding.severity {
                 Severity::Rejected => "Rejected",
+                Severity::Closed if object.kind.is_custom() => "Closed",
                 Severity::Closed => "AnnotationParsingFailed",
                 Severity::Warning | Severity::Note => {
                     finding.cause.code().map_or("NotHonoured", |code| code.event)
@@ -121,8 +123,12 @@ fn event(object: &ObjectRef, uid: Option<&str>, content: Content<'_>, is_first: 
             ..ObjectMeta::default()
         },
         involved_object: ObjectReference {
-            api_version: Some(if is_config_map { "v1" } else { "networking.k8s.io/v1" }.into()),
-            kind: Some(if is_config_map { "ConfigMap" } else { "Ingress" }.into()),
+            api_version: Some(match Definition::of(object.kind) {
+                Some(definition) => definition.api_version(),
+                None if is_config_map => "v1".into(),
+                None => "networking.k8s.io/v1".into(),
+            }),
+            kind: Some(object.kind.name().into()),
             name: Some(name.name().to_owned()),
             namespace,
             uid: uid.map(str::to_owned),

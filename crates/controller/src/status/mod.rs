@@ -1,13 +1,14 @@
-//! What is written to the cluster: the Lease, the status of Ingresses, and Events.
+//! What is written to the cluster: the Lease, statuses, Events, and the Services of Gateways.
 //!
-//! Every pod serves traffic, but only the leader writes. All calls fit the permissions that
-//! ingress-nginx's chart grants, which allow `update` but not `patch`.
+//! Every pod serves traffic, but only the leader writes. All calls for Ingresses fit the
+//! permissions that ingress-nginx's chart grants, which allow `update` but not `patch`.
 
 mod addresses;
 mod board;
 mod events;
 mod ingresses;
 mod lease;
+mod resources;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use tokio::task::JoinSet;
 
 use self::board::Board;
 pub(crate) use self::board::{Subject, Update};
+pub(crate) use self::resources::*;
 use crate::objects::Name;
 use crate::options::Publishing;
 
@@ -76,6 +78,13 @@ impl Publisher {
 
     pub(crate) fn is_leading(&self) -> Option<bool> {
         *self.leading.borrow()
+    }
+
+    /// Returns when this pod has begun or ceased to lead.
+    pub(crate) async fn leadership_changed(&mut self) {
+        if self.leading.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
     }
 
     /// Releases the Lease, and does not take it again.

@@ -96,7 +96,8 @@ pub(crate) async fn make(
         };
         record.connected = Some(connected - record.started);
         connection.note_request(connected, case);
-        let mut timer = AttemptTimer::new(timeouts, request.body().progress(), connected);
+        let mut timer =
+            AttemptTimer::new(timeouts, request.body().progress(), record.started, connected);
         let mut outcome = exchange_heads(&mut connection, request, &mut timer).await;
         if matches!(outcome, Err((Failure::InvalidHead(_), _))) && !destination.http2 {
             let repairing = repair_head(&mut connection, is_head, &mut timer);

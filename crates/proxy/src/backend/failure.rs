@@ -32,6 +32,11 @@ pub(crate) enum Failure {
     SendTimeout,
     #[error("reading timed out")]
     ReadTimeout,
+    #[error("the route's timeout has passed")]
+    Deadline {
+        /// The backend had the whole request, so the client is not to blame.
+        was_sent: bool,
+    },
     #[error("the response is not valid: {0}")]
     InvalidHead(Cause),
     #[error(transparent)]
@@ -67,9 +72,10 @@ impl Failure {
         match self {
             Self::Client(fault) => fault.status(),
             Self::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
-            Self::ConnectTimeout | Self::SendTimeout | Self::ReadTimeout => {
-                StatusCode::GATEWAY_TIMEOUT
-            }
+            Self::ConnectTimeout
+            | Self::SendTimeout
+            | Self::ReadTimeout
+            | Self::Deadline { .. } => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::BAD_GATEWAY,
         }
     }

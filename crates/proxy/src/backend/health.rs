@@ -111,7 +111,12 @@ fn fault_of(failure: &Failure) -> Option<Fault> {
         Failure::Broken(_)
         | Failure::SendTimeout
         | Failure::ReadTimeout
+        | Failure::Deadline { was_sent: true }
         | Failure::InvalidHead(_) => Some(Fault::Failed),
-        Failure::Overloaded | Failure::Declined | Failure::Stale(_) | Failure::Client(_) => None,
+        Failure::Overloaded
+        | Failure::Declined
+        | Failure::Stale(_)
+        | Failure::Client(_)
+        | Failure::Deadline { was_sent: false } => None,
     }
 }

@@ -76,7 +76,9 @@ impl<'a> Retries<'a> {
             Err(Failure::Connect(_) | Failure::Declined) => on.error,
             Err(Failure::ConnectTimeout) => on.timeout,
             Err(Failure::Stale(_) | Failure::Broken(_)) => on.error && self.may_repeat,
-            Err(Failure::SendTimeout | Failure::ReadTimeout) => on.timeout && self.may_repeat,
+            Err(Failure::SendTimeout | Failure::ReadTimeout | Failure::Deadline { .. }) => {
+                on.timeout && self.may_repeat
+            }
             Err(Failure::InvalidHead(_)) => on.invalid_head && self.may_repeat,
         };
         if !is_retried {
@@ -121,8 +123,12 @@ mod tests {
         let upstream = Upstream::from(std::sync::Arc::new(Backend::new("test")));
         let backend = &upstream.backend;
         backend.set_addresses((0..pods).map(|port| ([10, 0, 0, 1], port).into()).collect());
-        let policy =
-            Retry { on: RetryOn { error: true, ..RetryOn::default() }, tries, within: None };
+        let policy = Retry {
+            on: RetryOn { error: true, ..RetryOn::default() },
+            tries,
+            within: None,
+            backoff: std::time::Duration::ZERO,
+        };
         let mut tries = Retries::new(&policy, &upstream, &Method::GET, Instant::now());
         let mut goes_on = || {
             let endpoint = backend.round_robin(tries.failed(), Instant::now()).unwrap();

@@ -24,7 +24,7 @@ use crate::spelling::{Case, Spelling};
 use crate::tls::backend::Tls;
 
 const MINUTE: Duration = Duration::from_mins(1);
-const TIMEOUTS: Timeouts = Timeouts { connect: MINUTE, send: MINUTE, read: MINUTE };
+const TIMEOUTS: Timeouts = Timeouts { connect: MINUTE, send: MINUTE, read: MINUTE, total: None };
 /// The most addresses of one name that are tried.
 const MAX_ADDRESSES: usize = 3;
 

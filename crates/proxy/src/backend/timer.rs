@@ -1,4 +1,4 @@
-//! The timeouts of an attempt. Each limits the gap between two reads or writes, never the total,
+//! The timeouts of an attempt. All but the optional total limit the gap between two reads or writes,
 //! and time spent waiting for the client does not count against the backend.
 
 use std::rc::Rc;
@@ -18,11 +18,30 @@ pub(crate) struct AttemptTimer {
     upload: Option<Rc<Progress>>,
     /// When the wait for the backend began; `None` while the proxy is not waiting for it.
     waiting_since: Option<Instant>,
+    /// When the attempt ends, however it is getting on.
+    ends_at: Option<Instant>,
 }
 
 impl AttemptTimer {
-    pub(crate) fn new(timeouts: Timeouts, upload: Option<Rc<Progress>>, now: Instant) -> Self {
-        Self { send: timeouts.send, read: timeouts.read, upload, waiting_since: Some(now) }
+    /// The timer of an attempt that `began` earlier, and has its connection `now`.
+    pub(crate) fn new(
+        timeouts: Timeouts,
+        upload: Option<Rc<Progress>>,
+        began: Instant,
+        now: Instant,
+    ) -> Self {
+        let ends_at = timeouts.total.map(|total| began + total);
+        Self { send: timeouts.send, read: timeouts.read, upload, waiting_since: Some(now), ends_at }
+    }
+
+    /// The failure that is due at `time`, unless the attempt ends before.
+    fn first_of(&self, time: Instant, failure: Failure) -> (Instant, Failure) {
+        match self.ends_at {
+            Some(end) if end < time => {
+                (end, Failure::Deadline { was_sent: self.is_upload_complete() })
+            }
+            _ => (time, failure),
+        }
     }
 
     /// Ready, with the failure, when the wait for the response's head times out or the upload
@@ -44,7 +63,8 @@ impl AttemptTimer {
             Stage::Receiving(gap) => (gap, Failure::Client(BodyFault::Stalled)),
             Stage::Sent | Stage::Abandoned => (self.read, Failure::ReadTimeout),
         };
-        deadline.poll(cx, since.max(waiting_since) + gap).map(|()| failure)
+        let (time, failure) = self.first_of(since.max(waiting_since) + gap, failure);
+        deadline.poll(cx, time).map(|()| failure)
     }
 
     /// Ready when the wait for the body's next piece times out or the upload fails. While both
@@ -66,7 +86,8 @@ impl AttemptTimer {
             }
             None => waiting_since,
         };
-        deadline.poll(cx, since + self.read).map(|()| Failure::ReadTimeout)
+        let (time, failure) = self.first_of(since + self.read, Failure::ReadTimeout);
+        deadline.poll(cx, time).map(|()| failure)
     }
 
     /// The backend has sent something.

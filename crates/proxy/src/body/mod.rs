@@ -2,6 +2,7 @@
 
 mod payload;
 mod spool;
+mod tee;
 mod throttle;
 mod upload;
 

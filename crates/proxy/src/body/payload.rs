@@ -94,6 +94,13 @@ impl Inbound {
         Ok(())
     }
 
+    /// A copy of the body that follows its reading; `None` if there is none left to read.
+    pub(crate) fn tee(&mut self) -> Option<Self> {
+        let (original, copy) = super::tee::split(self.unread.take()?);
+        self.unread = Some(original);
+        Some(Self::new(Some(copy)))
+    }
+
     /// What has been received.
     pub(crate) fn payload(&self) -> &Payload {
         &self.payload

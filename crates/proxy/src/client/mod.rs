@@ -45,7 +45,7 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 enum Negotiated {
     Http1,
     Http2,
-    /// TLS that a backend terminates.
+    /// Bytes that go to a backend as they are: TLS that it terminates, or what the proxy has decrypted.
     Passthrough(Arc<StreamRule>),
 }
 
@@ -55,11 +55,12 @@ pub(crate) async fn serve(
     id: ListenerId,
     stream: TcpStream,
     peer: SocketAddr,
+    local: SocketAddr,
 ) -> io::Result<()> {
     let mut connection = {
         let table = worker.shared.table.load();
         let Some(listener) = table.listener(id) else { return Ok(()) };
-        Connection::new(worker, listener, peer, stream.local_addr()?)
+        Connection::new(worker, listener, peer, local)
     };
     let socket = Peeked::new(Socket::new(stream), &[]);
     // Each stage is boxed, so that a connection holds the memory of its present stage only.
@@ -73,7 +74,7 @@ pub(crate) async fn serve(
         }
         Negotiated::Passthrough(rule) => {
             let ends = ProxyAddresses { source: connection.source, destination: connection.local };
-            Box::pin(l4::tcp::pass_through(stream, &rule, ends)).await?;
+            Box::pin(l4::tcp::pass_through(&connection.worker, stream, &rule, ends)).await?;
         }
     }
     Ok(())
@@ -145,18 +146,24 @@ async fn open_tls(
         return Ok((Box::new(socket), Negotiated::Http1));
     };
     let name = hello.server_name().unwrap_or_default();
-    let config = {
+    let (config, rule) = {
         let table = worker.shared.table.load();
         let tls = table.listener(connection.listener).and_then(Listener::tls);
         let tls = tls.ok_or(io::ErrorKind::NotFound)?;
-        let server = match tls.servers.find(&name).host {
-            TlsServer::Https(server) => server,
+        let (server, rule) = match tls.servers.find(&name).host {
+            TlsServer::Https(server) => (server, None),
+            TlsServer::Terminate(server, rule) => (server, Some(Arc::clone(rule))),
             TlsServer::Passthrough(rule) => {
                 return Ok((Box::new(socket), Negotiated::Passthrough(Arc::clone(rule))));
             }
         };
-        let (certificate, http2) = (tls.certificates.find(&name), connection.policy.limits.http2);
-        worker.shared.terminator.configure(server, certificate, http2, &table.settings.tls_sessions)
+        let protocols = match (&rule, connection.policy.limits.http2) {
+            (Some(_), _) => &[][..],
+            (None, true) => &["h2", "http/1.1", "http/1.0"],
+            (None, false) => &["http/1.1", "http/1.0"],
+        };
+        let (certificate, sessions) = (tls.certificates.find(&name), &table.settings.tls_sessions);
+        (worker.shared.terminator.configure(server, certificate, protocols, sessions), rule)
     };
     let config = config.map_err(io::Error::other)?;
     let (stream, session) = hello.accept(socket, config).await.inspect_err(|error| {
@@ -166,7 +173,11 @@ async fn open_tls(
             worker.shared.tls_refusals.write(refusal, connection.source.ip(), &name);
         }
     })?;
-    let protocol = if session.is_http2 { Negotiated::Http2 } else { Negotiated::Http1 };
+    let protocol = match rule {
+        Some(rule) => Negotiated::Passthrough(rule),
+        None if session.is_http2 => Negotiated::Http2,
+        None => Negotiated::Http1,
+    };
     connection.security = Security::Tls(session);
     Ok((stream, protocol))
 }

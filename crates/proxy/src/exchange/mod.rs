@@ -23,7 +23,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use hawsepipe_routing::backend::{Backend, Choice};
 use hawsepipe_routing::fields;
-use hawsepipe_routing::filters::{AuthResponse, HeaderEdits, Permit};
+use hawsepipe_routing::filters::{
+    AuthResponse, BackendMirror, HeaderEdits, HeaderModifier, Permit,
+};
 use hawsepipe_routing::matching::{Captures, SearchBudget, host_name};
 use hawsepipe_routing::table::{BodyPolicy, HeaderNamePolicy, Rule, Settings, VirtualHost};
 use hawsepipe_routing::tls::ClientAuth;
@@ -128,6 +130,26 @@ pub(crate) struct Decisions {
     /// The limits that have counted the request: the address of their counters, and whether they
     /// limit concurrency.
     pub(crate) counted_in: Vec<(usize, bool)>,
+    pub(crate) modifications: Option<Box<Modifications>>,
+}
+
+/// What filters have asked of the request that the backend gets, beyond single headers.
+#[derive(Default)]
+pub(crate) struct Modifications {
+    pub(crate) headers: Vec<Arc<HeaderModifier>>,
+    /// The path, percent-encoded.
+    pub(crate) path: Option<Vec<u8>>,
+    pub(crate) mirrors: Vec<Arc<BackendMirror>>,
+}
+
+impl Decisions {
+    pub(crate) fn modify(&mut self) -> &mut Modifications {
+        self.modifications.get_or_insert_default()
+    }
+
+    pub(crate) fn header_modifiers(&self) -> impl Iterator<Item = &Arc<HeaderModifier>> {
+        self.modifications.iter().flat_map(|it| &it.headers)
+    }
 }
 
 impl Exchange {
@@ -186,6 +208,7 @@ impl Exchange {
         self.target.awaits_reroute = false;
         (self.decisions.backend, self.decisions.uses_stand_in) = (None, false);
         self.decisions.for_backend.clear();
+        self.decisions.modifications = None;
         (self.decisions.named_backend, self.decisions.always_sets_auth_cookies) = (None, false);
         if let Some(state) = &mut self.values.script_state {
             (state.target, state.new_prefix, state.backend) = (None, None, None);
@@ -223,6 +246,13 @@ impl Exchange {
         own.or(self.host.client_auth.as_ref())
     }
 
+    /// The headers that filters have set or removed, which no trailer may contradict.
+    pub(crate) fn reserved_trailers(&self) -> Vec<HeaderName> {
+        let modified =
+            self.decisions.header_modifiers().flat_map(|it| it.names().chain(&it.remove));
+        self.decisions.for_backend.iter().map(|(name, _)| name).chain(modified).cloned().collect()
+    }
+
     /// Receives the request's body, unless it has none or that has been done.
     pub(crate) async fn receive_body(
         &mut self,
@@ -230,8 +260,7 @@ impl Exchange {
         policy: &BodyPolicy,
     ) -> Result<(), BodyFault> {
         if body.is_pending() {
-            let reserved =
-                self.decisions.for_backend.iter().map(|(name, _)| name.clone()).collect();
+            let reserved = self.reserved_trailers();
             let received = Rc::clone(self.record.received.insert(Rc::default()));
             Box::pin(body.receive(policy, reserved, received)).await?;
             if self.settings().headers.are_read_later {
@@ -248,6 +277,13 @@ impl Exchange {
     /// The normalised path.
     pub(crate) fn path(&self) -> &[u8] {
         self.target.changed_path.as_deref().unwrap_or(self.head.uri.path().as_bytes())
+    }
+
+    /// The path as it was sent, unless it has been replaced or had a `..` segment.
+    pub(crate) fn sent_path(&self) -> Option<&[u8]> {
+        let is_replaced =
+            self.target.changed_query.is_some() || self.target.resolved_path.is_some();
+        (!is_replaced).then(|| self.head.uri.path().as_bytes())
     }
 
     /// The query, unless it is empty.

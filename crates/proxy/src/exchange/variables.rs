@@ -70,6 +70,9 @@ impl Exchange {
             Variable::Query => out.text(self.query()?),
             Variable::IsQuery => out.text(self.query().map_or("", |_| "?")),
             Variable::Parameter(name) => out.text(fields::parameter(self.query()?, name)?),
+            Variable::DecodedParameter(name) => {
+                out.text(&*form_urlencoded::parse(self.query()?).find(|(key, _)| *key == **name)?.1)
+            }
             Variable::Cookie(name) => out.text(fields::cookie(&head.headers, name)?),
             Variable::Header(name) => out.text(self.header(name)?),
             Variable::RemoteUser => out.text(headers::basic_credentials(&head.headers)?.0),

@@ -14,11 +14,14 @@ use crate::exchange::answer::Answer;
 
 /// Chooses the backend of a request that is being served.
 pub(crate) fn at_random(exchange: &mut Exchange) -> Result<(), Answer> {
-    choose(exchange, |total| fastrand::u64(..total))
+    choose(exchange, Split::draw)
 }
 
-/// Notes the request's backend in its decisions. `draw(n)` is a random number below `n`.
-pub(crate) fn choose(exchange: &mut Exchange, draw: impl FnOnce(u64) -> u64) -> Result<(), Answer> {
+/// Notes the request's backend in its decisions. `draw(split, n)` is a number below `n`.
+pub(crate) fn choose(
+    exchange: &mut Exchange,
+    draw: impl FnOnce(&Split, u64) -> u64,
+) -> Result<(), Answer> {
     let Some(split) = exchange.rule.as_ref().map(|rule| &*rule.backends) else { return Ok(()) };
     let named = exchange.values.script_state.as_ref().and_then(|state| state.backend.as_deref());
     if let Some(name) =
@@ -30,7 +33,11 @@ pub(crate) fn choose(exchange: &mut Exchange, draw: impl FnOnce(u64) -> u64) -> 
             Some(backend.filter(|it| it.has_endpoints()).ok_or_else(no_endpoints)?);
         return Ok(());
     }
-    let choice = split.choose(&exchange.head.headers, |condition| exchange.holds(condition), draw);
+    let choice = split.choose(
+        &exchange.head.headers,
+        |condition| exchange.holds(condition),
+        |total| draw(split, total),
+    );
     exchange.decisions.backend = Some(choice);
     let chosen = split.backends.get(choice.position).ok_or_else(no_endpoints)?;
     match &chosen.if_empty {

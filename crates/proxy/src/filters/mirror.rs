@@ -16,7 +16,7 @@ use crate::system::tasks;
 use crate::telemetry::counters::Counter;
 
 /// The longest that one copy may take, with its response.
-const LIFE: Duration = Duration::from_mins(2);
+pub(crate) const MIRROR_LIFE: Duration = Duration::from_mins(2);
 
 /// Receives the body, and starts sending the copy.
 pub(super) async fn copy(
@@ -44,7 +44,7 @@ fn start(exchange: &Exchange, mirror: &Mirror, payload: &Payload) {
         worker.counters.add(Counter::DroppedMirrors, 1);
         return tracing::debug!(host = &*exchange.host.name, "a request was not mirrored");
     };
-    tasks::spawn(tokio::time::timeout(LIFE, async move {
+    tasks::spawn(tokio::time::timeout(MIRROR_LIFE, async move {
         match subrequest::send(request, author, &worker, &settings).await {
             // Reading it to its end lets the connection be reused.
             Ok(mut response) => while let Some(Ok(_)) = response.frame().await {},

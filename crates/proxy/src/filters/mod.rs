@@ -14,6 +14,8 @@ mod rewrite;
 pub(crate) mod script;
 mod subrequest;
 
+use std::sync::Arc;
+
 use hawsepipe_routing::filters::Filter;
 use hawsepipe_routing::matching::all_hold;
 use hawsepipe_routing::reason::Reason;
@@ -23,6 +25,8 @@ use self::auth::Passage;
 use crate::body::{BodyFault, Inbound};
 use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
+
+pub(crate) use self::mirror::MIRROR_LIFE;
 
 /// How a request goes on after a list of filters that did not answer it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +85,28 @@ pub(crate) async fn run(
                 }
             }
             Filter::Mirror(mirror) => Box::pin(mirror::copy(exchange, body, mirror)).await?,
+            Filter::AnswerPreflight => cors::answer_preflight(exchange)?,
+            Filter::ModifyHeaders(modifier) => {
+                exchange.decisions.modify().headers.push(Arc::clone(modifier));
+            }
+            Filter::ModifyPath(modifier) => {
+                let path = modifier.apply(exchange.sent_path(), exchange.path());
+                exchange.decisions.modify().path = Some(path);
+            }
+            Filter::MirrorToBackend(mirror) => {
+                if fastrand::f64() < mirror.share {
+                    exchange.decisions.modify().mirrors.push(Arc::clone(mirror));
+                }
+            }
+            Filter::PerBackend(lists) => {
+                // A redirect needs no endpoints, so the lack of them counts only after the list.
+                let chosen = choose_backend::at_random(exchange);
+                if let Some(list) = exchange.decisions.backend.and_then(|it| lists.get(it.position))
+                {
+                    Box::pin(run(list, exchange, body)).await?;
+                }
+                chosen?;
+            }
             Filter::BodyLimit(_) | Filter::Reroute | Filter::InternalOnly => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use hawsepipe_routing::filters::{RedirectStyle, RedirectTarget, Reply};
+use hawsepipe_routing::filters::{RedirectStyle, RedirectTarget, Reply, UrlModifier};
 use hawsepipe_routing::matching::{TooCostly, normal_path};
 use hawsepipe_routing::reason::Reason;
 use http::header::{CONTENT_TYPE, HOST};
@@ -45,6 +45,7 @@ fn location(exchange: &Exchange, target: &RedirectTarget) -> Result<Option<Vec<u
             let start = host.map(|host| [scheme.as_bytes(), host.as_bytes()].concat());
             [start.unwrap_or_default(), exchange.expand_url(path)?].concat()
         }
+        RedirectTarget::Modified(modifier) => return Ok(modified(exchange, modifier)),
         RedirectTarget::AddSlash => {
             let mut location = Vec::new();
             normal_path::escape(exchange.path(), &mut location);
@@ -55,6 +56,29 @@ fn location(exchange: &Exchange, target: &RedirectTarget) -> Result<Option<Vec<u
             absolute(exchange, location)
         }
     }))
+}
+
+fn modified(exchange: &Exchange, modifier: &UrlModifier) -> Option<Vec<u8>> {
+    let usual_port = |scheme| if scheme == "https" { 443 } else { 80 };
+    let used = ["http", "https"].into_iter().find(|scheme| exchange.client.scheme == *scheme)?;
+    // If a balancer in front has terminated TLS, the client did not reach the listener's port.
+    let reached = exchange.host.scope.as_ref().filter(|_| used == exchange.connection.scheme());
+    let scheme = modifier.scheme.unwrap_or(used);
+    let port = modifier.port.or(reached.filter(|_| modifier.scheme.is_none()).map(|it| it.port));
+    let own_host = exchange.head.headers.contains_key(HOST).then(|| exchange.host_name());
+    let host = modifier.host.as_deref().or(own_host.as_deref())?;
+    let mut location = format!("{scheme}://{host}").into_bytes();
+    if let Some(port) = port.filter(|&port| port != usual_port(scheme)) {
+        _ = write!(location, ":{port}");
+    }
+    match &modifier.path {
+        None => exchange.write_target(&mut location),
+        Some(path) => {
+            location.extend(path.apply(exchange.sent_path(), exchange.path()));
+            location.extend(exchange.query().into_iter().flat_map(|query| [b"?", query].concat()));
+        }
+    }
+    Some(location)
 }
 
 fn on_host(exchange: &Exchange, name: &str) -> Option<Vec<u8>> {

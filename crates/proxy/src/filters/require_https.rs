@@ -25,7 +25,7 @@ fn has_certificate(exchange: &Exchange) -> bool {
 }
 
 fn https_listener(exchange: &Exchange) -> ListenerId {
-    ListenerId { kind: ListenerKind::Https, port: reply::style(exchange).https_port }
+    ListenerId::new(ListenerKind::Https, reply::style(exchange).https_port)
 }
 
 /// The redirect to HTTPS, unless the client has used that already or names no host.

@@ -4,9 +4,11 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hawsepipe_routing::backend::Upstream;
 use hawsepipe_routing::table::{ListenerId, StreamRule};
+use hawsepipe_routing::template::Part;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -17,7 +19,11 @@ use crate::net::proxy_protocol::{self, ProxyAddresses};
 use crate::net::socket::Socket;
 use crate::net::stream::{Peeked, Stream};
 use crate::net::tunnel::{self, Traffic};
+use crate::tls::backend::Tls;
 use crate::worker::Worker;
+
+/// How long the TLS handshake with a backend may take.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one connection to a TCP listener.
 pub(crate) async fn serve(
@@ -25,8 +31,8 @@ pub(crate) async fn serve(
     id: ListenerId,
     stream: TcpStream,
     peer: SocketAddr,
+    local: SocketAddr,
 ) -> io::Result<()> {
-    let local = stream.local_addr()?;
     let begun = worker.shared.table.load().listener(id).and_then(|listener| {
         Some((Session::begin(&worker, listener, peer, local)?, Arc::clone(&listener.clients)))
     });
@@ -47,8 +53,9 @@ pub(crate) async fn serve(
     Ok(())
 }
 
-/// Passes on a connection whose ClientHello is still unread.
+/// Passes on a TLS connection: either whole, with its ClientHello still unread, or decrypted.
 pub(crate) async fn pass_through(
+    worker: &Worker,
     client: Stream,
     rule: &StreamRule,
     ends: ProxyAddresses,
@@ -56,7 +63,15 @@ pub(crate) async fn pass_through(
     if let Some(upstream) = rule.choose()
         && let Some((backend, _permit)) = connect(rule, upstream, ends).await?
     {
-        let backend = Box::new(Socket::new(backend));
+        let backend: Stream = match &upstream.tls {
+            None => Box::new(Socket::new(backend)),
+            Some(profile) => {
+                let [Part::Text(name)] = profile.name.parts() else { return Ok(()) };
+                let tls = Tls::of(profile, name.as_bytes());
+                let securing = worker.shared.connector.secure(Socket::new(backend), &tls, false);
+                timeout(HANDSHAKE_TIMEOUT, securing).await??
+            }
+        };
         tunnel::run(client, backend, rule.idle_timeout, &Traffic::default()).await;
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Instant;
 
-use hawsepipe_routing::table::ListenerId;
+use hawsepipe_routing::table::SocketId;
 use lru::LruCache;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
@@ -31,7 +31,7 @@ type Sessions = RefCell<LruCache<Ends, mpsc::Sender<Vec<u8>>>>;
 /// Serves a port until this is dropped, which ends its sessions too.
 pub(crate) async fn serve(
     worker: Rc<Worker>,
-    id: ListenerId,
+    id: SocketId,
     socket: std::net::UdpSocket,
 ) -> io::Result<()> {
     let local = socket.local_addr()?;
@@ -49,10 +49,11 @@ pub(crate) async fn serve(
             },
             None => datagram,
         };
-        let local = (client.local.unwrap_or(local.ip()), local.port()).into();
+        let local = SocketAddr::new(client.local.unwrap_or(local.ip()), local.port());
         let table = worker.shared.table.load();
-        let session =
-            table.listener(id).and_then(|it| Session::begin(&worker, it, client.sender, local));
+        let session = table
+            .accepting(id, local.ip())
+            .and_then(|it| Session::begin(&worker, it, client.sender, local));
         let Some(mut session) = session.filter(|it| it.rule.admits(client.sender.ip())) else {
             continue;
         };

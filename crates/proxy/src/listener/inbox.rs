@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hawsepipe_routing::table::ListenerId;
+use hawsepipe_routing::table::SocketId;
 use tokio::sync::mpsc;
 
 use super::limiter::ConnectionPermit;
@@ -31,7 +31,7 @@ pub(crate) enum Work {
 
 /// Work as a worker receives it.
 pub(crate) struct Arrival {
-    pub(crate) listener: ListenerId,
+    pub(crate) socket: SocketId,
     pub(crate) work: Work,
     pub(crate) load: LoadGuard,
 }
@@ -58,13 +58,13 @@ impl Inbox {
 /// Hands `work` to the worker that has the least.
 pub(super) async fn assign(
     inboxes: &[Inbox],
-    listener: ListenerId,
+    socket: SocketId,
     work: Work,
     permit: Option<ConnectionPermit>,
 ) {
     if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.load.load(Relaxed)) {
         inbox.load.fetch_add(1, Relaxed);
         let load = LoadGuard { load: Arc::clone(&inbox.load), _permit: permit };
-        _ = inbox.sender.send(Arrival { listener, work, load }).await;
+        _ = inbox.sender.send(Arrival { socket, work, load }).await;
     }
 }

@@ -8,8 +8,9 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::{io, thread};
 
+use foldhash::HashMap;
 use hawsepipe_ports::Sharing;
-use hawsepipe_routing::table::{Listener, ListenerId};
+use hawsepipe_routing::table::{Listener, ListenerId, ListenerKind, SocketId};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
@@ -47,9 +48,11 @@ pub(crate) struct Listeners {
     _stop_thread: oneshot::Sender<()>,
 }
 
-/// One listener of the table.
+/// One port, which one or more listeners of the table use.
 struct Entry {
-    id: ListenerId,
+    id: SocketId,
+    /// The kind of its first listener, for the log.
+    kind: ListenerKind,
     /// Once the system has picked a port, this holds it.
     port: u16,
     addresses: Addresses,
@@ -79,11 +82,18 @@ impl Listeners {
 
     /// Closes the sockets of listeners that are gone, and then opens those of new ones.
     pub(crate) fn follow(&mut self, listeners: &[Listener]) -> Vec<BindResult> {
-        let mut earlier = std::mem::take(&mut self.entries);
+        let mut earlier: HashMap<_, _> = self.entries.drain(..).map(|it| (it.id, it)).collect();
+        let (mut positions, mut readiness) = (HashMap::default(), Vec::new());
         for listener in listeners {
-            let id = listener.id();
-            let known = earlier.iter().position(|entry| entry.id == id);
-            let mut entry = known.map_or_else(|| Entry::new(id), |at| earlier.swap_remove(at));
+            let id = listener.id().socket();
+            if *positions.entry(id).or_insert(self.entries.len()) < self.entries.len() {
+                continue;
+            }
+            // A port that several listeners use stays open for the sake of the others.
+            let is_ready = listener.is_ready()
+                || listeners.iter().any(|other| other.id().socket() == id && other.is_ready());
+            readiness.push(is_ready);
+            let mut entry = earlier.remove(&id).unwrap_or_else(|| Entry::new(listener.id()));
             if entry.addresses.wanted != listener.addresses {
                 // Listeners mostly share their addresses, which are then tried and reported once.
                 let mut others = self.entries.iter().map(|other| &other.addresses);
@@ -91,28 +101,30 @@ impl Listeners {
                 entry.addresses =
                     same.unwrap_or_else(|| entry.addresses.change(&listener.addresses));
             }
-            let (is_ready, usable) = (listener.is_ready(), &entry.addresses.usable);
+            let usable = &entry.addresses.usable;
             entry.sockets.retain(|socket| is_ready && usable.contains(&socket.address.ip()));
             self.entries.push(entry);
         }
         drop(earlier);
 
-        let entries = self.entries.iter_mut().zip(listeners);
-        let results = entries.map(|(entry, listener)| {
+        for (entry, is_ready) in self.entries.iter_mut().zip(readiness) {
             let failed_before = std::mem::take(&mut entry.failures);
-            if listener.is_ready() {
+            if is_ready {
                 let open = |id, at| {
                     ListeningSocket::open(id, at, self.sharing, &self.runtime, &self.inboxes)
                 };
                 entry.open_missing(&failed_before, open);
             }
-            BindResult {
-                listener: entry.id,
+        }
+        let result = |listener: &Listener| {
+            let entry = self.entries.get(*positions.get(&listener.id().socket())?)?;
+            Some(BindResult {
+                listener: listener.id(),
                 addresses: entry.sockets.iter().map(|socket| socket.address).collect(),
                 error: entry.addresses.error.as_ref().or(entry.failures.first()).cloned(),
-            }
-        });
-        results.collect()
+            })
+        };
+        listeners.iter().filter_map(result).collect()
     }
 
     /// Closes all sockets. Shared ports are handed over to the other process all at once.
@@ -127,7 +139,8 @@ impl Listeners {
 impl Entry {
     fn new(id: ListenerId) -> Self {
         Self {
-            id,
+            id: id.socket(),
+            kind: id.kind,
             port: id.port,
             addresses: Addresses::default(),
             sockets: Vec::new(),
@@ -138,9 +151,9 @@ impl Entry {
     fn open_missing(
         &mut self,
         failed_before: &[BindError],
-        open: impl Fn(ListenerId, SocketAddr) -> io::Result<ListeningSocket>,
+        open: impl Fn(SocketId, SocketAddr) -> io::Result<ListeningSocket>,
     ) {
-        let kind = self.id.kind;
+        let kind = self.kind;
         for &ip in &self.addresses.usable {
             let address = SocketAddr::new(ip, self.port);
             if self.sockets.iter().any(|socket| socket.address == address) {

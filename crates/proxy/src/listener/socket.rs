@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
 
 use hawsepipe_ports::Sharing;
-use hawsepipe_routing::table::{ListenerId, ListenerKind};
+use hawsepipe_routing::table::SocketId;
 use socket2::{Domain, Socket, Type};
 use tokio::runtime;
 use tokio::sync::{oneshot, watch};
@@ -30,13 +30,13 @@ pub(crate) struct UdpPermit {
 
 impl ListeningSocket {
     pub(crate) fn open(
-        id: ListenerId,
+        id: SocketId,
         address: SocketAddr,
         sharing: Sharing,
         runtime: &runtime::Handle,
         inboxes: &Arc<[Inbox]>,
     ) -> io::Result<Self> {
-        let is_udp = id.kind == ListenerKind::Udp;
+        let is_udp = id.is_udp();
         let socket = bind(address, if is_udp { Type::DGRAM } else { Type::STREAM }, sharing)?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
         let ((stop, stopped), (close, closed)) = (oneshot::channel(), mpsc::sync_channel(0));

@@ -40,7 +40,8 @@ pub(crate) fn admit(
     started: Instant,
 ) -> Option<(Box<Exchange>, Result<(), Answer>)> {
     let table = connection.worker.shared.table.load();
-    let router = table.listener(connection.listener)?.router()?;
+    let listener = table.listener(connection.listener)?;
+    let router = listener.router()?;
     let mut search_time = None;
     let host = choose_host(router, &mut head, &mut search_time);
     let limits = host.map_or(router.catch_all(), |(host, _)| host).head_limits;
@@ -66,12 +67,28 @@ pub(crate) fn admit(
         _ if matches!(connection.security, Security::Missing) => {
             Err(Answer::detailed(Detail::PlainHttpOnTlsPort, Reason::BadRequest))
         }
+        _ if listener.tls().is_some_and(|tls| tls.has_scopes)
+            && is_misdirected(&exchange, router) =>
+        {
+            // The connection stays open for the names that it was made for.
+            let answer = Answer::new(StatusCode::MISDIRECTED_REQUEST, Reason::Misdirected);
+            return Some((exchange, Err(answer)));
+        }
         _ if Level::Refuse.is_reached() && connection.worker.requests.get() >= ALWAYS_ADMITTED => {
             Err(Answer::new(StatusCode::SERVICE_UNAVAILABLE, Reason::OutOfMemory))
         }
         _ => check(&mut exchange).map_err(refuse),
     };
     Some((exchange, admitted.map_err(Answer::closing)))
+}
+
+/// Whether the request's host is in another scope than the server name of its connection. A name
+/// that nobody has is left to the catch-all.
+fn is_misdirected(exchange: &Exchange, router: &Router) -> bool {
+    let (host, session) = (&exchange.host, exchange.connection.tls());
+    let name = session.and_then(|session| session.server_name.as_deref()).unwrap_or_default();
+    let is_unclaimed = host.scope.is_none() && host.is_catch_all();
+    *name != *host.name && !is_unclaimed && router.find(name).host.scope != host.scope
 }
 
 /// Chooses the virtual host, and says whether the name is in a domain that it lists. An authority

@@ -86,6 +86,14 @@ pub(super) fn request(
     if !exchange.decisions.for_backend.is_empty() {
         loops::keeping_track(&mut headers, |headers| exchange.edit_for_backend(headers));
     }
+    for modifier in exchange.decisions.header_modifiers().filter(|_| purpose == Purpose::Route) {
+        loops::keeping_track(&mut headers, |headers| {
+            for name in modifier.remove.iter().chain(modifier.set.iter().map(|(name, _)| name)) {
+                exchange.replace_header(headers, name, HeaderValue::from_static(""));
+            }
+            modifier.apply(headers);
+        });
+    }
     // Only the client can ask for an upgrade, so an Upgrade header from configuration is removed.
     headers.remove(UPGRADE);
     // A body of unknown length needs chunks, which HTTP/1.0 lacks.
@@ -138,7 +146,9 @@ pub(super) fn case(exchange: &Exchange, forward: &Forward) -> Case {
     let configured = forward.headers.iter().chain(forward.overriding_headers.iter());
     let decided = exchange.decisions.for_backend.iter().map(|(name, _)| name);
     let client_header = &exchange.settings().forwarding.client_header;
-    let names = configured.map(|(name, _)| name).chain(decided).chain(client_header);
+    let modified = exchange.decisions.header_modifiers().flat_map(|it| it.names());
+    let names =
+        configured.map(|(name, _)| name).chain(decided).chain(modified).chain(client_header);
     Case::LowerExcept(names.cloned().collect())
 }
 
@@ -225,7 +235,9 @@ fn target(exchange: &Exchange, purpose: Purpose) -> Option<PathAndQuery> {
         }
     }
     let mut target = Vec::new();
+    let modified = exchange.decisions.modifications.as_ref().and_then(|it| it.path.as_ref());
     match purpose {
+        Purpose::Route if let Some(path) = modified => target.extend_from_slice(path),
         Purpose::Route if let Some((old, new)) = state.and_then(|it| it.new_prefix.as_deref()) => {
             target.extend_from_slice(new.as_bytes());
             normal_path::escape(exchange.path().strip_prefix(old.as_bytes())?, &mut target);
@@ -234,10 +246,7 @@ fn target(exchange: &Exchange, purpose: Purpose) -> Option<PathAndQuery> {
                 return None;
             }
         }
-        Purpose::Route
-            if exchange.target.changed_query.is_none()
-                && exchange.target.resolved_path.is_none() =>
-        {
+        Purpose::Route if exchange.sent_path().is_some() => {
             return exchange.head.uri.path_and_query().cloned();
         }
         Purpose::Route => normal_path::escape(exchange.path(), &mut target),

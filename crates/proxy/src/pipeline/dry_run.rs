@@ -110,7 +110,7 @@ impl DryRun {
         // Manifests often come without endpoints, and the target is of interest all the same.
         let has_target = outcome.as_ref().err().is_none_or(|it| it.reason == Reason::NoEndpoints);
         if exchange.decisions.backend.is_none() {
-            _ = choose_backend::choose(&mut exchange, |_| 0);
+            _ = choose_backend::choose(&mut exchange, |_, _| 0);
         }
         Ok(Self {
             host: Arc::clone(&exchange.host),
@@ -152,7 +152,7 @@ impl Trace {
                 return Err(reply::answer(exchange, reply)?);
             }
             if exchange.decisions.backend.is_none() {
-                choose_backend::choose(exchange, |_| 0)?;
+                choose_backend::choose(exchange, |_, _| 0)?;
             }
             let upstream = choose_backend::chosen(exchange, &rule.backends);
             return upstream.map(Cow::into_owned).ok_or_else(choose_backend::no_endpoints);
@@ -179,7 +179,13 @@ impl Trace {
                 Filter::BodyLimit(limit) if declared_length(exchange) > Some(*limit) => {
                     return Err(BodyFault::TooLarge.into());
                 }
-                Filter::ChooseBackend => choose_backend::choose(exchange, |_| 0),
+                Filter::ChooseBackend => choose_backend::choose(exchange, |_, _| 0),
+                Filter::PerBackend(lists) => {
+                    let chosen = choose_backend::choose(exchange, |_, _| 0);
+                    let list = exchange.decisions.backend.and_then(|it| lists.get(it.position));
+                    self.run(list.map_or(&[], |list| list), exchange)?;
+                    chosen
+                }
                 // No other filter waits for anything.
                 other => {
                     let mut body = Inbound::default();

@@ -51,7 +51,13 @@ pub(super) async fn send(
     let headroom = exchange.record.attempts.permit.insert(permit).headroom;
     let mut now = Instant::now();
     let mut retries = Retries::new(&forward.retry, upstream, exchange.method(), now);
+    let deadline = forward.deadline.map(|limit| exchange.record.started + limit);
     let outcome = loop {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(now));
+        let timeouts = match left.or(forward.timeouts.total) {
+            Some(left) => forward.timeouts.within(left),
+            None => forward.timeouts,
+        };
         let endpoint =
             picker.pick(retries.failed(), now).ok_or_else(choose_backend::no_endpoints)?;
         let mut record = Attempt::new(endpoint.address, now);
@@ -59,7 +65,6 @@ pub(super) async fn send(
             let parameters = super::fastcgi::parameters(exchange, settings, payload)?;
             let record = exchange.record.attempts.begin(record);
             let mut check = HealthCheck::begin(upstream, &endpoint, record);
-            let timeouts = forward.timeouts;
             let outcome = Box::pin(backend::fastcgi::attempt(
                 parameters,
                 payload,
@@ -84,7 +89,7 @@ pub(super) async fn send(
             let options = AttemptOptions {
                 client: &exchange.connection.worker.backends,
                 destination: &destination,
-                timeouts: forward.timeouts,
+                timeouts,
                 pooling: &exchange.host.settings.pooling,
                 may_reuse: retries.may_reuse() && !check.is_trial(),
                 headroom,
@@ -99,12 +104,17 @@ pub(super) async fn send(
         let is_looping = || status.is_ok() && loops::is_suspected(&exchange.head.headers);
         match retries
             .next(&endpoint, status)
+            .filter(|&at| deadline.is_none_or(|deadline| at + forward.retry.backoff < deadline))
             .filter(|_| payload.can_be_sent_again() && !is_looping())
         {
             Some(at) => {
                 _ = status.inspect_err(|failure| exchange.log_retry(failure));
                 exchange.connection.worker.counters.add(Counter::Retries, 1);
-                now = at;
+                now = at + forward.retry.backoff;
+                if now > at {
+                    drop(outcome);
+                    Box::pin(tokio::time::sleep_until(now.into())).await;
+                }
             }
             None => break outcome,
         }
@@ -114,7 +124,7 @@ pub(super) async fn send(
 }
 
 /// `None` if the connection to the backend is plain.
-fn tls(exchange: &Exchange, upstream: &Upstream) -> Result<Option<Tls>, TooCostly> {
+pub(super) fn tls(exchange: &Exchange, upstream: &Upstream) -> Result<Option<Tls>, TooCostly> {
     let is_encrypted = match upstream.encryption {
         Encryption::Never => false,
         Encryption::Always => true,

@@ -11,6 +11,7 @@ mod error_pages;
 mod fastcgi;
 mod forward;
 mod internal_redirect;
+mod mirrors;
 mod response;
 
 use std::sync::Arc;
@@ -119,6 +120,14 @@ async fn route(exchange: &mut Exchange, body: &mut Inbound, start: Start) -> Out
             Action::Forward(forward) => {
                 let upstream = forward::upstream(exchange, &rule.backends)?;
                 exchange.charge_searches();
+                if exchange
+                    .decisions
+                    .modifications
+                    .as_ref()
+                    .is_some_and(|it| !it.mirrors.is_empty())
+                {
+                    Box::pin(mirrors::start(exchange, body, &rule.body, forward)).await?;
+                }
                 exchange.receive_body(body, &rule.body).await?;
                 forward::send(exchange, forward, &upstream, body.payload(), Purpose::Route).await?
             }

@@ -116,6 +116,8 @@ fn listener(port: u16, rules: Vec<(&str, PathType, Arc<Rule>)>, fallback: &str) 
         head_limits: HeadLimits { max_line: 8192, max_head: 8192 },
         settings: settings(),
         sources: Arc::default(),
+        wider: None,
+        scope: None,
     };
     let limits = ClientLimits {
         head_timeout: MINUTE,
@@ -130,6 +132,7 @@ fn listener(port: u16, rules: Vec<(&str, PathType, Arc<Rule>)>, fallback: &str) 
         port,
         public_port: None,
         addresses: [Ipv4Addr::LOCALHOST.into()].into(),
+        own_address: None,
         is_essential: false,
         clients: Arc::new(ClientPolicy { limits, proxy_protocol: None }),
         protocol: ListenerProtocol::Http(Arc::new(Router::new(Arc::new(host)))),
@@ -137,10 +140,7 @@ fn listener(port: u16, rules: Vec<(&str, PathType, Arc<Rule>)>, fallback: &str) 
 }
 
 fn table(listeners: &[&Listener]) -> Arc<Table> {
-    Arc::new(Table {
-        listeners: listeners.iter().copied().cloned().collect(),
-        settings: settings(),
-    })
+    Arc::new(Table::new(listeners.iter().copied().cloned().collect(), settings(), None))
 }
 
 fn start(listeners: &[&Listener]) -> Proxy {

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use hawsepipe_routing::table::{ListenerId, ListenerKind};
+use hawsepipe_routing::table::{Listener, ListenerKind, SocketId};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -62,12 +62,12 @@ async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &
     let logger = Rc::clone(worker);
     tasks::spawn(async move { logger.log.keep_flushing().await });
     tasks::spawn(keep_sweeping(Rc::clone(worker)));
-    while let Some(Arrival { listener, work, load }) = arrivals.recv().await {
+    while let Some(Arrival { socket, work, load }) = arrivals.recv().await {
         let worker = Rc::clone(worker);
         tasks::spawn(async move {
             pressure::note_growth(TYPICAL_USE);
             let log = |error| tracing::debug!(%error, "a client's connection failed");
-            eviction::evictable(|| serve(worker, listener, work).unwrap_or_else(log)).await;
+            eviction::evictable(|| serve(worker, socket, work).unwrap_or_else(log)).await;
             drop(load);
         });
     }
@@ -84,18 +84,21 @@ async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &
     }
 }
 
-async fn serve(worker: Rc<Worker>, listener: ListenerId, work: Work) -> io::Result<()> {
+async fn serve(worker: Rc<Worker>, id: SocketId, work: Work) -> io::Result<()> {
     match work {
         Work::Connection(stream, peer) => {
             let stream = tokio::net::TcpStream::from_std(stream)?;
+            let local = stream.local_addr()?;
+            let listener = worker.shared.table.load().accepting(id, local.ip()).map(Listener::id);
+            let Some(listener) = listener else { return Ok(()) };
             if listener.kind == ListenerKind::Tcp {
-                Box::pin(l4::tcp::serve(worker, listener, stream, peer)).await
+                Box::pin(l4::tcp::serve(worker, listener, stream, peer, local)).await
             } else {
-                client::serve(worker, listener, stream, peer).await
+                client::serve(worker, listener, stream, peer, local).await
             }
         }
         Work::Datagrams(socket, mut permit) => tokio::select! {
-            outcome = Box::pin(l4::udp::serve(worker, listener, socket)) => outcome,
+            outcome = Box::pin(l4::udp::serve(worker, id, socket)) => outcome,
             _ = &mut permit.stopped => Ok(()),
         },
     }

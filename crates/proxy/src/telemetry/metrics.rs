@@ -171,7 +171,8 @@ impl AllSeries {
             let router = table.listener(*listener).and_then(Listener::router);
             router.map(|router| router.find(host_name).host).is_some_and(|host| {
                 let locations = host.locations.iter().map(|location| &location.rule);
-                host.paths.all().chain(locations).any(|rule| is_theirs(&rule.origin))
+                let rules = host.with_wider().flat_map(|host| host.paths.all());
+                rules.chain(locations).any(|rule| is_theirs(&rule.origin))
             })
         });
         self.undefined = self.series.values().filter(|series| series.is_undefined).count();

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use hawsepipe_routing::matching::host_name;
-use hawsepipe_routing::tls::{BackendTls, Peer, Trust, certificate_names, names_cover};
+use hawsepipe_routing::tls::{
+    AlternativeName, BackendTls, Peer, Trust, certificate_names, names_cover,
+};
 use rustls::client::Resumption;
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
@@ -49,8 +51,11 @@ pub(crate) struct Connector {
 impl Connector {
     pub(crate) fn new() -> Result<Self, Error> {
         let provider = aws_lc_rs::default_provider();
-        let verifier =
-            Verifier { trust: None, algorithms: provider.signature_verification_algorithms };
+        let verifier = Verifier {
+            trust: None,
+            alternative_names: Box::default(),
+            algorithms: provider.signature_verification_algorithms,
+        };
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?;
         Ok(Self {
@@ -91,7 +96,11 @@ impl Connector {
 fn config(profile: &BackendTls) -> Result<ClientConfig, Error> {
     let provider = Arc::clone(&profile.offer.provider);
     let trust = profile.trust.clone().map(|trust| (trust, profile.depth));
-    let verifier = Verifier { trust, algorithms: provider.signature_verification_algorithms };
+    let verifier = Verifier {
+        trust,
+        alternative_names: profile.alternative_names.clone(),
+        algorithms: provider.signature_verification_algorithms,
+    };
     let builder = ClientConfig::builder_with_provider(provider)
         .with_protocol_versions(&profile.offer.versions)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -108,6 +117,7 @@ fn config(profile: &BackendTls) -> Result<ClientConfig, Error> {
 struct Verifier {
     /// The CAs and the depth; `None` accepts any certificate.
     trust: Option<(Arc<Trust>, usize)>,
+    alternative_names: Box<[AlternativeName]>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -124,12 +134,32 @@ impl ServerCertVerifier for Verifier {
             let verdict = trust.verify(leaf, others, Peer::Backend, *depth, now);
             verdict
                 .map_err(|fault| CertificateError::Other(rustls::OtherError(Arc::new(fault))))?;
-            covers(leaf, name).filter(|&covers| covers).ok_or(CertificateError::NotValidForName)?;
+            let is_valid = match &*self.alternative_names {
+                [] => covers(leaf, name),
+                wanted => has_one_of(leaf, wanted),
+            };
+            is_valid.filter(|&is_valid| is_valid).ok_or(CertificateError::NotValidForName)?;
         }
         Ok(ServerCertVerified::assertion())
     }
 
     super::verifies_signatures!();
+}
+
+fn has_one_of(leaf: &CertificateDer<'_>, wanted: &[AlternativeName]) -> Option<bool> {
+    let (_, leaf) = X509Certificate::from_der(leaf).ok()?;
+    let own = &leaf.subject_alternative_name().ok()??.value.general_names;
+    let is_wanted = |own: &GeneralName<'_>| {
+        wanted.iter().any(|wanted| match (own, wanted) {
+            (GeneralName::DNSName(own), AlternativeName::Dns(wanted)) => {
+                let own = own.to_ascii_lowercase();
+                names_cover(&[wanted.to_string()], &own) || names_cover(&[own], wanted)
+            }
+            (GeneralName::URI(own), AlternativeName::Uri(wanted)) => **own == **wanted,
+            _ => false,
+        })
+    };
+    Some(own.iter().any(is_wanted))
 }
 
 /// Whether the certificate is valid for `name`. Like OpenSSL, and unlike webpki, this falls back to

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hawsepipe_routing::tls::{ClientAuth, Peer, Untrusted, rfc_2253};
+use hawsepipe_routing::tls::{CertificateRequest, ClientAuth, Peer, Untrusted, rfc_2253};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{DistinguishedName, Error};
+use rustls::{CertificateError, DistinguishedName, Error, OtherError};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 /// How long a verdict holds under the same CAs, and so how late an expiry may be noticed.
@@ -20,28 +20,32 @@ const VERDICT_LIFE: Duration = Duration::from_mins(1);
 const ESCAPED_IN_PEM: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Asks for a certificate, and accepts any whose key the client holds, or none.
+/// Asks for a certificate. Unless one is required, it accepts any whose key the client holds, or none.
 #[derive(Debug)]
 pub(super) struct CertificateRequester {
-    pub(super) authorities: Vec<DistinguishedName>,
+    pub(super) request: CertificateRequest,
     pub(super) algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ClientCertVerifier for CertificateRequester {
     fn client_auth_mandatory(&self) -> bool {
-        false
+        self.request.required.is_some()
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &self.authorities
+        &self.request.authorities
     }
 
     fn verify_client_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
+        leaf: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
+        if let Some(trust) = &self.request.required {
+            let verdict = trust.verify(leaf, others, Peer::Client, usize::MAX, now);
+            verdict.map_err(|fault| CertificateError::Other(OtherError(Arc::new(fault))))?;
+        }
         Ok(ClientCertVerified::assertion())
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use hawsepipe_routing::tls::{SUITES, ServerTls, TlsSessions};
+use hawsepipe_routing::tls::{NamedKey, SUITES, ServerTls, TlsSessions, names_cover};
 use rustls::server::{Accepted, Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{CipherSuite, ProtocolVersion, ServerConfig};
@@ -104,11 +104,12 @@ impl Terminator {
         Ok(Self { resumption: Resumption::new()? })
     }
 
+    /// `certificate` is served unless `server` has its own. `protocols` are offered by ALPN.
     pub(crate) fn configure(
         &self,
-        server: &ServerTls,
+        server: &Arc<ServerTls>,
         certificate: &Arc<CertifiedKey>,
-        offers_http2: bool,
+        protocols: &[&str],
         sessions: &TlsSessions,
     ) -> Result<ServerConfig, rustls::Error> {
         let offer = &server.offer;
@@ -117,28 +118,47 @@ impl Terminator {
         let request = server.certificate_request.as_ref();
         let builder = match request {
             Some(request) => builder.with_client_cert_verifier(Arc::new(CertificateRequester {
-                authorities: request.authorities.clone(),
+                request: request.clone(),
                 algorithms: offer.provider.signature_verification_algorithms,
             })),
             None => builder.with_no_client_auth(),
         };
-        let certificate = Chosen((!server.is_refused).then(|| Arc::clone(certificate)));
+        let certificate = match &*server.certificates {
+            _ if server.is_refused => Chosen::None,
+            [] => Chosen::One(Arc::clone(certificate)),
+            _ => Chosen::Among(Arc::clone(server)),
+        };
         let mut config = builder.with_cert_resolver(Arc::new(certificate));
         config.ignore_client_order = offer.own_order;
-        let protocols = offers_http2.then_some("h2").into_iter().chain(["http/1.1", "http/1.0"]);
-        config.alpn_protocols = protocols.map(Vec::from).collect();
+        config.alpn_protocols = protocols.iter().copied().map(Vec::from).collect();
         self.resumption.configure(&mut config, sessions, request.is_some());
         Ok(config)
     }
 }
 
-/// A certificate, or none to fail the handshake.
+/// The certificate of a handshake.
 #[derive(Debug)]
-struct Chosen(Option<Arc<CertifiedKey>>);
+enum Chosen {
+    /// The handshake fails.
+    None,
+    One(Arc<CertifiedKey>),
+    /// The first of the server's that has the client's name and a key that it can verify.
+    Among(Arc<ServerTls>),
+}
 
 impl ResolvesServerCert for Chosen {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.clone()
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let all = match self {
+            Self::None => return None,
+            Self::One(certificate) => return Some(Arc::clone(certificate)),
+            Self::Among(server) => &server.certificates,
+        };
+        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+        let faults = |it: &&NamedKey| {
+            let scheme = it.key.key.choose_scheme(hello.signature_schemes());
+            (scheme.is_none(), !names_cover(&it.names, name))
+        };
+        all.iter().min_by_key(faults).map(|best| Arc::clone(&best.key))
     }
 }
 

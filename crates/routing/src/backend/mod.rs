@@ -11,6 +11,7 @@ mod health;
 mod in_flight;
 mod picks;
 mod ring;
+mod rotation;
 mod split;
 mod upstream;
 
@@ -24,6 +25,7 @@ pub use self::endpoint::*;
 pub use self::health::{Baseline, Fault, ejected_endpoints, ejections};
 pub use self::in_flight::InFlight;
 pub use self::picks::Picks;
+pub use self::rotation::Rotation;
 pub use self::split::*;
 
 use std::net::SocketAddr;

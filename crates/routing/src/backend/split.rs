@@ -6,7 +6,7 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::picks::{PickKind, Picks, RecentPicks};
-use super::{BackendDirectory, Balance, Upstream};
+use super::{BackendDirectory, Balance, Rotation, Upstream};
 use crate::matching::{Condition, TooCostly};
 use crate::reason::Reason;
 
@@ -19,6 +19,8 @@ pub struct Split {
     pub overrides: Arc<[(Condition, usize)]>,
     /// The backends that a script may choose by name, in place of the primary.
     pub directory: Option<Arc<BackendDirectory>>,
+    /// With this, the weights choose in turn and not at random.
+    pub rotation: Option<Box<Rotation>>,
 }
 
 /// One backend of a [`Split`].
@@ -134,6 +136,11 @@ impl Split {
             }
             _ => due,
         }
+    }
+
+    /// The number below `total` that decides the next request by weight.
+    pub fn draw(&self, total: u64) -> u64 {
+        self.rotation.as_ref().map_or_else(|| fastrand::u64(..total), |rotation| rotation.next())
     }
 
     /// The position of a backend, by the weights alone.

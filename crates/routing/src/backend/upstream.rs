@@ -77,6 +77,17 @@ pub struct Timeouts {
     pub send: Duration,
     /// Between two reads from it.
     pub read: Duration,
+    /// For a whole attempt, with the response's body.
+    pub total: Option<Duration>,
+}
+
+impl Timeouts {
+    /// These timeouts, for an attempt that has only `left` to go.
+    #[must_use]
+    pub fn within(self, left: Duration) -> Self {
+        let total = self.total.map_or(left, |total| total.min(left));
+        Self { connect: self.connect.min(total), total: Some(total), ..self }
+    }
 }
 
 /// When another attempt is made.
@@ -88,6 +99,8 @@ pub struct Retry {
     pub tries: u32,
     /// No attempt starts later than this after the first.
     pub within: Option<Duration>,
+    /// The pause before each further attempt.
+    pub backoff: Duration,
 }
 
 /// The outcomes that are retried.

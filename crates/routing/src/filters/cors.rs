@@ -30,3 +30,42 @@ impl Cors {
         allowed.iter().any(matches).then(|| value.clone())
     }
 }
+
+/// CORS as the Fetch standard has it: only a real preflight is answered, and always by the proxy.
+#[derive(Debug)]
+pub struct CorsPolicy {
+    /// The allowed origins, in lower case and without a default port. `*` matches any labels, and
+    /// by itself any origin.
+    pub origins: Box<[String]>,
+    /// `Access-Control-Allow-Credentials` is set.
+    pub allows_credentials: bool,
+    /// `Access-Control-Allow-Methods`; for `*`, the method that the preflight asks for is named.
+    pub methods: Option<HeaderValue>,
+    /// `Access-Control-Allow-Headers`; for `*`, those that the preflight asks for are named.
+    pub headers: Option<HeaderValue>,
+    /// `Access-Control-Expose-Headers`.
+    pub exposed: Option<HeaderValue>,
+    /// `Access-Control-Max-Age`.
+    pub max_age: HeaderValue,
+}
+
+impl CorsPolicy {
+    /// Whether requests from `origin` are allowed.
+    pub fn allows(&self, origin: &HeaderValue) -> bool {
+        let Ok(origin) = origin.to_str().map(str::to_ascii_lowercase) else { return false };
+        let are_labels = |labels: &str| {
+            !labels.is_empty()
+                && labels
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'.' | b'_'))
+        };
+        self.origins.iter().any(|allowed| match allowed.split_once('*') {
+            Some(("", "")) => true,
+            Some((start, end)) => origin
+                .strip_prefix(start)
+                .and_then(|it| it.strip_suffix(end))
+                .is_some_and(are_labels),
+            None => *allowed == origin,
+        })
+    }
+}

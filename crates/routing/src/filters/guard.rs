@@ -37,6 +37,9 @@ pub enum Connections {
     Plain,
     /// Those with TLS.
     Tls,
+    /// Those with TLS, on a port where every name has this check. A connection may then carry
+    /// requests for other names than its own.
+    TlsOfPort,
 }
 
 /// Values of a request header that are refused.

@@ -1,5 +1,6 @@
 //! Mirroring: sending a copy of each request elsewhere.
 
+use crate::backend::Upstream;
 use crate::egress::SubrequestUrl;
 use crate::template::Template;
 
@@ -12,4 +13,13 @@ pub struct Mirror {
     pub host: Option<Template>,
     /// The copy has the body.
     pub with_body: bool,
+}
+
+/// A backend that gets copies of some requests, as the rule's own backend gets them.
+#[derive(Debug)]
+pub struct BackendMirror {
+    /// Where the copies go.
+    pub upstream: Upstream,
+    /// The share of requests that is copied, from 0 to 1.
+    pub share: f64,
 }

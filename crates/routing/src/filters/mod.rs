@@ -10,6 +10,7 @@ mod guard;
 mod headers;
 mod limits;
 mod mirror;
+mod modifiers;
 mod passwords;
 mod referers;
 mod reply;
@@ -30,6 +31,7 @@ pub use self::external_auth::*;
 pub use self::guard::*;
 pub use self::headers::*;
 pub use self::mirror::*;
+pub use self::modifiers::*;
 pub use self::reply::*;
 
 pub use self::addresses::*;
@@ -80,4 +82,14 @@ pub enum Filter {
     CaptureHost(Arc<[Pattern]>),
     /// Answers 404 unless a rewrite, an error page or a backend has sent the request here.
     InternalOnly,
+    /// Answers every CORS preflight. [`ResponseFilter::CorsPolicy`] gives the answer its headers.
+    AnswerPreflight,
+    /// Changes the headers that the backend gets, after the proxy has set its own.
+    ModifyHeaders(Arc<HeaderModifier>),
+    /// Changes the path that the backend gets.
+    ModifyPath(Arc<PathModifier>),
+    /// Has a copy of the request sent to another backend, if it is forwarded.
+    MirrorToBackend(Arc<BackendMirror>),
+    /// Chooses the backend now, and runs the list at its position.
+    PerBackend(Arc<[Box<[Filter]>]>),
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::AddressSet;
+use super::{AddressSet, PathModifier};
 use crate::reason::Reason;
 use crate::template::Template;
 
@@ -32,6 +32,21 @@ pub enum RedirectTarget {
     Path(Template),
     /// To the same path with a final `/`.
     AddSlash,
+    /// To the request's URL, with some of its parts replaced.
+    Modified(UrlModifier),
+}
+
+/// The parts of a request's URL that a redirect replaces. The query stays.
+#[derive(Debug, Clone)]
+pub struct UrlModifier {
+    /// `http` or `https`.
+    pub scheme: Option<&'static str>,
+    /// A host name.
+    pub host: Option<Box<str>>,
+    /// Without it, the port is that of `scheme`, or else the one that the client reached.
+    pub port: Option<u16>,
+    /// The change to the path.
+    pub path: Option<PathModifier>,
 }
 
 /// How a rule spells the Location of the proxy's own redirects.

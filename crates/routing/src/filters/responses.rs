@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Cors, HeaderEdits};
+use super::{Cors, CorsPolicy, HeaderEdits, HeaderModifier};
 use crate::matching::Pattern;
 use crate::template::Template;
 
 /// The filters of a response. Each overrides those before it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ResponseFilters {
     /// These run first, and only on a backend's response.
     pub from_backend: Box<[ResponseFilter]>,
@@ -57,6 +57,14 @@ pub enum ResponseFilter {
     },
     /// Sets and removes the flags of cookies. For each cookie the first entry that fits applies.
     CookieFlags(Arc<[CookieFlags]>),
+    /// Sets the CORS headers of a policy.
+    CorsPolicy(Arc<CorsPolicy>),
+    /// Sets, adds and removes headers.
+    ModifyHeaders(Arc<HeaderModifier>),
+    /// Runs the list at the position of the backend that was chosen.
+    PerBackend(Arc<[Box<[ResponseFilter]>]>),
+    /// Turns an error of the proxy's own into a gRPC status, if the request is a gRPC call.
+    GrpcStatus,
 }
 
 /// The buffering of a backend's response. Its `X-Accel-*` headers can override this.

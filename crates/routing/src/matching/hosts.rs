@@ -57,6 +57,8 @@ pub struct Hosts<T> {
     /// The calls of [`Self::insert`] so far.
     inserted: usize,
     catch_all: T,
+    /// Further indexes; see [`Self::adopt`].
+    adopted: Vec<Self>,
 }
 
 /// The result of a lookup.
@@ -90,6 +92,7 @@ impl<T: Clone> Hosts<T> {
             matching: Arc::default(),
             inserted: 0,
             catch_all,
+            adopted: Vec::new(),
         }
     }
 
@@ -127,6 +130,21 @@ impl<T: Clone> Hosts<T> {
         }
     }
 
+    /// Also finds the `Exact` and `Under` names of `other`, at a cost that does not depend on their
+    /// number. An own exact name wins over an adopted one, and an own wildcard over an adopted one.
+    pub fn adopt(&mut self, other: Self) {
+        self.adopted.push(other);
+    }
+
+    /// The host that has `name` as an `Exact` name, or under an `Under` name.
+    pub fn listed(&self, name: &str) -> Option<&T> {
+        self.exact.get(name).or_else(|| self.by_domain(name))
+    }
+
+    fn by_domain(&self, name: &str) -> Option<&T> {
+        name.match_indices('.').find_map(|(at, _)| self.under.get(name.get(at + 1..)?))
+    }
+
     /// Replaces the host of all unknown names.
     pub fn set_catch_all(&mut self, host: T) {
         self.catch_all = host;
@@ -144,7 +162,8 @@ impl<T: Clone> Hosts<T> {
     fn find_inexact(&self, name: &str) -> HostMatch<'_, T> {
         let splits =
             || name.match_indices('.').filter_map(|(at, _)| name.get(..at).zip(name.get(at + 1..)));
-        if let Some(host) = splits().find_map(|(_, domain)| self.under.get(domain)) {
+        let adopted = self.adopted.iter().find_map(|other| other.exact.get(name));
+        if let Some(host) = adopted.or_else(|| self.by_domain(name)) {
             return HostMatch::of(host, true);
         }
         if let Some(host) = splits().rev().find_map(|(labels, _)| self.starting.get(labels)) {
@@ -152,6 +171,11 @@ impl<T: Clone> Hosts<T> {
         }
         let wildcard = splits().next().filter(|(label, _)| is_plain_label(label));
         let wildcard = wildcard.and_then(|(_, domain)| self.one_label_under.get(domain));
+        if wildcard.is_none()
+            && let Some(host) = self.adopted.iter().find_map(|other| other.by_domain(name))
+        {
+            return HostMatch::of(host, true);
+        }
         let mut found =
             HostMatch::of(wildcard.map_or(&self.catch_all, |(_, host)| host), wildcard.is_some());
         let earlier = match wildcard {

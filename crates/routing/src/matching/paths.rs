@@ -30,9 +30,19 @@ enum Index {
         first: Box<matchit::Router<usize>>,
         /// For each rule with conditions, the candidate that is tried if they do not hold.
         next: BTreeMap<usize, usize>,
+        between: Option<Box<Between>>,
     },
     /// One pattern for each rule.
     Patterns(Box<[Pattern]>),
+}
+
+/// Patterns that are tried after the exact paths and before the prefixes.
+#[derive(Debug)]
+struct Between {
+    /// How many rules, from the first on, have exact paths.
+    exact: usize,
+    /// One for each of the last rules.
+    patterns: Box<[Pattern]>,
 }
 
 impl<T> Paths<T> {
@@ -71,8 +81,39 @@ impl<T> Paths<T> {
         // matchit's nodes have capacity for four children and mostly hold one. Cloning shrinks
         // them.
         let first = Box::new(tree.clone());
-        let index = Index::Tree { first, next: successors(&rules, has_conditions) };
+        let index = Index::Tree { first, next: successors(&rules, has_conditions), between: None };
         Self { rules: rules.into_iter().map(|(.., rule)| rule).collect(), index, fallback }
+    }
+
+    /// As [`Self::plain`], with `patterns` that are tried in order after the exact paths, and before
+    /// the prefixes.
+    pub fn mixed(
+        mut rules: Vec<(&str, PathType, T)>,
+        patterns: Vec<(Pattern, T)>,
+        fallback: T,
+        has_conditions: impl Fn(&T) -> bool,
+    ) -> Self {
+        rules.sort_by_key(|(_, kind, _)| *kind);
+        let exact = rules.partition_point(|(_, kind, _)| *kind == PathType::Exact);
+        let mut paths = Self::plain(rules, fallback, has_conditions);
+        if let Index::Tree { between, .. } = &mut paths.index
+            && !patterns.is_empty()
+        {
+            let (patterns, rules): (Vec<_>, Vec<_>) = patterns.into_iter().unzip();
+            *between = Some(Box::new(Between { exact, patterns: patterns.into() }));
+            paths.rules = std::mem::take(&mut paths.rules).into_iter().chain(rules).collect();
+        }
+        paths
+    }
+
+    /// Whether the rule at this position in [`Self::rules`] is matched by a pattern.
+    pub fn is_pattern(&self, position: usize) -> bool {
+        match &self.index {
+            Index::Tree { between, .. } => {
+                between.as_ref().is_some_and(|it| position + it.patterns.len() >= self.rules.len())
+            }
+            Index::Patterns(_) => true,
+        }
     }
 
     /// Patterns, of which the first to match wins. `fallback` serves what none takes.
@@ -110,20 +151,19 @@ impl<T> Paths<T> {
         mut conditions_hold: impl FnMut(&T) -> Result<bool, TooCostly>,
         given_up: &mut Vec<&'a T>,
     ) -> Result<&'a T, TooCostly> {
-        match &self.index {
-            Index::Tree { first, next } => {
-                let mut candidate = first.at(&key(path)).ok().map(|found| *found.value);
-                while let Some((at, rule)) =
-                    candidate.and_then(|at| Some((at, self.rules.get(at)?)))
-                {
-                    if conditions_hold(rule)? {
-                        return Ok(rule);
-                    }
-                    candidate = next.get(&at).copied();
-                }
+        let (mut candidate, next, exact, patterns) = match &self.index {
+            Index::Tree { first, next, between } => {
+                let (exact, patterns) =
+                    between.as_ref().map_or((usize::MAX, &[][..]), |it| (it.exact, &it.patterns));
+                (first.at(&key(path)).ok().map(|found| *found.value), Some(next), exact, patterns)
             }
-            Index::Patterns(patterns) => {
-                for (pattern, rule) in patterns.iter().zip(&self.rules) {
+            Index::Patterns(patterns) => (None, None, 0, &**patterns),
+        };
+        let mut patterns =
+            patterns.iter().zip(self.rules.iter().skip(self.rules.len() - patterns.len()));
+        loop {
+            if candidate.is_none_or(|at| at >= exact) {
+                for (pattern, rule) in patterns.by_ref() {
                     match pattern.is_match(path, budget) {
                         Ok(true) if conditions_hold(rule)? => return Ok(rule),
                         Ok(_) => {}
@@ -131,8 +171,14 @@ impl<T> Paths<T> {
                     }
                 }
             }
+            let Some((at, rule)) = candidate.and_then(|at| Some((at, self.rules.get(at)?))) else {
+                return Ok(&self.fallback);
+            };
+            if conditions_hold(rule)? {
+                return Ok(rule);
+            }
+            candidate = next.and_then(|next| next.get(&at)).copied();
         }
-        Ok(&self.fallback)
     }
 }
 

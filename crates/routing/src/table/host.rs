@@ -61,6 +61,20 @@ pub struct VirtualHost {
     pub error_redirects: Arc<[ErrorRedirect]>,
     /// The limits on a request's head. They cannot exceed the listener's.
     pub head_limits: HeadLimits,
+    /// The host whose rules get the requests that none of its own matches, in place of its fallback.
+    pub wider: Option<Arc<Self>>,
+    /// The group of names that it belongs to, if its listener has such groups.
+    pub scope: Option<Scope>,
+}
+
+/// A group of a listener's host names that are isolated from its other names. A TLS connection
+/// that was made for a name of one group carries no requests for another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Scope {
+    /// The name or wildcard that covers the group; empty for all other names.
+    pub hostname: Arc<str>,
+    /// The port at which clients reach the group.
+    pub port: u16,
 }
 
 /// The rule of a request.
@@ -93,6 +107,10 @@ impl VirtualHost {
         if given_up.iter().any(|costly| !costly.may_yield(path, own)) {
             return Err(TooCostly);
         }
+        if let Some(wider) = self.wider.as_ref().filter(|_| Arc::ptr_eq(own, self.paths.fallback()))
+        {
+            return wider.find(path, budget, holds);
+        }
         let by_path = RuleMatch { rule: own, pattern: None };
         if self.locations.is_empty() && own.locations.is_empty() {
             return Ok(by_path);
@@ -119,6 +137,25 @@ impl VirtualHost {
         chosen: &Rule,
         holds: impl Fn(&Condition) -> Result<bool, TooCostly>,
     ) -> Result<Option<&Arc<Rule>>, TooCostly> {
+        if self.with_wider().all(|host| host.folded_paths.is_none()) {
+            return Ok(None);
+        }
+        for host in self.with_wider() {
+            let found = host.own_lookalike(path, budget, chosen, &holds)?;
+            if found.is_some() || host.wider.is_none() || host.position(chosen).is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn own_lookalike(
+        &self,
+        path: &[u8],
+        budget: &SearchBudget,
+        chosen: &Rule,
+        holds: impl Fn(&Condition) -> Result<bool, TooCostly>,
+    ) -> Result<Option<&Arc<Rule>>, TooCostly> {
         let Some(paths) = self.folded_paths.as_ref().filter(|_| !chosen.adds_slash()) else {
             return Ok(None);
         };
@@ -134,7 +171,7 @@ impl VirtualHost {
             let (theirs, own) = (&other.origin, &chosen.origin);
             other.is_guarded
                 && (&theirs.namespace, &theirs.service) == (&own.namespace, &own.service)
-                && theirs.name != own.name
+                && theirs.guard_source() != own.guard_source()
                 && (theirs.path.len(), theirs.is_exact) > (own.path.len(), own.is_exact)
         };
         if given_up.iter().any(|costly| is_bypassed(costly)) {
@@ -156,15 +193,45 @@ impl VirtualHost {
         self.locations.iter().find(is_it).map(|location| &location.rule)
     }
 
-    /// How one of its rules is matched.
+    /// This host, and each that its requests may fall through to.
+    pub fn with_wider(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |host| host.wider.as_deref())
+    }
+
+    fn position(&self, rule: &Rule) -> Option<usize> {
+        self.paths.rules().iter().position(|own| std::ptr::eq(Arc::as_ptr(own), rule))
+    }
+
+    /// How one of its rules, or of a wider host's, is matched.
     pub fn match_kind(&self, rule: &Rule) -> MatchKind {
-        let is_it = |own: &Arc<Rule>| std::ptr::eq(Arc::as_ptr(own), rule);
-        match self.paths.rules().iter().any(is_it) {
-            false if is_it(self.paths.fallback()) => MatchKind::Fallback,
-            false => MatchKind::Location,
-            true if self.paths.are_patterns() => MatchKind::Regex,
-            true if rule.origin.is_exact => MatchKind::Exact,
-            true => MatchKind::Prefix,
+        let is_fallback = |host: &Self| std::ptr::eq(Arc::as_ptr(host.paths.fallback()), rule);
+        match self.with_wider().find_map(|host| Some(host.paths.is_pattern(host.position(rule)?))) {
+            None if self.with_wider().any(is_fallback) => MatchKind::Fallback,
+            None => MatchKind::Location,
+            Some(true) => MatchKind::Regex,
+            Some(false) if rule.origin.is_exact => MatchKind::Exact,
+            Some(false) => MatchKind::Prefix,
+        }
+    }
+
+    /// A host like this one that has other rules, and no wider host.
+    #[must_use]
+    pub fn with_paths(&self, paths: Paths<Arc<Rule>>) -> Self {
+        Self {
+            name: Arc::clone(&self.name),
+            filters: self.filters.clone(),
+            after_internal_redirect: self.after_internal_redirect.clone(),
+            paths,
+            folded_paths: None,
+            locations: Arc::clone(&self.locations),
+            response: Arc::clone(&self.response),
+            client_auth: self.client_auth.clone(),
+            settings: Arc::clone(&self.settings),
+            sources: Arc::clone(&self.sources),
+            error_redirects: Arc::clone(&self.error_redirects),
+            head_limits: self.head_limits,
+            wider: None,
+            scope: self.scope.clone(),
         }
     }
 

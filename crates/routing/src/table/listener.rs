@@ -11,7 +11,7 @@ use crate::filters::AddressSet;
 use crate::matching::Hosts;
 use crate::tls::{Certificates, ServerTls};
 
-/// One port.
+/// One port, on all local addresses or on one.
 #[derive(Debug, Clone)]
 pub struct Listener {
     /// The port; zero lets the system pick a free one.
@@ -20,6 +20,9 @@ pub struct Listener {
     pub public_port: Option<u16>,
     /// The addresses to bind.
     pub addresses: Arc<[IpAddr]>,
+    /// The one local address whose clients it takes. Listeners of one port share their sockets, and
+    /// the one without such an address takes all other clients.
+    pub own_address: Option<IpAddr>,
     /// The process does not start if this listener cannot be opened.
     pub is_essential: bool,
     /// The limits and PROXY protocol settings of its connections.
@@ -41,13 +44,45 @@ pub enum ListenerProtocol {
     Udp(Arc<StreamRule>),
 }
 
-/// Names a listener across tables. A socket stays open for as long as its id is in the table.
+/// Names a listener across tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ListenerId {
     /// What it serves.
     pub kind: ListenerKind,
     /// Its configured port, which may be zero.
     pub port: u16,
+    /// Its [`Listener::own_address`].
+    pub own_address: Option<IpAddr>,
+}
+
+/// Names the sockets of a port. They stay open for as long as the table has a listener for them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SocketId {
+    /// `Tcp` or `Udp`. Each kind of listener gets a free port of its own, so with port zero it is
+    /// the listener's kind.
+    kind: ListenerKind,
+    /// The configured port, which may be zero.
+    pub port: u16,
+}
+
+impl ListenerId {
+    /// The listener of a port that has no address of its own.
+    pub fn new(kind: ListenerKind, port: u16) -> Self {
+        Self { kind, port, own_address: None }
+    }
+
+    /// The sockets on which it is reached.
+    pub fn socket(self) -> SocketId {
+        let is_distinct = self.port == 0 || self.kind == ListenerKind::Udp;
+        SocketId { kind: if is_distinct { self.kind } else { ListenerKind::Tcp }, port: self.port }
+    }
+}
+
+impl SocketId {
+    /// Whether the sockets take datagrams, and not connections.
+    pub fn is_udp(self) -> bool {
+        self.kind == ListenerKind::Udp
+    }
 }
 
 /// The kinds of [`ListenerProtocol`].
@@ -80,7 +115,7 @@ impl Listener {
             ListenerProtocol::Tcp(_) => ListenerKind::Tcp,
             ListenerProtocol::Udp(_) => ListenerKind::Udp,
         };
-        ListenerId { kind, port: self.port }
+        ListenerId { kind, port: self.port, own_address: self.own_address }
     }
 
     /// Its virtual hosts, if it serves HTTP.
@@ -104,11 +139,12 @@ impl Listener {
         }
     }
 
-    /// Whether its port is to be open now. TCP and UDP have no way to answer 503, so such a port is
-    /// closed while its backends have no endpoints.
+    /// Whether its port is to be open now; see [`StreamRule::waits_for_endpoints`].
     pub fn is_ready(&self) -> bool {
         let has_endpoints = |it: &Weighted| it.upstream.backend.has_endpoints();
-        self.stream().is_none_or(|rule| rule.backends.backends.iter().any(has_endpoints))
+        self.stream()
+            .filter(|rule| rule.waits_for_endpoints)
+            .is_none_or(|rule| rule.backends.backends.iter().any(has_endpoints))
     }
 }
 
@@ -158,6 +194,9 @@ pub struct TlsServers {
     pub servers: Hosts<TlsServer>,
     /// The certificates for the connections that the proxy terminates.
     pub certificates: Certificates,
+    /// Some hosts have a [`Scope`](super::Scope), so a request's must be compared with that of its
+    /// connection's server name.
+    pub has_scopes: bool,
 }
 
 /// What becomes of the TLS connections for one name.
@@ -165,6 +204,8 @@ pub struct TlsServers {
 pub enum TlsServer {
     /// The proxy terminates them, and serves HTTP.
     Https(Arc<ServerTls>),
+    /// The proxy terminates them, and passes on what they carry.
+    Terminate(Arc<ServerTls>, Arc<StreamRule>),
     /// They go to a backend undecrypted.
     Passthrough(Arc<StreamRule>),
 }

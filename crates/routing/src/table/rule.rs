@@ -70,6 +70,8 @@ pub enum Action {
 pub struct Forward {
     /// How long the backend may take.
     pub timeouts: Timeouts,
+    /// The longest that all attempts may take together, with the response's body.
+    pub deadline: Option<Duration>,
     /// When another attempt is made.
     pub retry: Retry,
     /// The version that is spoken to an HTTP/1 backend.
@@ -186,6 +188,27 @@ pub struct Origin {
     pub path: Arc<str>,
     /// The path was declared as an exact match.
     pub is_exact: bool,
+    /// Present if the declaring object is not an Ingress.
+    pub resource: Option<Arc<ResourceOrigin>>,
+}
+
+/// Where a rule is declared in a custom resource.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ResourceOrigin {
+    /// The resource's kind, such as `HTTPRoute`.
+    pub kind: &'static str,
+    /// The rule's name, or else its position.
+    pub rule: Box<str>,
+    /// The names of the objects that give the rule its guards; empty if there are none.
+    pub extensions: Box<str>,
+}
+
+impl Origin {
+    /// The name of what gives the rule its guards. Rules of a namespace that agree in it are guarded
+    /// alike.
+    pub fn guard_source(&self) -> &str {
+        self.resource.as_ref().map_or(&self.name, |resource| &resource.extensions)
+    }
 }
 
 impl Rule {

@@ -23,6 +23,9 @@ pub struct StreamRule {
     pub sends_proxy_header: bool,
     /// The UDP datagrams that are expected in reply to one.
     pub replies: u64,
+    /// Its port is closed while the backends have no endpoints, since TCP and UDP have no way to
+    /// answer 503.
+    pub waits_for_endpoints: bool,
     /// The log of sessions, unless it is off.
     pub access_log: Option<Arc<AccessLog>>,
 }
@@ -35,7 +38,7 @@ impl StreamRule {
 
     /// The backend of a new session.
     pub fn choose(&self) -> Option<&Upstream> {
-        let position = self.backends.by_weight(|total| fastrand::u64(..total));
+        let position = self.backends.by_weight(|total| self.backends.draw(total));
         self.backends.backends.get(position).map(|chosen| &chosen.upstream)
     }
 }

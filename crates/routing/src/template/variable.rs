@@ -17,6 +17,8 @@ macro_rules! variables {
             Capture(u8),
             /// `$arg_NAME`: a query parameter, not decoded.
             Parameter(Box<str>),
+            /// The first query parameter of exactly this name. Its name and its value are decoded.
+            DecodedParameter(Box<str>),
             /// `$cookie_NAME`: a cookie of the request.
             Cookie(Box<str>),
             /// `$http_NAME`: a header of the request.

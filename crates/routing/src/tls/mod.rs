@@ -62,6 +62,17 @@ pub struct ServerTls {
     pub certificate_request: Option<CertificateRequest>,
     /// The handshake fails, without showing a certificate.
     pub is_refused: bool,
+    /// The certificates to choose from. If there are none, the listener's [`Certificates`] decide.
+    pub certificates: Box<[NamedKey]>,
+}
+
+/// A certificate with its key, and the names that it is valid for.
+#[derive(Debug, Clone)]
+pub struct NamedKey {
+    /// Its DNS names, in lower case.
+    pub names: Box<[String]>,
+    /// The chain and the key.
+    pub key: Arc<CertifiedKey>,
 }
 
 /// The resumption of clients' TLS sessions.
@@ -92,6 +103,9 @@ impl fmt::Debug for TicketKey {
 pub struct CertificateRequest {
     /// The CAs from which the client picks its certificate; none if any issuer will do.
     pub authorities: Vec<rustls::DistinguishedName>,
+    /// The handshake fails unless these CAs have issued the client's certificate. Without this, only
+    /// requests are refused.
+    pub required: Option<Arc<Trust>>,
 }
 
 /// A check of client certificates (mTLS).
@@ -137,6 +151,8 @@ pub enum Verification {
     Optional,
     /// A certificate is optional, and may be from any issuer.
     AnyIssuer,
+    /// Any client passes, with any certificate or none. Only the backend is told the verdict.
+    Advisory,
     /// No certificate is requested.
     Off,
 }
@@ -150,12 +166,23 @@ pub struct BackendTls {
     pub depth: usize,
     /// The name that the certificate must have.
     pub name: Template,
+    /// If there are any, the certificate must have one of these in place of `name`.
+    pub alternative_names: Box<[AlternativeName]>,
     /// `name` is sent by SNI.
     pub sends_name: bool,
     /// The proxy's own certificate.
     pub identity: Option<Arc<CertifiedKey>>,
     /// What is offered.
     pub offer: TlsOffer,
+}
+
+/// A subject alternative name of a certificate.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AlternativeName {
+    /// A host name, in lower case.
+    Dns(Box<str>),
+    /// A URI, such as a SPIFFE id.
+    Uri(Box<str>),
 }
 
 /// Two settings are equal if they may share pooled connections, given the same server name. CAs and
@@ -171,6 +198,7 @@ impl PartialEq for BackendTls {
             )
         };
         key(self) == key(other)
+            && self.alternative_names == other.alternative_names
             && self.offer.versions == other.offer.versions
             && self.offer.provider.cipher_suites == other.offer.provider.cipher_suites
     }

@@ -17,16 +17,15 @@ impl<'a> Selector<'a> {
 
     /// Whether `--watch-namespace-selector`, if it is given, takes in the Ingress's namespace.
     pub(crate) fn watches(&self, ingress: &Ingress) -> bool {
-        let namespace = || Name::new("", ingress.name.namespace());
-        self.options.namespace_selector.is_none()
-            || self.objects.get(Kind::Namespace, &namespace()).is_some()
+        self.options.watches(ingress.name.namespace(), self.objects)
     }
 
     pub(crate) fn is_ours(&mut self, ingress: &'a Ingress) -> bool {
         if !self.watches(ingress) {
             return false;
         }
-        let class = ingress.class.as_deref().filter(|_| !self.objects.classes_forbidden());
+        let class =
+            ingress.class.as_deref().filter(|_| !self.objects.is_forbidden(Kind::IngressClass));
         match (class, ingress.annotated_class()) {
             (Some(class), _) => self.serves_class(class),
             (None, Some(annotation)) => annotation == self.options.ingress_class,

@@ -14,6 +14,7 @@ use super::{lower, snippets, sources};
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec};
 use crate::finding::{Cause, Findings};
+use crate::frontend::delegations::Delegations;
 use crate::frontend::reading::{Reading, Reads};
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, Objects};
@@ -46,6 +47,7 @@ pub(crate) struct Config {
     pub(crate) bare_response: Arc<ResponseFilters>,
     pub(crate) listening: Listening,
     pub(crate) health_path: String,
+    pub(crate) delegations: Delegations,
 }
 
 impl Config {
@@ -123,10 +125,16 @@ pub(crate) fn read(
             &mut reading.findings,
         )),
         unclaimed: Arc::new(Policy::unclaimed(&defaults, &values, &globals, &mut reading)),
-        server_tls: Arc::new(ServerTls { offer, certificate_request: None, is_refused: false }),
+        server_tls: Arc::new(ServerTls {
+            offer,
+            certificate_request: None,
+            is_refused: false,
+            certificates: Box::default(),
+        }),
         bare_response: Arc::new(lower::of_bare_host(&globals)),
         listening: Listening::read(&values, &snippets, options, &mut reading),
         health_path: options.health_path.clone(),
+        delegations: Delegations::of(&values.hostname_delegations),
         snippets,
         globals,
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),

@@ -12,7 +12,7 @@ use super::claims::{Claim, HostBuilder};
 use super::config::Config;
 use super::features::canary::CanaryRules;
 use super::lower::{HostFeatures, Lowering};
-use super::names::Alias;
+use super::names::{self, Alias};
 use super::prepare::{Prepared, VersionState};
 use super::route::Route;
 use super::snippets::scripted;
@@ -132,7 +132,7 @@ fn server_tls(name: &str, members: &[&Prepared], config: &Config) -> Arc<ServerT
         return Arc::clone(&config.server_tls);
     }
     let offer = offer.unwrap_or(&config.server_tls.offer).clone();
-    Arc::new(ServerTls { offer, certificate_request, is_refused })
+    Arc::new(ServerTls { offer, certificate_request, is_refused, certificates: Box::default() })
 }
 
 /// What the Ingresses that own a host's paths ask of the whole host.
@@ -249,7 +249,12 @@ pub(crate) fn build(
         canaries,
         certificate,
         aliases: aliased.iter().map(|it| (it.ingress.name.clone(), it.aliases.clone())).collect(),
-        claims_twin,
+        claims_twin: claims_twin
+            && members.iter().any(|it| {
+                config
+                    .delegations
+                    .permits(&names::with_or_without_www(name), it.ingress.name.namespace())
+            }),
         services: builder.context.backends.hold(),
         inputs: inputs.into(),
     };

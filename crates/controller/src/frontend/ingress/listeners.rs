@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hawsepipe_routing::backend::{Backend, Retry, RetryOn, Upstream};
+use hawsepipe_routing::backend::{Retry, RetryOn, Split, Upstream};
 use hawsepipe_routing::table::{
     AccessLog, ClientLimits, ClientPolicy, HeadLimits, Listener, ListenerId, ListenerKind,
     ListenerProtocol, ProxyProtocol, StreamRule,
@@ -107,6 +107,7 @@ impl Listening {
                 on: RetryOn { error: retries, timeout: retries, ..RetryOn::default() },
                 tries: u32::try_from(values.proxy_stream_next_upstream_tries).unwrap_or(u32::MAX),
                 within: Some(values.proxy_stream_next_upstream_timeout).filter(|it| !it.is_zero()),
+                backoff: Duration::ZERO,
             },
             idle_timeout: values.proxy_stream_timeout,
             replies: values.proxy_stream_responses,
@@ -114,11 +115,12 @@ impl Listening {
         }
     }
 
-    /// The rule that passes everything to `backend`, as the settings for streams say.
-    pub(crate) fn stream_rule(&self, backend: Arc<Backend>) -> StreamRule {
+    /// The rule that passes everything to `backends`, as the settings for streams say.
+    pub(crate) fn stream_rule(&self, backends: Split) -> StreamRule {
         StreamRule {
             guards: Box::default(),
-            backends: Upstream::from(backend).into(),
+            backends,
+            waits_for_endpoints: true,
             retry: self.retry.clone(),
             idle_timeout: self.idle_timeout,
             sends_proxy_header: false,
@@ -132,29 +134,34 @@ impl Listening {
         self.services.iter().map(|service| (service.id.port, &service.target, service.via()))
     }
 
+    /// A further port. If it serves HTTP or TLS, its clients are treated like those of the usual ports.
+    pub(crate) fn listener(&self, port: u16, protocol: ListenerProtocol) -> Listener {
+        let is_web = matches!(protocol, ListenerProtocol::Http(_) | ListenerProtocol::Tls(..));
+        let clients = self.web.first().filter(|_| is_web).map_or(&self.direct, |web| &web.clients);
+        Listener {
+            port,
+            public_port: None,
+            addresses: Arc::clone(&self.addresses),
+            own_address: None,
+            is_essential: false,
+            clients: Arc::clone(clients),
+            protocol,
+        }
+    }
+
     /// The listeners of the TCP and UDP services.
     pub(crate) fn streams(&self, backends: &mut Backends, objects: &Objects) -> Vec<Listener> {
         let listener = |service: &StreamService| {
             let is_udp = service.id.kind == ListenerKind::Udp;
-            let rule = self.stream_rule(backends.get(&service.target, service.via(), objects));
+            let rule = self.stream_rule(
+                Upstream::from(backends.get(&service.target, service.via(), objects)).into(),
+            );
             let rule =
                 Arc::new(StreamRule { sends_proxy_header: service.sends_proxy_header, ..rule });
-            Listener {
-                port: service.id.port,
-                public_port: None,
-                addresses: Arc::clone(&self.addresses),
-                is_essential: false,
-                clients: Arc::clone(if service.expects_proxy_header {
-                    &self.proxied
-                } else {
-                    &self.direct
-                }),
-                protocol: if is_udp {
-                    ListenerProtocol::Udp(rule)
-                } else {
-                    ListenerProtocol::Tcp(rule)
-                },
-            }
+            let protocol =
+                if is_udp { ListenerProtocol::Udp(rule) } else { ListenerProtocol::Tcp(rule) };
+            let clients = if service.expects_proxy_header { &self.proxied } else { &self.direct };
+            Listener { clients: Arc::clone(clients), ..self.listener(service.id.port, protocol) }
         };
         self.services.iter().map(listener).collect()
     }
@@ -232,7 +239,7 @@ fn parse(
     let target = target.parse().map_or_else(|_| PortRef::Name(target.into()), PortRef::Number);
     let mut says_proxy = || parts.next().is_some_and(|word| word.eq_ignore_ascii_case("PROXY"));
     Ok(StreamService {
-        id: ListenerId { kind, port: number },
+        id: ListenerId::new(kind, number),
         target: ServicePortRef { service, port: target },
         expects_proxy_header: says_proxy(),
         sends_proxy_header: says_proxy(),

@@ -22,6 +22,7 @@ pub(crate) mod parse;
 pub(crate) mod paths;
 pub(crate) mod policy;
 pub(crate) mod prepare;
+pub(crate) mod profile;
 pub(crate) mod rejected;
 pub(crate) mod review;
 pub(crate) mod route;
@@ -49,14 +50,14 @@ use super::contribution::{Contribution, HostIndex, Routing};
 use super::multimap::MultiMap;
 use super::reading::Reads;
 use crate::fault::panic_if_asked;
-use crate::finding::{Ledger, Scope, Stage};
+use crate::finding::{Findings, Ledger, Scope, Stage};
 use crate::objects::certificate::{Certificate, NoDefaultCertificate};
-use crate::objects::{Changes, Ingress, Name, ObjectRef, Objects};
+use crate::objects::{Changes, Ingress, Kind, Name, ObjectRef, Objects};
 use crate::{Finding, Options, Severity};
 
 /// The Ingress front end. It remembers enough of each build to make the next one quickly.
 #[derive(Debug)]
-pub struct Builder {
+pub(crate) struct Builder {
     pub(crate) options: Arc<Options>,
     self_signed: Arc<Certificate>,
     pub(crate) backends: Backends,
@@ -103,7 +104,7 @@ impl Entry {
 impl Builder {
     /// A builder for tables that no client connects to. Its self-signed certificate has an ECDSA
     /// key, which takes no time to make.
-    pub fn new(options: Arc<Options>) -> Result<Self, NoDefaultCertificate> {
+    pub(crate) fn new(options: Arc<Options>) -> Result<Self, NoDefaultCertificate> {
         Ok(Self::serving(options, Certificate::self_signed(&rcgen::PKCS_ECDSA_P256_SHA256)?))
     }
 
@@ -138,7 +139,7 @@ impl Builder {
 
     /// Catches up with `changes`: swaps endpoints in place, and builds if the table would differ.
     /// It gives only those findings that the build before did not have.
-    pub fn advance(&mut self, objects: &Objects, changes: &Changes) -> Option<Contribution> {
+    pub(crate) fn advance(&mut self, objects: &Objects, changes: &Changes) -> Option<Contribution> {
         for service in &changes.services {
             self.backends.refresh(service, objects);
         }
@@ -203,14 +204,16 @@ impl Builder {
                 uses,
                 backends,
             });
-            let stream_listeners = config.listening.streams(&mut self.backends, objects);
+            let further_listeners = config.listening.streams(&mut self.backends, objects);
             let earlier = std::mem::replace(&mut self.listener_services, self.backends.hold());
             self.backends.release(&earlier);
             Some(Routing {
                 settings: Arc::clone(&config.settings),
                 web_listeners,
-                stream_listeners,
+                further_listeners,
                 hosts,
+                guests: Vec::new(),
+                reserved_addresses: None,
             })
         });
         self.is_poisoned = false;
@@ -303,31 +306,28 @@ impl Builder {
         // `--disable-catch-all` drops an Ingress as if it were deleted, so no earlier version stays.
         let is_dropped = self.options.disable_catch_all && latest.default_backend.is_some();
         let earlier = entry.and_then(|entry| entry.served.as_deref()).filter(|_| !is_dropped);
-        let attempt = |ingress| {
+        let attempt = |ingress: &Arc<Ingress>| {
             prepare::prepare(ingress, earlier, objects, config, &self.options, self.serial)
         };
-        let (mut served, mut reads, mut findings) = attempt(latest);
+        let mut about_hosts = Findings::about(Kind::Ingress, &latest.name);
+        let own = config.delegations.restrict(latest, &mut about_hosts);
+        let (mut served, mut reads, mut findings) = attempt(&own);
+        findings.extend(about_hosts.iter().cloned());
         let is_rejected = served.is_none();
         if let Some(earlier) =
             earlier.filter(|earlier| served.is_none() && earlier.ingress.uid == latest.uid)
         {
             // The last accepted version is prepared again, so that it picks up changes to its
             // Secrets and the settings.
-            let (prepared, more_reads, mut faults) = attempt(&earlier.ingress);
+            let (prepared, more_reads, mut faults) =
+                attempt(&config.delegations.restrict(&earlier.ingress, &mut about_hosts));
             faults.retain(|it| it.severity == Severity::Closed && !findings.contains(it));
             findings.extend(faults);
             served = prepared;
             reads.extend(more_reads);
         }
         let close = || {
-            rejected::close(
-                latest,
-                served.as_mut(),
-                objects,
-                config,
-                &self.options,
-                self.serial - 1,
-            )
+            rejected::close(&own, served.as_mut(), objects, config, &self.options, self.serial - 1)
         };
         // If the Ingress was rejected for a panic, building its placeholder may panic too. That
         // must not fail the build for the other Ingresses.

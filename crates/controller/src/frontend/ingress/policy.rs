@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hawsepipe_routing::backend::FastCgi;
 use hawsepipe_routing::filters::{
-    AddressRules, AddressSet, Blocked, Compression, Cors, ExternalAuth, Guard, Limits, Mirror,
-    Pacing, RedirectStyle, Reply, Rewrite, Substitutions,
+    AddressGuard, AddressRules, AddressSet, Blocked, Compression, Cors, ExternalAuth, Guard,
+    Limits, Mirror, Pacing, RedirectStyle, Reply, Rewrite, Substitutions,
 };
 use hawsepipe_routing::table::{BodyPolicy, Forward, Sources, TracePolicy};
 use hawsepipe_routing::template::Template;
@@ -23,6 +23,8 @@ pub(crate) struct Policy {
     /// A guard could not be applied, so every request gets 503.
     pub(crate) closed: bool,
     pub(crate) redirects: Redirects,
+    /// The settings' HSTS header is sent.
+    pub(crate) has_hsts: bool,
     pub(crate) rewrite: Option<Arc<Rewrite>>,
     pub(crate) access: Access,
     pub(crate) cors: Option<Arc<Cors>>,
@@ -78,6 +80,18 @@ pub(crate) struct Access {
     pub(crate) satisfy_any: bool,
 }
 
+impl Access {
+    /// Its address lists, for connections whose requests are not seen.
+    pub(crate) fn of_connections(&self) -> Option<Arc<AddressGuard>> {
+        let guard = || AddressGuard {
+            rules: self.addresses.clone(),
+            other_methods: None,
+            blocked: self.blocked.clone(),
+        };
+        (!self.addresses.0.is_empty() || self.blocked.is_some()).then(|| Arc::new(guard()))
+    }
+}
+
 /// What the settings add to every host and route.
 #[derive(Debug)]
 pub(crate) struct Globals {
@@ -110,6 +124,7 @@ impl Policy {
     ) -> Self {
         Self {
             closed: false,
+            has_hsts: true,
             redirects: redirects::of_route(annotations, settings, globals, &mut reading.findings),
             rewrite: redirects::rewrite(annotations).map(Arc::new),
             access,

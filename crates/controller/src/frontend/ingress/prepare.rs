@@ -21,6 +21,7 @@ use crate::declared::Annotations;
 use crate::declared::syntax::BackendScheme;
 use crate::fault::panic_if_asked;
 use crate::finding::Findings;
+use crate::frontend::delegations::NOT_DELEGATED;
 use crate::frontend::reading::{Reading, Reads};
 use crate::objects::{Ingress, Kind, Objects, PortRef, ServicePortRef};
 use crate::{Finding, Options, Severity, nginx};
@@ -216,7 +217,7 @@ pub(crate) fn assemble(
         host_snippet.map(nginx::server_names).unwrap_or_default(),
     ]
     .concat();
-    let aliases = aliases(&names, ingress, &mut reading.findings);
+    let aliases = aliases(&names, ingress, config, &mut reading.findings);
     let tls =
         if canary.is_none() { certificates::choices(ingress, reading) } else { Box::default() };
     let overrides = balance::overrides(&annotations);
@@ -306,7 +307,12 @@ pub(crate) fn host_count(ingress: &Ingress) -> usize {
 
 /// Parses `server-alias`. Every host of the Ingress gets all aliases, so the limit is on the
 /// product.
-fn aliases(items: &[String], ingress: &Ingress, findings: &mut Findings) -> Box<[Alias]> {
+fn aliases(
+    items: &[String],
+    ingress: &Ingress,
+    config: &Config,
+    findings: &mut Findings,
+) -> Box<[Alias]> {
     if items.len() * host_count(ingress) > MAX_PARTS {
         findings.reject(
             "server-alias",
@@ -316,7 +322,14 @@ fn aliases(items: &[String], ingress: &Ingress, findings: &mut Findings) -> Box<
     } else if items.iter().filter(|item| item.starts_with('~')).count() > MAX_PATTERNS {
         findings.reject("server-alias", "", format!("has more than {MAX_PATTERNS} patterns"));
     } else {
-        return names::aliases(items, findings);
+        let is_own =
+            |alias: &Alias| config.delegations.permits(&alias.reach(), ingress.name.namespace());
+        let (own, foreign): (Vec<_>, Vec<_>) =
+            names::aliases(items, findings).into_iter().partition(is_own);
+        for alias in foreign {
+            findings.ignore("server-alias", &alias.text, NOT_DELEGATED);
+        }
+        return own.into();
     }
     Box::default()
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hawsepipe_routing::filters::AddressGuard;
+use hawsepipe_routing::backend::Upstream;
 use hawsepipe_routing::table::{ForwardedHeaders, StreamRule};
 use hawsepipe_routing::tls::{CertificateRequest, ClientAuth, Verification};
 
 use super::claims::{Claim, HostBuilder};
 use super::features::tls::Unmet;
-use super::policy::{Access, ToHttps};
+use super::policy::ToHttps;
 use super::prepare::{Prepared, VersionState};
 use super::route::Route;
 use crate::declared::syntax::BackendScheme;
@@ -56,7 +56,7 @@ pub(crate) fn certificate_request(members: &[&Prepared]) -> Option<CertificateRe
     if checks.iter().any(|auth| auth.mode == Verification::AnyIssuer) {
         authorities.clear();
     }
-    (!checks.is_empty()).then_some(CertificateRequest { authorities })
+    (!checks.is_empty()).then_some(CertificateRequest { authorities, required: None })
 }
 
 impl HostBuilder<'_, '_> {
@@ -220,18 +220,8 @@ impl HostBuilder<'_, '_> {
             });
             return None;
         }
-        let guards: Box<[_]> = routes
-            .iter()
-            .filter_map(|route| {
-                let Access { addresses, blocked, .. } = &route.policy.access;
-                let guard = AddressGuard {
-                    rules: addresses.clone(),
-                    other_methods: None,
-                    blocked: blocked.clone(),
-                };
-                (!addresses.0.is_empty() || blocked.is_some()).then(|| Arc::new(guard))
-            })
-            .collect();
+        let guards: Box<[_]> =
+            routes.iter().filter_map(|route| route.policy.access.of_connections()).collect();
         if !guards.is_empty() {
             let cause = format!(
                 "passes on only clients that every address list of host {:?} admits",
@@ -243,7 +233,7 @@ impl HostBuilder<'_, '_> {
             });
         }
         let backend = self.context.backends.get(root, Via::ClusterIp, self.context.objects);
-        let rule = self.context.config.listening.stream_rule(backend);
+        let rule = self.context.config.listening.stream_rule(Upstream::from(backend).into());
         Some(Arc::new(StreamRule { guards, access_log: None, ..rule }))
     }
 

@@ -23,7 +23,11 @@ pub(super) fn check(
     on: Connections,
 ) -> Result<Passage, Answer> {
     check_plain(exchange, client_auth, on)?;
-    if on == Connections::Plain { Ok(Passage::Unopposed) } else { check_tls(exchange, client_auth) }
+    if on == Connections::Plain {
+        Ok(Passage::Unopposed)
+    } else {
+        check_tls(exchange, client_auth, on)
+    }
 }
 
 /// Refuses a plain HTTP request if a certificate is needed, unless it is an ACME challenge.
@@ -41,7 +45,7 @@ pub(super) fn check_plain(
         };
         exchange.rule.is_none() && found().is_ok_and(|found| found.rule.is_acme_challenge)
     };
-    if on == Connections::Tls
+    if matches!(on, Connections::Tls | Connections::TlsOfPort)
         || exchange.connection.tls().is_some()
         || !client_auth.needs_certificate()
         || is_challenge()
@@ -56,16 +60,22 @@ pub(super) fn check_plain(
     }
 }
 
-fn check_tls(exchange: &mut Exchange, client_auth: &Arc<ClientAuth>) -> Result<Passage, Answer> {
+fn check_tls(
+    exchange: &mut Exchange,
+    client_auth: &Arc<ClientAuth>,
+    on: Connections,
+) -> Result<Passage, Answer> {
     let Some(session) = exchange.connection.tls() else { return Ok(Passage::Unopposed) };
     let client = session.client.as_ref().filter(|_| client_auth.mode != Verification::Off);
     if client_auth.mode != Verification::Off {
-        if session.server_name.as_deref().is_some_and(|name| *name != *exchange.host_name()) {
+        if on != Connections::TlsOfPort
+            && session.server_name.as_deref().is_some_and(|name| *name != *exchange.host_name())
+        {
             return Err(Answer::new(StatusCode::MISDIRECTED_REQUEST, Reason::ClientCertificate));
         }
         let passes = match (client.map(|client| client.verdict(client_auth)), client_auth.mode) {
             (None, mode) => mode != Verification::Required,
-            (Some(Ok(())), _) => true,
+            (Some(Ok(())), _) | (_, Verification::Advisory) => true,
             (Some(Err(fault)), mode) => {
                 mode == Verification::AnyIssuer && fault.is_unknown_issuer()
             }

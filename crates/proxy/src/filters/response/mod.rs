@@ -3,6 +3,7 @@
 mod compression;
 mod cookie_flags;
 mod edits;
+mod grpc_status;
 mod pacing;
 mod replacing;
 mod substitutions;
@@ -38,8 +39,8 @@ impl Filtered {
 
     /// Runs `filters` in order.
     pub(crate) fn run(&mut self, filters: &[ResponseFilter], exchange: &mut Exchange) {
-        let Self { head, content, is_own, pace } = self;
         for filter in filters {
+            let Self { head, content, is_own, pace } = self;
             match filter {
                 ResponseFilter::Pace(pacing) => {
                     *pace = Pace::of(pacing, head);
@@ -77,6 +78,22 @@ impl Filtered {
                 ResponseFilter::Add(edits) => edits::add(exchange, edits, *is_own, head),
                 ResponseFilter::Replace(texts) => {
                     *content = replacing::apply(exchange, texts, head, mem::take(content));
+                }
+                ResponseFilter::CorsPolicy(policy) => {
+                    cors::apply_policy(exchange, policy, &mut head.headers);
+                }
+                ResponseFilter::ModifyHeaders(modifier) => modifier.apply(&mut head.headers),
+                ResponseFilter::PerBackend(lists) => {
+                    if let Some(list) =
+                        exchange.decisions.backend.and_then(|it| lists.get(it.position))
+                    {
+                        self.run(list, exchange);
+                    }
+                }
+                ResponseFilter::GrpcStatus => {
+                    if *is_own && compression::is_grpc(&exchange.head.headers) {
+                        grpc_status::apply(exchange, head, content);
+                    }
                 }
                 ResponseFilter::Compress { ways, spares_grpc } => {
                     if !(*spares_grpc && compression::is_grpc(&head.headers)) {

@@ -15,7 +15,10 @@ pub(crate) fn examine(
     findings: &mut Findings,
 ) {
     let mut selector = Selector::new(objects, options);
-    if objects.classes_forbidden() || !selector.watches(ingress) || selector.is_ours(ingress) {
+    if objects.is_forbidden(Kind::IngressClass)
+        || !selector.watches(ingress)
+        || selector.is_ours(ingress)
+    {
         return;
     }
     // Files need not have the IngressClasses, so there only a near miss of our own name counts.

@@ -73,7 +73,11 @@ impl CanaryRules {
             Weighted::new(self.total - weight, primary, if_empty),
             Weighted::new(weight, canary, IfEmpty::Sibling(PRIMARY)),
         ];
-        Split { backends: backends.into(), overrides: Arc::clone(&self.overrides), directory: None }
+        Split {
+            backends: backends.into(),
+            overrides: Arc::clone(&self.overrides),
+            ..Split::default()
+        }
     }
 }
 

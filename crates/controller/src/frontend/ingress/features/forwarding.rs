@@ -1,6 +1,7 @@
 //! From annotations to the way in which requests and their bodies are forwarded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hawsepipe_routing::backend::{Retry, RetryOn, Timeouts};
 use hawsepipe_routing::filters::Mirror;
@@ -21,7 +22,9 @@ pub(crate) fn of_route(
             connect: annotations.proxy_connect_timeout,
             send: annotations.proxy_send_timeout,
             read: annotations.proxy_read_timeout,
+            total: None,
         },
+        deadline: None,
         retry: retry(annotations, settings),
         http_version: annotations.proxy_http_version,
         host: annotations.upstream_vhost.as_deref().map(Template::parse),
@@ -53,5 +56,6 @@ fn retry(annotations: &Annotations, settings: &ConfigSettings) -> Retry {
         on: RetryOn { non_idempotent: on.non_idempotent || settings.retry_non_idempotent, ..on },
         tries: u32::try_from(annotations.proxy_next_upstream_tries).unwrap_or(u32::MAX),
         within: Some(annotations.proxy_next_upstream_timeout).filter(|limit| !limit.is_zero()),
+        backoff: Duration::ZERO,
     }
 }

@@ -68,6 +68,8 @@ impl<'a> Lowering<'a> {
             settings: Arc::clone(&self.config.settings),
             error_redirects: shared(error_redirects.unwrap_or_default()),
             head_limits: listeners::head_limits(&self.config.values, self.host_level),
+            wider: None,
+            scope: None,
         }
     }
     pub(crate) fn rule(self, route: &Route) -> Rule {
@@ -179,6 +181,8 @@ pub(crate) fn twin(host: &VirtualHost, name: Arc<str>, config: &Config) -> Virtu
         error_redirects: Arc::default(),
         head_limits: host.head_limits,
         sources: Arc::clone(&host.sources),
+        wider: None,
+        scope: None,
     }
 }
 

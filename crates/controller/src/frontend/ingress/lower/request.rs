@@ -64,7 +64,13 @@ impl Lowering<'_> {
     pub(super) fn filters_and_action(self, route: &Route) -> (Vec<Filter>, Action) {
         let (policy, directives) = (&*route.policy, route.directives.as_deref());
         let refuse = |status, reason| Action::Reply(Arc::new(Reply::Refuse(status, reason)));
-        let mut filters = Vec::new();
+        let not_found = |is_foreign: &Condition| {
+            Filter::Reply(
+                [is_foreign.clone()].into(),
+                Arc::new(Reply::Refuse(StatusCode::NOT_FOUND, Reason::NoRule)),
+            )
+        };
+        let mut filters: Vec<_> = route.foreign_hosts.iter().map(not_found).collect();
 
         // What nginx does as soon as it has found the location.
         filters.extend(

@@ -85,7 +85,7 @@ fn filters(
         if is_grpc { grpc_hidden } else { hidden }.map(ResponseFilter::Hide),
     ];
     let on_all = [
-        policy.and(globals.hsts.clone()).map(ResponseFilter::Hsts),
+        policy.filter(|policy| policy.has_hsts).and(globals.hsts.clone()).map(ResponseFilter::Hsts),
         unless_empty(&globals.response_headers).map(ResponseFilter::SetHeaders),
         edits.clone().filter(|edits| !edits.response.is_empty()).map(ResponseFilter::Edit),
         own.and_then(|policy| unless_empty(&policy.headers)).map(ResponseFilter::SetFixedHeaders),

@@ -3,7 +3,7 @@
 //! A name belongs to the host that is called so, or else to a host whose `www.` twin it is, or else
 //! to a host that has it as an alias. Of several hosts, the alphabetically first wins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -15,6 +15,7 @@ use super::Alias;
 use crate::Finding;
 use crate::finding::{Findings, Ledger, Stage};
 use crate::frontend::contribution::{HostIndex, widest};
+use crate::frontend::hostnames::is_wide;
 use crate::frontend::ingress::config::Config;
 use crate::frontend::ingress::host::BuiltHost;
 use crate::frontend::ingress::lower;
@@ -35,6 +36,8 @@ pub(crate) struct Names {
     claims: HashMap<Arc<str>, Claims>,
     /// How many hosts have each pair of `max_line` and `max_head`.
     head_limits: BTreeMap<(usize, usize), usize>,
+    /// The hosts that only answer ACME challenges.
+    challenged: BTreeSet<Arc<str>>,
     /// The names whose host may have changed.
     dirty: HashSet<Arc<str>>,
 }
@@ -46,9 +49,10 @@ impl Names {
         let certificates = Certificates::new(Arc::clone(&config.default_certificate.key));
         let mut names = Self {
             router: Router::new(host),
-            tls: TlsServers { servers: Hosts::new(server), certificates },
+            tls: TlsServers { servers: Hosts::new(server), certificates, has_scopes: false },
             claims: HashMap::default(),
             head_limits: BTreeMap::new(),
+            challenged: BTreeSet::new(),
             dirty: HashSet::default(),
         };
         for built in all.values() {
@@ -65,6 +69,13 @@ impl Names {
             self.tls.servers.set_catch_all(server);
         }
         *self.head_limits.entry(limits_of(built)).or_default() += 1;
+        let mut rules = built.host.declared_rules().peekable();
+        if rules.peek().is_some()
+            && rules.all(|rule| rule.is_acme_challenge)
+            && !is_wide(&built.name)
+        {
+            self.challenged.insert(Arc::clone(&built.name));
+        }
         for (order, ingress, Alias { text, name }) in aliases_of(built) {
             let claims = self.claims.entry(Arc::clone(text)).or_default();
             claims.insert(order, (ingress.clone(), name.clone()));
@@ -74,6 +85,7 @@ impl Names {
 
     /// Notes a host that is gone, or is about to be replaced.
     pub(crate) fn remove(&mut self, built: &BuiltHost) {
+        self.challenged.remove(&built.name);
         if let Some(count) = self.head_limits.remove(&limits_of(built)).filter(|&count| count > 1) {
             self.head_limits.insert(limits_of(built), count - 1);
         }
@@ -101,19 +113,22 @@ impl Names {
         config: &Config,
         ledger: &mut Ledger,
     ) -> HostIndex {
-        for text in std::mem::take(&mut self.dirty) {
+        let changed: Arc<[_]> = std::mem::take(&mut self.dirty).into_iter().collect();
+        for text in changed.iter() {
             if !text.is_empty() {
-                self.settle_exact(&text, all, config);
-                self.settle_wildcards(&text, all);
-                self.settle_open_ended(&text, all);
+                self.settle_exact(text, all, config);
+                self.settle_wildcards(text, all);
+                self.settle_open_ended(text, all);
             }
-            ledger.set(Stage::Alias(Arc::clone(&text)), self.conflicts(&text, all));
+            ledger.set(Stage::Alias(Arc::clone(text)), self.conflicts(text, all));
         }
         let limits = self.head_limits.keys();
         let limits = limits.map(|&(max_line, max_head)| HeadLimits { max_line, max_head });
         HostIndex {
             router: self.router.clone(),
             tls: self.tls.clone(),
+            challenged: self.challenged.iter().cloned().collect(),
+            changed,
             head_limits: limits.fold(self.router.catch_all().head_limits, widest),
         }
     }
@@ -233,12 +248,15 @@ fn aliases_of(built: &BuiltHost) -> impl Iterator<Item = (NameOrder, &Name, &Ali
     })
 }
 
-/// The name that redirects to the host, if it asks for one.
 /// The name with or without `www.` that the host asks to have redirected to it.
 pub(crate) fn twin_of(built: &BuiltHost) -> Option<Arc<str>> {
     let name = &built.name;
     (built.claims_twin && !name.is_empty() && !name.starts_with("*."))
-        .then(|| name.strip_prefix("www.").map_or_else(|| format!("www.{name}").into(), Arc::from))
+        .then(|| with_or_without_www(name))
+}
+
+pub(crate) fn with_or_without_www(name: &str) -> Arc<str> {
+    name.strip_prefix("www.").map_or_else(|| format!("www.{name}").into(), Arc::from)
 }
 
 /// The hosts that ask for `text` as their twin, in alphabetical order.

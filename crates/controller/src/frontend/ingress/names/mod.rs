@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hawsepipe_routing::matching::{HostPattern, Pattern};
 
-pub(crate) use self::index::{Names, twin_of};
+pub(crate) use self::index::{Names, twin_of, with_or_without_www};
 use crate::finding::Findings;
 use crate::nginx::host_patterns;
 
@@ -21,6 +21,17 @@ impl Alias {
     /// Whether the alias can match names in any domain, as `www.*` or a regular expression can.
     pub(crate) fn is_open_ended(&self) -> bool {
         is_open_ended(&self.name)
+    }
+
+    /// The narrowest name or wildcard that covers all that it matches.
+    pub(crate) fn reach(&self) -> String {
+        match &self.name {
+            HostPattern::Exact(name) => name.to_string(),
+            HostPattern::Under(domain) | HostPattern::OneLabelUnder(domain) => {
+                format!("*.{domain}")
+            }
+            HostPattern::Starting(_) | HostPattern::Matching(_) => String::new(),
+        }
     }
 
     pub(crate) fn pattern(&self) -> Option<&Pattern> {

@@ -184,7 +184,7 @@ fn without_permission_for_classes_only_the_annotation_counts() {
     let annotated =
         ingress("b", "b.test", "/", "b", "").replace("{}", "{kubernetes.io/ingress.class: nginx}");
     cluster.apply(&(ingress("a", "a.test", "/", "a", "") + &annotated));
-    cluster.send([Event::ClassesForbidden]);
+    cluster.send([Event::Forbidden(Kind::IngressClass)]);
     assert_eq!(["a.test", "b.test"].map(|name| cluster.host(name).is_catch_all()), [true, false]);
 }
 
@@ -295,7 +295,7 @@ fn whatever_a_build_reads_was_known_to_be_mentioned() {
         let [web, own, it] = ["web", "settings", "it"].map(|name| Name::new("default", name));
         let (objects, prefix) = (&cluster.objects, &cluster.builder.options.annotations_prefix);
         let mentioned: Vec<_> = mentions::of_ingress(objects.ingress(&web).unwrap(), prefix)
-            .chain(mentions::of_settings(&own, objects.config_map(&own).unwrap()))
+            .chain(mentions::of_config_map(&own, objects.config_map(&own).unwrap()))
             .collect();
         let reads = [
             &cluster.builder.ingresses[&web].reads,

@@ -1,0 +1,318 @@
+//! What is served on one port of a Gateway.
+//!
+//! Each host name of a listener's routes gets a virtual host, which falls through to that of the next
+//! wider name on the same listener. The port's index has a name only from the narrowest listener that
+//! covers it, which isolates the listeners from each other.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use hawsepipe_routing::backend::Split;
+use hawsepipe_routing::filters::{Connections, Filter, Guard};
+use hawsepipe_routing::matching::{
+    Condition, HostPattern, Hosts, NameOrder, PathType, Paths, normal_path,
+};
+use hawsepipe_routing::table::{
+    ListenerKind, Router, Rule, Scope, StreamRule, TlsServer, VirtualHost,
+};
+use hawsepipe_routing::tls::ServerTls;
+
+use super::listener::{Listener, Protocol};
+use super::rules::{self, Match};
+use crate::frontend::Context;
+use crate::frontend::backends::Held;
+use crate::frontend::delegations::Delegations;
+use crate::frontend::hostnames::{covering, covers, intersection};
+use crate::frontend::ingress::profile::Profile;
+
+/// What the hosts of all Gateways start from, under one version of the settings.
+#[derive(Debug)]
+pub(super) struct Templates {
+    /// It answers 404.
+    host: Arc<VirtualHost>,
+    /// The same for the catch-all of a port that is shared with Ingresses.
+    shared_catch_all: VirtualHost,
+    /// It closes every connection.
+    closed: Arc<StreamRule>,
+    /// It fails every handshake.
+    refused: TlsServer,
+    pub(super) services: Held,
+}
+
+impl Templates {
+    pub(super) fn of(plain: &Profile, context: &mut Context<'_>) -> Self {
+        let offer = context.config.server_tls.offer.clone();
+        let refused = ServerTls {
+            offer,
+            certificate_request: None,
+            is_refused: true,
+            certificates: Box::default(),
+        };
+        Self {
+            host: Arc::new(plain.empty_host(false, context)),
+            shared_catch_all: plain.empty_host(true, context),
+            closed: Arc::new(rules::stream_rule(Split::default(), context.config)),
+            refused: TlsServer::Https(Arc::new(refused)),
+            services: context.backends.hold(),
+        }
+    }
+}
+
+/// What serves a name.
+#[derive(Debug, Clone)]
+enum Served {
+    Requests(Arc<VirtualHost>),
+    Stream(Arc<StreamRule>),
+}
+
+#[derive(Debug)]
+pub(super) struct Port {
+    pub(super) kind: ListenerKind,
+    /// It is one of the Ingresses' ports.
+    pub(super) is_shared: bool,
+    /// The position of each listener among its Gateway's, by host name.
+    listeners: HashMap<Arc<str>, usize>,
+    /// What serves each host name of each listener's routes.
+    served: HashMap<(usize, Arc<str>), Served>,
+    pub(super) router: Router,
+    pub(super) servers: Hosts<TlsServer>,
+    /// Some route takes the names that no other does.
+    pub(super) has_catch_all: bool,
+    /// The rule of a TCP or UDP port.
+    pub(super) stream: Arc<StreamRule>,
+}
+
+impl Port {
+    pub(super) fn new(kind: ListenerKind, is_shared: bool, templates: &Templates) -> Self {
+        Self {
+            kind,
+            is_shared,
+            listeners: HashMap::default(),
+            served: HashMap::default(),
+            router: Router::new(Arc::clone(&templates.host)),
+            servers: Hosts::new(TlsServer::Passthrough(Arc::clone(&templates.closed))),
+            has_catch_all: false,
+            stream: Arc::clone(&templates.closed),
+        }
+    }
+
+    pub(super) fn add(&mut self, hostname: &Arc<str>, position: usize) {
+        self.listeners.insert(Arc::clone(hostname), position);
+    }
+
+    /// The listener that one with `hostname` would conflict with, if with any.
+    pub(super) fn rival(&self, hostname: &str) -> Option<usize> {
+        self.listeners.get(hostname).or_else(|| self.listeners.values().min()).copied()
+    }
+
+    /// The listeners that cover `name`, narrowest first.
+    pub(super) fn covering(&self, name: &str) -> impl Iterator<Item = usize> {
+        covering(name).filter_map(|wider| self.listeners.get(&*wider).copied())
+    }
+
+    /// The virtual hosts that have rules.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = &Arc<VirtualHost>> {
+        self.served
+            .values()
+            .filter_map(|it| if let Served::Requests(host) = it { Some(host) } else { None })
+    }
+
+    /// Builds what serves these `names` of a listener's routes, and enters it in the indexes.
+    pub(super) fn settle(
+        &mut self,
+        listener: &Listener,
+        position: usize,
+        names: &[Arc<str>],
+        templates: &Templates,
+        delegations: &Delegations,
+    ) {
+        let can_serve = listener.fault().is_none();
+        for name in names {
+            let key = (position, Arc::clone(name));
+            let oldest = listener.attached.of_name(name).next().filter(|_| can_serve);
+            let served = oldest.map(|(_, oldest)| match oldest.stream(listener.protocol) {
+                Some(rule) => Served::Stream(Arc::clone(rule)),
+                None => Served::Requests(Arc::new(self.host(
+                    listener,
+                    position,
+                    name,
+                    templates,
+                    delegations,
+                ))),
+            });
+            match served {
+                Some(served) => self.served.insert(key, served),
+                None => self.served.remove(&key),
+            };
+        }
+        for name in names {
+            let name = if covers(name, &listener.hostname) { &listener.hostname } else { name };
+            if self.covering(name).next() == Some(position) {
+                self.enter(listener, position, name, templates);
+            }
+        }
+    }
+
+    /// What serves `name` on one listener, and then what serves each wider name.
+    fn served(&self, position: usize, name: &str) -> impl Iterator<Item = Option<&Served>> {
+        covering(name).map(move |wider| self.served.get(&(position, wider.into())))
+    }
+
+    fn enter(
+        &mut self,
+        listener: &Listener,
+        position: usize,
+        name: &Arc<str>,
+        templates: &Templates,
+    ) {
+        let is_listeners = *name == listener.hostname;
+        let served = self.served(position, name).take(if is_listeners { usize::MAX } else { 1 });
+        let served = served.flatten().next().cloned();
+        if name.is_empty() {
+            self.has_catch_all = served.is_some();
+        }
+        // A listener without routes takes no name from the Ingresses, only from wider listeners.
+        let is_held = is_listeners && (!self.is_shared || self.covering(name).nth(1).is_some());
+        let (host, stream) = match served {
+            Some(Served::Requests(host)) => (Some(host), None),
+            Some(Served::Stream(rule)) => (None, Some(rule)),
+            None if is_held => (None, None),
+            None => return self.set(name, None),
+        };
+        let stream = stream.unwrap_or_else(|| Arc::clone(&templates.closed));
+        let handshake = match (listener.protocol, listener.tls.clone()) {
+            (Some(Protocol::Tcp | Protocol::Udp), _) => {
+                self.stream = stream;
+                return;
+            }
+            (Some(Protocol::Passthrough), _) => TlsServer::Passthrough(stream),
+            (Some(Protocol::Terminate), Some(tls)) if !stream.backends.backends.is_empty() => {
+                TlsServer::Terminate(tls, stream)
+            }
+            (Some(Protocol::Https), Some(tls)) => TlsServer::Https(tls),
+            _ => templates.refused.clone(),
+        };
+        let host = host.unwrap_or_else(|| {
+            let paths =
+                Paths::plain(Vec::new(), Arc::clone(templates.host.paths.fallback()), |_| false);
+            Arc::new(on_listener(listener, name, templates.host.with_paths(paths)))
+        });
+        self.set(name, Some((host, handshake)));
+    }
+
+    fn set(&mut self, name: &Arc<str>, target: Option<(Arc<VirtualHost>, TlsServer)>) {
+        let pattern = match (name.strip_prefix("*."), &target) {
+            (_, Some((host, server))) if name.is_empty() => {
+                self.router.set_catch_all(Arc::clone(host));
+                return self.servers.set_catch_all(server.clone());
+            }
+            (Some(domain), _) => HostPattern::Under(domain.into()),
+            (None, _) => HostPattern::Exact(Arc::clone(name)),
+        };
+        let (host, server) = target.unzip();
+        if self.kind == ListenerKind::Https {
+            self.servers.set(pattern.clone(), NameOrder::default(), server);
+        }
+        self.router.set(pattern, NameOrder::default(), host);
+    }
+
+    /// The host of all routes that spell `name` on a listener.
+    fn host(
+        &self,
+        listener: &Listener,
+        position: usize,
+        name: &str,
+        templates: &Templates,
+        delegations: &Delegations,
+    ) -> VirtualHost {
+        let served_name = intersection(name, &listener.hostname).unwrap_or(name);
+        let mut entries = Vec::new();
+        for ((_, route, _), compiled) in listener.attached.of_name(name) {
+            let is_foreign = delegations.is_foreign(served_name, route.namespace());
+            entries.extend(
+                compiled
+                    .matches
+                    .iter()
+                    .map(|it| (it, adapted(&it.rule, is_foreign.as_ref(), listener))),
+            );
+        }
+        // The sort is stable, so ties stay in the order of age, and then of the rules.
+        entries.sort_by_key(|(matched, _)| Reverse(matched.rank));
+        let takes_all = |(it, rule): &(&Match, Arc<Rule>)| {
+            it.pattern.is_none()
+                && it.kind == PathType::Prefix
+                && &*it.path == "/"
+                && rule.conditions.is_empty()
+        };
+        let wider = self.served(position, name).skip(1).flatten().next();
+        let is_catch_all = self.is_shared && served_name.is_empty();
+        let template = if is_catch_all { &templates.shared_catch_all } else { &*templates.host };
+        let fallback = template.paths.fallback();
+        let is_confusable = entries.iter().any(|(it, rule)| {
+            rule.is_guarded && !rule.origin.guard_source().is_empty() && &*it.path != "/"
+        });
+        let fold =
+            |path: &str| String::from_utf8_lossy(&normal_path::fold(path.as_bytes())).into_owned();
+        let host = VirtualHost {
+            folded_paths: is_confusable.then(|| Box::new(index(&entries, fallback, fold))),
+            wider: match wider {
+                Some(Served::Requests(wider)) if !entries.iter().any(takes_all) => {
+                    Some(Arc::clone(wider))
+                }
+                _ => None,
+            },
+            ..template.with_paths(index(&entries, fallback, str::to_owned))
+        };
+        on_listener(listener, served_name, host)
+    }
+}
+
+/// `rule` on `listener`, for the requests of which `is_foreign` does not hold.
+fn adapted(rule: &Arc<Rule>, is_foreign: Option<&Condition>, listener: &Listener) -> Arc<Rule> {
+    if is_foreign.is_none() && listener.client_auth.is_none() {
+        return Arc::clone(rule);
+    }
+    let is_own = is_foreign.map(|condition| Condition { negated: true, ..condition.clone() });
+    // This also gives the backend the headers that describe the client's certificate.
+    let describe = listener.client_auth.as_ref().map(|_| Filter::ReserveHeaders(Arc::default()));
+    Arc::new(Rule {
+        conditions: rule.conditions.iter().cloned().chain(is_own).collect(),
+        filters: describe.into_iter().chain(rule.filters.iter().cloned()).collect(),
+        ..Rule::clone(rule)
+    })
+}
+
+fn index(
+    entries: &[(&Match, Arc<Rule>)],
+    fallback: &Arc<Rule>,
+    spell: impl Fn(&str) -> String,
+) -> Paths<Arc<Rule>> {
+    let plain: Vec<_> = entries
+        .iter()
+        .filter(|(it, _)| it.pattern.is_none())
+        .map(|it| (spell(&it.0.path), it))
+        .collect();
+    let plain = plain.iter().map(|(path, (it, rule))| (&**path, it.kind, Arc::clone(rule)));
+    let patterns =
+        entries.iter().filter_map(|(it, rule)| Some((it.pattern.clone()?, Arc::clone(rule))));
+    Paths::mixed(plain.collect(), patterns.collect(), Arc::clone(fallback), |rule| {
+        !rule.conditions.is_empty()
+    })
+}
+
+/// `host` under `name`, with what its listener adds.
+fn on_listener(listener: &Listener, name: &str, mut host: VirtualHost) -> VirtualHost {
+    if !name.is_empty() {
+        host.name = name.into();
+    }
+    host.scope = Some(Scope { hostname: Arc::clone(&listener.hostname), port: listener.port });
+    if let Some(auth) = &listener.client_auth {
+        // The handshake has checked the certificate. This check follows later changes to the CAs.
+        let check =
+            Filter::Guard(Guard::ClientCertificate(Arc::clone(auth), Connections::TlsOfPort));
+        host.filters = [check].into_iter().chain(host.filters).collect();
+        host.client_auth = Some(Arc::clone(auth));
+    }
+    host
+}

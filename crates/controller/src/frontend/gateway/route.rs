@@ -1,0 +1,148 @@
+//! Attaching a route to the listeners of its parents.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::attached::Hostnames;
+use super::listener::Listener;
+use super::parent::Gateway;
+use super::problem::Problem;
+use super::references::References;
+use super::rules::Compiled;
+use crate::frontend::delegations::{Delegations, NOT_DELEGATED};
+use crate::frontend::hostnames::intersection;
+use crate::frontend::ingress::prepare::is_host;
+use crate::objects::gateway::{ListenerSetSpec, Reference, RouteSpec};
+use crate::objects::{Age, Kind, Name, ObjectRef, Resource};
+
+/// A route that names at least one parent of ours.
+#[derive(Debug)]
+pub(crate) struct Route {
+    pub(crate) resource: Arc<Resource<RouteSpec>>,
+    pub(crate) parents: Box<[Parent]>,
+}
+
+/// One of a route's `parentRefs`.
+#[derive(Debug)]
+pub(crate) struct Parent {
+    /// Its position among them.
+    pub(super) position: usize,
+    pub(crate) gateway: Name,
+    pub(crate) compiled: Arc<Compiled>,
+    /// The positions of the Gateway's listeners that take the route.
+    pub(crate) listeners: Result<Box<[usize]>, Problem>,
+}
+
+/// The Gateway behind a parent of ours, and that parent.
+pub(super) fn find_parent(
+    reference: &Reference,
+    gateways: &BTreeMap<Name, Gateway>,
+    references: &mut References<'_>,
+) -> Option<(Name, ObjectRef)> {
+    let kind = reference.kind_among(&[Kind::Gateway, Kind::ListenerSet])?;
+    let name = reference.target(&references.from.name);
+    references.note(kind, &name);
+    let gateway = match kind {
+        Kind::Gateway => name.clone(),
+        _ => parent_of(&*references.objects.resource(kind, &name)?)?,
+    };
+    gateways.contains_key(&gateway).then(|| (gateway, ObjectRef::new(kind, &name)))
+}
+
+/// The Gateway that a ListenerSet names.
+pub(super) fn parent_of(set: &Resource<ListenerSetSpec>) -> Option<Name> {
+    let parent = &set.spec.parent_ref;
+    parent.kind_among(&[Kind::Gateway]).map(|_| parent.target(&set.meta.object.name))
+}
+
+/// The listeners of `parent` that take a route, each with those of its host names that it serves.
+pub(super) fn choose_listeners(
+    route: &Resource<RouteSpec>,
+    reference: &Reference,
+    (gateway, parent): (&Gateway, &ObjectRef),
+    delegations: &Delegations,
+    references: &mut References<'_>,
+) -> Result<Vec<(usize, Hostnames)>, Problem> {
+    let own = &route.meta.object;
+    let refuse = |reason, cause: &str| Problem::new(reason, "parentRefs", &parent.name, cause);
+    let all = gateway.listeners_of(parent).ok_or_else(|| {
+        refuse("NoMatchingParent", "is a ListenerSet that its Gateway does not allow")
+    })?;
+    let is_named = |(_, it): &(usize, &Listener)| {
+        reference.section_name.as_ref().is_none_or(|name| *name == it.name)
+            && reference.port.is_none_or(|port| port == it.port)
+    };
+    let mut listeners: Vec<_> = all.filter(is_named).collect();
+    if listeners.is_empty() {
+        return Err(refuse("NoMatchingParent", "has no listener with that sectionName and port"));
+    }
+    listeners.retain(|(_, it)| {
+        it.kinds.contains(&own.kind)
+            && references.admits(&it.namespaces, parent.name.namespace(), own.name.namespace())
+    });
+    if listeners.is_empty() {
+        return Err(refuse(
+            "NotAllowedByListeners",
+            "has no listener that allows this kind of route from this namespace",
+        ));
+    }
+    let names = hostnames(route)?;
+    let (mut chosen, mut foreign) = (Vec::new(), None);
+    for (position, listener) in listeners {
+        let is_served = |name: &&Arc<str>| {
+            let Some(common) = intersection(name, &listener.hostname) else { return false };
+            // A TLSRoute cannot leave out some of the names within its wildcard.
+            let is_own = delegations.permits(common, own.name.namespace())
+                && (own.kind != Kind::TLSRoute
+                    || delegations.foreign_within(common, own.name.namespace()).next().is_none());
+            if !is_own {
+                foreign =
+                    Some(Problem::new("NotAllowedByListeners", "hostnames", common, NOT_DELEGATED));
+            }
+            is_own
+        };
+        let served: Hostnames = names.iter().filter(is_served).cloned().collect();
+        chosen.extend((!served.is_empty()).then_some((position, served)));
+    }
+    if chosen.is_empty() {
+        let disjoint = || {
+            refuse("NoMatchingListenerHostname", "has no listener for any of the route's hostnames")
+        };
+        return Err(foreign.unwrap_or_else(disjoint));
+    }
+    Ok(chosen)
+}
+
+/// A route's host names in lower case; the empty one if it has none.
+pub(super) fn hostnames(route: &Resource<RouteSpec>) -> Result<Vec<Arc<str>>, Problem> {
+    let has_hosts = !matches!(route.meta.object.kind, Kind::TCPRoute | Kind::UDPRoute);
+    let name = |written: &str| match written.to_ascii_lowercase() {
+        _ if !has_hosts => {
+            Err(Problem::unsupported("hostnames", written, "does not fit this kind of route"))
+        }
+        name if name.is_empty() || !is_host(&name) => {
+            Err(Problem::unsupported("hostnames", written, "is not a host name"))
+        }
+        name => Ok(name.into()),
+    };
+    let names: Vec<_> = route.spec.hostnames.iter().map(|it| name(it)).collect::<Result<_, _>>()?;
+    Ok(if names.is_empty() { vec![Arc::default()] } else { names })
+}
+
+impl Parent {
+    /// The listeners that take the route.
+    pub(crate) fn attached<'a>(&self, gateway: &'a Gateway) -> impl Iterator<Item = &'a Listener> {
+        self.listeners.iter().flatten().filter_map(|&position| gateway.listeners.get(position))
+    }
+
+    /// Why the route is not accepted here.
+    pub(super) fn refusal(&self, route: &Age, gateway: &Gateway) -> Option<Problem> {
+        if let Some(problem) = self.listeners.as_ref().err().or(self.compiled.refusal()) {
+            return Some(problem.clone());
+        }
+        let rivals = self.attached(gateway).map(|listener| listener.attached.rival(route));
+        let (_, name, kind) = *rivals.collect::<Option<Vec<_>>>()?.first()?;
+        let cause = format!("has a name of the older {} {name} on the same listener", kind.name());
+        Some(Problem::new("HostnameConflict", "hostnames", "", cause))
+    }
+}

@@ -1,0 +1,267 @@
+//! The rules of HTTPRoutes and GRPCRoutes.
+//!
+//! Each starts as the rule that an Ingress with the annotations of its `ExtensionRef` would get. Its
+//! own filters follow those guards and limits, but for CORS, which comes first.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::backend::{Protocol, Split, Weighted};
+use hawsepipe_routing::filters::{Filter, Reply, ResponseFilter};
+use hawsepipe_routing::reason::Reason;
+use hawsepipe_routing::table::{Action, Origin, ResourceOrigin, Rule};
+use http::StatusCode;
+
+use super::backends::{self, Target};
+use super::filters::{Steps, field_count, is_extension};
+use super::matches::Matcher;
+use super::{Compiler, Match, forwarding};
+use crate::finding::Cause;
+use crate::frontend::endpoints::Via;
+use crate::frontend::gateway::extensions::Extension;
+use crate::frontend::gateway::problem::Problem;
+use crate::objects::gateway::{BackendSpec, MatchSpec, RuleSpec};
+use crate::objects::{Kind, Name};
+use crate::{Finding, Severity};
+
+/// What all matches of a rule share.
+struct Shared<'s> {
+    spec: &'s RuleSpec,
+    origin: Arc<ResourceOrigin>,
+    extension: Arc<Extension>,
+    /// An `ExtensionRef` is not to a ConfigMap.
+    is_closed: bool,
+    targets: Vec<Option<Target>>,
+}
+
+impl Compiler<'_, '_> {
+    pub(super) fn request_rules(&mut self, specs: &[RuleSpec]) {
+        let (is_grpc, everything) = (self.kind() == Kind::GRPCRoute, [MatchSpec::default()]);
+        for (position, spec) in specs.iter().enumerate() {
+            if spec.session_persistence.is_some() {
+                let consequence = "it is ignored (an ExtensionRef can give affinity: cookie)";
+                self.findings.warn("sessionPersistence", "", Cause::Unsupported, consequence);
+            }
+            let shared = self.shared(position, spec);
+            for written in if spec.matches.is_empty() { &everything } else { &*spec.matches } {
+                let (matcher, fault) = match Matcher::of(written, is_grpc) {
+                    Ok(matcher) => (matcher, None),
+                    Err(problem) if spec.filters.iter().any(is_extension) => {
+                        (Matcher::widened(written), Some(problem))
+                    }
+                    Err(problem) => {
+                        problem.report(
+                            &mut self.findings,
+                            Severity::Warning,
+                            "the match is left out",
+                        );
+                        self.compiled.invalid.get_or_insert(problem);
+                        continue;
+                    }
+                };
+                self.add_match(matcher, fault, &shared);
+            }
+        }
+    }
+
+    fn shared<'s>(&mut self, position: usize, spec: &'s RuleSpec) -> Shared<'s> {
+        let (mut maps, mut is_closed) = (Vec::new(), false);
+        for filter in spec.filters.iter().filter(|filter| is_extension(filter)) {
+            let reference = filter
+                .extension_ref
+                .as_deref()
+                .filter(|it| it.namespace.is_none() && field_count(filter) == 1);
+            let target = reference
+                .ok_or_else(|| {
+                    Problem::new(
+                        "InvalidKind",
+                        "extensionRef",
+                        "",
+                        "must name one ConfigMap of the route's namespace",
+                    )
+                })
+                .and_then(|it| {
+                    self.references.target("extensionRef", it, &[Kind::ConfigMap], "InvalidKind")
+                });
+            match target {
+                Ok(map) => maps.push(map.name),
+                Err(problem) => {
+                    problem.report(
+                        &mut self.findings,
+                        Severity::Closed,
+                        "the rule is closed and answers 503",
+                    );
+                    self.compiled.unresolved.get_or_insert(problem);
+                    is_closed = true;
+                }
+            }
+        }
+        let origin = Arc::new(ResourceOrigin {
+            kind: self.kind().name(),
+            rule: spec.name.clone().unwrap_or_else(|| position.to_string().into()),
+            extensions: maps.iter().map(Name::name).collect::<Vec<_>>().join(",").into(),
+        });
+        let extension = self.extensions.get(maps, self.kind() == Kind::GRPCRoute, self.context);
+        self.references.used.extend(extension.reads.objects());
+        self.take_over(&extension.findings);
+        if !origin.extensions.is_empty() {
+            self.compiled.extensions.push(Arc::clone(&extension));
+        }
+        let targets = spec
+            .backend_refs
+            .iter()
+            .map(|it| self.target("backendRefs", &it.reference(), Via::Pods));
+        Shared { spec, origin, extension, is_closed, targets: targets.collect() }
+    }
+
+    /// Makes the findings about an extension the route's own.
+    fn take_over(&mut self, findings: &[Finding]) {
+        for finding in findings {
+            if finding.severity >= Severity::Closed && self.compiled.unresolved.is_none() {
+                let reason = if finding.cause.missing_object().is_some() {
+                    "BackendNotFound"
+                } else {
+                    "InvalidExtension"
+                };
+                self.compiled.unresolved = Some(Problem::new(
+                    reason,
+                    &finding.field,
+                    &finding.value,
+                    finding.cause.clone(),
+                ));
+            }
+            self.findings.take_over(finding);
+        }
+    }
+
+    fn add_match(&mut self, matcher: Matcher, fault: Option<Problem>, shared: &Shared<'_>) {
+        let mut rule = self.with_backends(&matcher, shared);
+        let outcome = fault.map_or_else(|| self.add_steps(&mut rule, &matcher, shared.spec), Err);
+        self.compiled.has_valid_rule |= outcome.is_ok();
+        let closed =
+            || Arc::new(Reply::Refuse(StatusCode::SERVICE_UNAVAILABLE, Reason::RuleClosed));
+        let refusal = outcome.err().inspect(|problem| self.note_invalid(problem));
+        let refusal = refusal.map(|_| invalid_rule()).or_else(|| shared.is_closed.then(closed));
+        if let Some(refusal) = refusal {
+            (rule.filters, rule.action) = (Box::default(), Action::Reply(refusal));
+            (rule.locations, rule.on_error, rule.is_guarded) = (Arc::default(), None, true);
+        }
+        if self.kind() == Kind::GRPCRoute {
+            add_to_response(&mut rule, vec![ResponseFilter::GrpcStatus]);
+        }
+        let (own, first) = (
+            &self.route.meta.object.name,
+            shared.spec.backend_refs.first().map(BackendSpec::reference),
+        );
+        rule.origin = Origin {
+            namespace: own.namespace().into(),
+            name: own.name().into(),
+            service: first.as_ref().map_or("", |it| &it.name).into(),
+            port: first
+                .and_then(|it| it.port)
+                .map(|port| port.to_string())
+                .unwrap_or_default()
+                .into(),
+            resource: Some(Arc::clone(&shared.origin)),
+            ..rule.origin
+        };
+        let Matcher { path, kind, pattern, conditions, rank } = matcher;
+        let rule = Arc::new(Rule { conditions: conditions.into(), ..rule });
+        self.compiled.matches.push(Match { path, kind, pattern, rank, rule });
+    }
+
+    /// The extension's rule, with all of the rule's backends.
+    fn with_backends(&mut self, matcher: &Matcher, shared: &Shared<'_>) -> Rule {
+        let path = (&matcher.path, matcher.kind, matcher.pattern.as_ref());
+        let profile = &shared.extension.profile;
+        let (mut first, mut directory, mut all, mut findings) =
+            (None, None, Vec::new(), Vec::new());
+        for (spec, target) in shared.spec.backend_refs.iter().zip(&shared.targets) {
+            let own = target.as_ref().and_then(|target| {
+                let mut rule = profile.rule(path, Some(&target.port), self.context, &mut findings);
+                let split = Arc::into_inner(std::mem::take(&mut rule.backends))?;
+                first.get_or_insert(rule);
+                directory = split.directory;
+                let Weighted { upstream, if_empty, .. } = split.backends.into_iter().next()?;
+                Some((self.for_requests(target, upstream)?, if_empty))
+            });
+            let (upstream, if_empty) = own.unzip();
+            let mut weighted = backends::weighted(spec, upstream);
+            weighted.if_empty = if_empty.unwrap_or(weighted.if_empty);
+            all.push(weighted);
+        }
+        let rule = first.unwrap_or_else(|| profile.rule(path, None, self.context, &mut findings));
+        self.take_over(&findings);
+        Rule { backends: Arc::new(Split { directory, ..backends::split(all) }), ..rule }
+    }
+
+    fn add_steps(
+        &mut self,
+        rule: &mut Rule,
+        matcher: &Matcher,
+        spec: &RuleSpec,
+    ) -> Result<(), Problem> {
+        let mut steps = self.steps(spec.filters.iter().filter(|it| !is_extension(it)), matcher)?;
+        if spec.backend_refs.iter().any(|backend| !backend.filters.is_empty())
+            && steps.redirect.is_none()
+        {
+            self.add_steps_of_backends(&spec.backend_refs, matcher, &mut steps);
+        }
+        add_to_response(rule, steps.response);
+        // An extension that closes the rule, or redirects all its requests, has the last word.
+        let Action::Forward(usual) = &rule.action else { return Ok(()) };
+        let forward = forwarding::of_rule(spec, usual)?;
+        rule.action = steps.redirect.map_or(Action::Forward(forward), Action::Reply);
+        // The backend is chosen last, so that a client that is refused learns nothing about it.
+        let guards = std::mem::take(&mut rule.filters)
+            .into_iter()
+            .filter(|it| !matches!(it, Filter::ChooseBackend));
+        let preflight = steps.has_cors.then_some(Filter::AnswerPreflight);
+        rule.filters = preflight.into_iter().chain(guards).chain(steps.request).collect();
+        // A body can be sent twice only if it is kept. Over HTTP/2 it may be a stream without an end.
+        let streams =
+            rule.backends.backends.iter().any(|it| matches!(it.upstream.protocol, Protocol::Http2));
+        rule.body.buffered =
+            (rule.body.buffered || steps.has_mirror || spec.retry.is_some()) && !streams;
+        Ok(())
+    }
+
+    fn add_steps_of_backends(
+        &mut self,
+        backends: &[BackendSpec],
+        matcher: &Matcher,
+        steps: &mut Steps,
+    ) {
+        let (mut requests, mut responses) = (Vec::new(), Vec::new());
+        for backend in backends {
+            let own = self.steps(backend.filters.iter(), matcher).unwrap_or_else(|problem| {
+                self.note_invalid(&problem);
+                Steps { redirect: Some(invalid_rule()), ..Steps::default() }
+            });
+            let reply = own.redirect.map(|reply| Filter::Reply(Box::default(), reply));
+            let preflight = own.has_cors.then_some(Filter::AnswerPreflight);
+            requests.push(preflight.into_iter().chain(own.request).chain(reply).collect());
+            responses.push(own.response.into());
+            steps.has_mirror |= own.has_mirror;
+        }
+        steps.request.push(Filter::PerBackend(requests.into()));
+        steps.response.push(ResponseFilter::PerBackend(responses.into()));
+    }
+}
+
+fn invalid_rule() -> Arc<Reply> {
+    Arc::new(Reply::Refuse(StatusCode::INTERNAL_SERVER_ERROR, Reason::InvalidRule))
+}
+
+/// Adds `filters` after the extension's, but before compression.
+fn add_to_response(rule: &mut Rule, filters: Vec<ResponseFilter>) {
+    if !filters.is_empty() {
+        let response = Arc::make_mut(&mut rule.response);
+        let mut all = std::mem::take(&mut response.on_all).into_vec();
+        let place = all
+            .iter()
+            .position(|it| matches!(it, ResponseFilter::Compress { .. }))
+            .unwrap_or(all.len());
+        all.splice(place..place, filters);
+        response.on_all = all.into();
+    }
+}

@@ -1,0 +1,186 @@
+//! Annotations without an Ingress, for the rules of other front ends.
+//!
+//! They are parsed and lowered exactly as an Ingress's are, so every guard, limit and setting means
+//! the same everywhere. Only the defaults that are peculiar to ingress-nginx are left out: the limit
+//! on bodies, their buffering, HSTS and the redirect to HTTPS.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::filters::{AddressGuard, Reply};
+use hawsepipe_routing::matching::{Case, PathType, Pattern};
+use hawsepipe_routing::reason::Reason;
+use hawsepipe_routing::table::{Action, Aspect, Origin, Rule, VirtualHost};
+use http::StatusCode;
+
+use super::claims::HostBuilder;
+use super::config::Config;
+use super::lower::{self, HostFeatures, Lowering};
+use super::policy::Policy;
+use super::prepare::{self, Prepared};
+use super::route::Handler;
+use super::snippets::scripted;
+use super::uses::Uses;
+use super::{host, parse};
+use crate::declared::syntax::BackendScheme;
+use crate::finding::Findings;
+use crate::frontend::Context;
+use crate::frontend::nginx::is_cosmetic;
+use crate::frontend::reading::Reading;
+use crate::objects::{Ingress, ServicePortRef};
+use crate::{Finding, Options, Severity};
+
+/// The annotations that are about a whole host or another Ingress, and whether each is a guard.
+const NOT_FOR_RULES: [(&str, bool); 10] = [
+    ("app-root", false),
+    ("auth-tls-secret", true),
+    ("canary", false),
+    ("from-to-www-redirect", false),
+    ("server-alias", false),
+    ("server-snippet", true),
+    ("ssl-ciphers", false),
+    ("ssl-passthrough", false),
+    ("ssl-prefer-server-ciphers", false),
+    ("use-regex", false),
+];
+
+/// A set of annotations, parsed.
+#[derive(Debug)]
+pub(crate) struct Profile(Prepared);
+
+impl Profile {
+    /// Parses `annotations`, which have their whole keys, as those of the object that `reading` is
+    /// about. Any fault that would reject an Ingress closes the rules. The counters of limits carry
+    /// over from `earlier`.
+    pub(crate) fn of(
+        mut annotations: Vec<(String, String)>,
+        is_grpc: bool,
+        earlier: Option<&Self>,
+        (config, options): (&Config, &Options),
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        annotations.retain(|(key, text)| is_for_rules(key, text, &mut reading.findings));
+        let ingress =
+            Arc::new(Ingress::bare(reading.findings.object().clone(), annotations.into()));
+        let mut values = parse::read(&ingress, config, options, &mut reading.findings);
+        let is_given =
+            |name| options.annotation(&ingress, name).is_some_and(|it| !it.trim().is_empty());
+        values.proxy_request_buffering &= is_given("proxy-request-buffering");
+        values.force_ssl_redirect = (values.force_ssl_redirect && is_given("force-ssl-redirect"))
+            || (values.ssl_redirect && is_given("ssl-redirect"));
+        values.ssl_redirect = false;
+        let has_body_limit = is_given("proxy-body-size");
+        if !has_body_limit {
+            values.proxy_body_size = 0;
+        }
+        if is_grpc {
+            values.backend_protocol = match values.backend_protocol {
+                BackendScheme::Https | BackendScheme::Grpcs => BackendScheme::Grpcs,
+                _ => BackendScheme::Grpc,
+            };
+        }
+        let earlier = earlier.map(|earlier| &earlier.0);
+        let mut prepared =
+            prepare::assemble(&ingress, values, earlier, config, options, reading, config.serial);
+        let sources = prepared.policy.sources.iter();
+        prepared.policy = Arc::new(Policy {
+            closed: prepared.policy.closed || reading.findings.has(Severity::Rejected),
+            has_hsts: false,
+            sources: sources
+                .filter(|it| has_body_limit || it.decides != Aspect::BodySize)
+                .cloned()
+                .collect(),
+            ..Policy::clone(&prepared.policy)
+        });
+        Self(prepared)
+    }
+
+    /// The rule for `path`, which is matched as `kind` or else by `pattern`, with `backend` as its
+    /// only one. Faults that show only now are added to `findings`.
+    pub(crate) fn rule(
+        &self,
+        (path, kind, pattern): (&Arc<str>, PathType, Option<&Pattern>),
+        backend: Option<&ServicePortRef>,
+        context: &mut Context<'_>,
+        findings: &mut Vec<Finding>,
+    ) -> Rule {
+        self.with_builder(context, |builder| {
+            let mut route = builder.route(Some(&self.0), path, backend, true);
+            route.handler = Handler::Backend;
+            route.origin.is_exact = kind == PathType::Exact && pattern.is_none();
+            route.rewrites = self.0.rewrites(path, kind);
+            route.pattern = match pattern {
+                Some(pattern) if route.rewrites || route.directives.is_some() => {
+                    Some(pattern.clone())
+                }
+                None if route.rewrites => Pattern::new(&Pattern::quote(path), Case::Ignored).ok(),
+                _ => None,
+            };
+            findings.append(&mut builder.findings);
+            builder.lowering.rule(&route)
+        })
+    }
+
+    /// A host with the settings' guards and snippets, that answers 404. With `has_probes`, it also
+    /// answers the health checks of load balancers, as the Ingresses' catch-all does.
+    pub(crate) fn empty_host(&self, has_probes: bool, context: &mut Context<'_>) -> VirtualHost {
+        let root = (&"/".into(), PathType::Prefix, None);
+        let not_found = Rule {
+            origin: Origin::default(),
+            filters: Box::default(),
+            action: Action::Reply(Arc::new(Reply::Refuse(StatusCode::NOT_FOUND, Reason::NoRule))),
+            backends: Arc::default(),
+            locations: Arc::default(),
+            is_guarded: false,
+            ..self.rule(root, None, context, &mut Vec::new())
+        };
+        self.with_builder(context, |builder| {
+            let features = HostFeatures { is_catch_all: has_probes, ..HostFeatures::default() };
+            let paths = lower::only(Arc::new(not_found));
+            let host = builder.lowering.host(VirtualHost::CATCH_ALL.into(), features, paths);
+            VirtualHost { locations: builder.locations(), ..host }
+        })
+    }
+
+    /// Its address lists, for connections whose requests are not seen.
+    pub(crate) fn stream_guards(&self) -> Box<[Arc<AddressGuard>]> {
+        self.0.policy.access.of_connections().into_iter().collect()
+    }
+
+    fn with_builder<T>(
+        &self,
+        context: &mut Context<'_>,
+        make: impl FnOnce(&mut HostBuilder<'_, '_>) -> T,
+    ) -> T {
+        let Context { objects, config, .. } = *context;
+        let (uses, level) = (Uses::default(), scripted::host_level(None, config));
+        make(&mut HostBuilder {
+            name: "*",
+            members: &[&self.0],
+            context: &mut host::Context {
+                objects,
+                config,
+                uses: &uses,
+                backends: context.backends,
+            },
+            aliases: Vec::new(),
+            has_certificate: false,
+            snippet_owner: None,
+            lowering: Lowering { config, host_level: level.as_ref(), host_client_auth: None },
+            findings: Vec::new(),
+            reported: foldhash::HashSet::default(),
+        })
+    }
+}
+
+fn is_for_rules(key: &str, text: &str, findings: &mut Findings) -> bool {
+    const CAUSE: &str = "is for Ingresses only";
+    let name = key.rsplit('/').next().unwrap_or(key);
+    match NOT_FOR_RULES.iter().find(|(known, _)| *known == name) {
+        None => return true,
+        Some((_, true)) if name != "server-snippet" || !is_cosmetic(text) => {
+            findings.close(name, text, CAUSE);
+        }
+        Some(_) => findings.ignore(name, text, CAUSE),
+    }
+    false
+}

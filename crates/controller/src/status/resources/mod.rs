@@ -1,0 +1,170 @@
+//! Writing the status of custom resources, and what Gateways need in the cluster.
+//!
+//! A write is made under the `resourceVersion` that the watch last saw, so it never overwrites what
+//! is newer. If it conflicts, the watch brings that newer version, and another report follows.
+
+mod allocations;
+mod gateways;
+mod report;
+mod services;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use kube::api::{Patch, PatchParams};
+use kube::core::Request;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+pub(crate) use self::allocations::{Allocations, PortKey};
+use self::report::{Addresses, Stamp};
+pub(crate) use self::report::{
+    Condition, GatewayStatus, ListenerStatus, Needs, Report, ResourceStatus, SERVING, ServiceNeeds,
+};
+pub(crate) use self::services::service_name;
+use super::{call, has_code};
+use crate::Options;
+use crate::objects::{Definition, Kind, Name, ObjectRef};
+
+/// How soon a failure is tried again.
+const RETRY: Duration = Duration::from_secs(2);
+const CONCURRENT_WRITES: usize = 8;
+
+/// What a build has to say.
+#[derive(Debug, Default)]
+pub(crate) struct Reports {
+    /// A resource that is gone, or is none of our business, has `None`.
+    pub(crate) statuses: Vec<(ObjectRef, Option<Report>)>,
+    /// The Gateways whose Service someone has changed or deleted.
+    pub(crate) changed_services: Vec<Name>,
+}
+
+/// The tasks that write, for one term as the leader. They end when this is dropped.
+pub(crate) struct ResourceWriter {
+    gateways: Arc<Queue>,
+    others: Arc<Queue>,
+    _tasks: JoinSet<()>,
+}
+
+/// The latest report of each resource whose status is due.
+#[derive(Default)]
+struct Queue {
+    due: Mutex<Due>,
+    has_news: Notify,
+}
+
+/// The fields of [`Reports`], with one status for each resource.
+#[derive(Default)]
+struct Due {
+    statuses: BTreeMap<ObjectRef, Option<Report>>,
+    changed_services: Vec<Name>,
+}
+
+impl Queue {
+    fn lock(&self) -> MutexGuard<'_, Due> {
+        self.due.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pop(&self) -> Option<(ObjectRef, Option<Report>)> {
+        self.lock().statuses.pop_first()
+    }
+
+    fn take_changed_services(&self) -> Vec<Name> {
+        std::mem::take(&mut self.lock().changed_services)
+    }
+}
+
+impl ResourceWriter {
+    /// `first` must be about every resource, since what no Gateway in it holds is released.
+    pub(crate) fn start(client: &Client, options: &Arc<Options>, first: Reports) -> Self {
+        let (gateways, others, mut tasks) =
+            (Arc::<Queue>::default(), Arc::<Queue>::default(), JoinSet::new());
+        // The tasks share the caller's thread, so they first run after the reports are posted.
+        tasks.spawn(gateways::keep_up(client.clone(), Arc::clone(options), Arc::clone(&gateways)));
+        tasks.spawn(keep_up(client.clone(), Arc::clone(options), Arc::clone(&others)));
+        let writer = Self { gateways, others, _tasks: tasks };
+        writer.post(first);
+        writer
+    }
+
+    pub(crate) fn post(&self, reports: Reports) {
+        if !reports.changed_services.is_empty() {
+            self.gateways.lock().changed_services.extend(reports.changed_services);
+            self.gateways.has_news.notify_one();
+        }
+        for (object, report) in reports.statuses {
+            let queue = if object.kind == Kind::Gateway { &self.gateways } else { &self.others };
+            queue.lock().statuses.insert(object, report);
+            queue.has_news.notify_one();
+        }
+    }
+}
+
+/// Writes the statuses of all kinds but Gateways. One that fails stays due, and holds up no other.
+async fn keep_up(client: Client, options: Arc<Options>, queue: Arc<Queue>) {
+    let (mut is_failing, no_addresses) = (false, Ok(Vec::new()));
+    loop {
+        let writer = async || {
+            let mut failed = Vec::new();
+            while let Some((object, report)) = queue.pop() {
+                let Some(report) = report else { continue };
+                if let Err(error) = write(&client, &report, &no_addresses, &options).await {
+                    failed.push((object, report, error));
+                }
+                // After a start, thousands in a row may need no write.
+                tokio::task::coop::consume_budget().await;
+            }
+            failed
+        };
+        let failed: Vec<_> = join_all((0..CONCURRENT_WRITES).map(|_| writer()))
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+        if let (Some((object, _, error)), false) =
+            (failed.first(), std::mem::replace(&mut is_failing, !failed.is_empty()))
+        {
+            tracing::warn!(
+                "cannot write the status of the {} {}: {error}",
+                object.kind.name(),
+                object.name
+            );
+        }
+        for (object, report, _) in failed {
+            queue.lock().statuses.entry(object).or_insert(Some(report));
+        }
+        if is_failing { tokio::time::sleep(RETRY).await } else { queue.has_news.notified().await }
+    }
+}
+
+/// Writes a status, unless it is right already.
+async fn write(
+    client: &Client,
+    report: &Report,
+    addresses: &Addresses,
+    options: &Options,
+) -> kube::Result<()> {
+    let meta = report.resource.meta();
+    let (version, current) = meta.observed.read();
+    let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let stamp =
+        Stamp { controller: &options.gateway.controller_name, generation: meta.generation, now };
+    let changes = report.status.changes(&current, addresses, &stamp);
+    let Some(definition) = Definition::of(meta.object.kind).filter(|_| !changes.is_empty()) else {
+        return Ok(());
+    };
+    let name = &meta.object.name;
+    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": changes}));
+    let requests = Request::new(definition.path(meta.api_version, Some(name.namespace())));
+    let request =
+        requests.patch_subresource("status", name.name(), &PatchParams::default(), &patch);
+    match call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await {
+        Err(error) if !has_code(&error, 404) && !has_code(&error, 409) => Err(error),
+        _ => Ok(()),
+    }
+}
