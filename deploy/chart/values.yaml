@@ -44,6 +44,46 @@ ingressClass:
 # A label selector for the namespaces whose Ingresses are served.
 namespaceSelector: ""
 
+# Gateway API. Its objects are served once their CRDs are installed.
+gateway:
+  # If false, the pods may not read those objects, and the rest of this group is ignored.
+  enabled: true
+  class:
+    # The chart makes the GatewayClass only if the CRDs exist at the installation or upgrade.
+    create: true
+    # Each release needs its own name and controller. If empty, they are hawsepipe and
+    # hawsepipe.io/gateway, with -NAME after both if ingressClass.name is a NAME other than nginx.
+    name: ""
+    controller: ""
+  # A Gateway in the release's namespace, which shares the Ingresses' ports and addresses.
+  shared:
+    enabled: false
+    # The name of the release's other objects, if empty.
+    name: ""
+    # The namespaces whose routes and ListenerSets may attach: All, Same, or Selector with a `selector`.
+    namespaces:
+      from: All
+    # TLS Secrets in the release's namespace. With any, there is an HTTPS listener beside the HTTP one.
+    certificates: []
+    # Further entries for its spec.listeners.
+    extraListeners: []
+  # A Service for each other Gateway, in that Gateway's namespace.
+  service:
+    # ClusterIP, NodePort or LoadBalancer turns this on. It needs Kubernetes 1.30, and lets the pods
+    # write Services and EndpointSlices in every namespace, within an admission policy.
+    type: ""
+    # The pods' ports that those Services lead to. Releases that share nodes and their network need
+    # ranges that do not overlap.
+    portRange: 20000-29999
+    # The CIDRs from which a Gateway's spec.addresses may choose its Service's address.
+    addresses: []
+    # The prefixes of the keys in spec.infrastructure.annotations that reach the Service, or "*" for
+    # all. Keys without a prefix always do.
+    annotationPrefixes: []
+  # Spare addresses that you route to the nodes, for Gateways to have one each. An entry is an address
+  # or a CIDR. One such as 192.0.2.16/28=shop+blog is only for those namespaces.
+  addresses: []
+
 # The settings ConfigMap: docs/settings.md.
 settings: {}
 # Further flags, such as `default-ssl-certificate: web/wildcard`: docs/flags.md.

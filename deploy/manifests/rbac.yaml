@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/instance: "hawsepipe"
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets, services]
+    resources: [configmaps, secrets, services, namespaces]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -38,6 +38,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes, services]
     verbs: [get]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes,
+      udproutes, backendtlspolicies, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status, gateways/status, listenersets/status, httproutes/status,
+      grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

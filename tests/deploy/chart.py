@@ -13,9 +13,10 @@ def render(*options: str, **values: object) -> str:
     return run("helm", "template", "web", CHART, "--values=-", *options, given=json.dumps(values))
 
 
-def objects(**values: object) -> dict[str, Any]:
+def objects(*options: str, **values: object) -> dict[str, Any]:
     """Give the chart's objects by their kind. Of several of one kind, that is the last."""
     # This makes kubectl convert YAML to JSON without a cluster.
     convert = ("patch", "--local", "--filename=-", "--type=merge", "--patch={}")
-    lines = run("kubectl", *convert, '--output=jsonpath={@}{"\\n"}', given=render(**values))
+    rendered = render(*options, **values)
+    lines = run("kubectl", *convert, '--output=jsonpath={@}{"\\n"}', given=rendered)
     return {item["kind"]: item for item in map(json.loads, lines.splitlines())}

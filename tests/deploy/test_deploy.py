@@ -14,6 +14,7 @@ EVERYTHING = {
     "tcp": {"5432": "shop/postgres:5432"},
     "udp": {"53": "kube-system/kube-dns:53"},
     "webhook": {"enabled": True},
+    "gateway": {"shared": {"enabled": True}, "service": {"type": "ClusterIP"}},
     "metrics": {"serviceMonitor": True, "alerts": True, "dashboard": True, "labels": {"a": "b"}},
 }
 

@@ -180,7 +180,7 @@ class Values(unittest.TestCase):
         """`helm upgrade --reuse-values` leaves them out, as a null does here."""
         names = ["autoscaling", "updateStrategy", "minReadySeconds", "serviceAccount"]
         names += ["networkPolicy", "topologySpreadConstraints", "extraEnvs", "extraVolumeMounts"]
-        names += ["extraVolumes", "extraContainers", "extraInitContainers"]
+        names += ["extraVolumes", "extraContainers", "extraInitContainers", "gateway"]
         absent = [f"--set={name}=null" for name in (*names, "image.digest")]
         for kind in "DaemonSet", "Deployment":
             self.assertEqual(render(*absent, kind=kind), render(kind=kind))

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import unittest
 
 import client
 from commands import ROOT, eventually, run
@@ -37,7 +38,7 @@ def upgrade(release: str, **values: object) -> None:
     run(*command, f"--namespace={release}", "--create-namespace", given=json.dumps(values))
 
 
-def install(test: NodeTest, release: str, **values: object) -> None:
+def install(test: unittest.TestCase, release: str, **values: object) -> None:
     """Install a release for the time of a test."""
     upgrade(release, **values)
     test.addCleanup(kubectl, "delete", "namespace", release, TIMEOUT)

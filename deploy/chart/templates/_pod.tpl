@@ -15,6 +15,9 @@
 {{- with .Values.namespaceSelector }}
 - {{ printf "--watch-namespace-selector=%s" . | quote }}
 {{- end }}
+{{- with include "hawsepipe.gatewayArguments" . | trim }}
+{{ . }}
+{{- end }}
 - --http-port={{ .Values.ports.http }}
 - --https-port={{ .Values.ports.https }}
 - --healthz-port={{ .Values.ports.health }}
@@ -52,6 +55,9 @@ a node and split its clients. Instead each port is a label, and other releases' 
 {{- if include "hawsepipe.hostNetwork" . -}}
 {{- range (include "hawsepipe.ports" . | fromYaml).all }}
 hawsepipe/{{ lower .protocol }}-{{ .port }}: {{ $owner }}
+{{- end }}
+{{- with (include "hawsepipe.gateway" . | fromYaml).service }}
+hawsepipe/ports-{{ .portRange }}: {{ $owner }}
 {{- end }}
 {{- end -}}
 {{- end }}

@@ -24,6 +24,14 @@ spec:
           protocol: {{ .protocol }}
         {{- end }}
         {{- end }}
+        {{- with (include "hawsepipe.gateway" . | fromYaml).service }}
+        {{- $range := splitList "-" .portRange }}
+        {{- range list "TCP" "UDP" }}
+        - port: {{ first $range }}
+          endPort: {{ last $range }}
+          protocol: {{ . }}
+        {{- end }}
+        {{- end }}
     - ports:
         - port: {{ .Values.ports.health }}
           protocol: TCP

@@ -1,3 +1,4 @@
+{{- $gateway := include "hawsepipe.gateway" . | fromYaml }}
 {{- if include "hawsepipe.createsServiceAccount" . }}
 apiVersion: v1
 kind: ServiceAccount
@@ -20,7 +21,7 @@ metadata:
     {{- include "hawsepipe.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets, services{{ if .Values.namespaceSelector }}, namespaces{{ end }}]
+    resources: [configmaps, secrets, services{{ if or .Values.namespaceSelector $gateway }}, namespaces{{ end }}]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -41,6 +42,25 @@ rules:
   - apiGroups: [""]
     resources: [nodes, services]
     verbs: [get]
+  {{- if $gateway }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes,
+      udproutes, backendtlspolicies, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status, gateways/status, listenersets/status, httproutes/status,
+      grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if $gateway.service }}
+  # For the Gateways' own Services. The ValidatingAdmissionPolicy of the same name confines this.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, create, patch, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -76,6 +96,16 @@ rules:
     resources: [leases]
     resourceNames: [{{ include "hawsepipe.name" $ }}-leader]
     verbs: [get, update]
+  {{- if or $gateway.service $gateway.addresses }}
+  # For the record of which ports and addresses each Gateway has.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "hawsepipe.name" $ }}-leader-gateways]
+    verbs: [get, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
