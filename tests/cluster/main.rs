@@ -5,6 +5,7 @@
 mod audit;
 mod churn;
 mod events;
+mod gateways;
 mod history;
 mod leader;
 mod node;

@@ -2,6 +2,7 @@
 //! files and the process itself. Each test runs the real binary with `--manifests`.
 
 mod configuration;
+mod gateway;
 mod process;
 mod protocols;
 mod telemetry;

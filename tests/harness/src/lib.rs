@@ -27,6 +27,7 @@ mod client;
 mod cluster;
 mod connection;
 mod free_port;
+pub mod gateway;
 mod image;
 mod ingress;
 mod log;

@@ -56,7 +56,9 @@ pub fn in_namespace(namespace: &str, manifest: &impl Manifest) -> Vec<Value> {
 }
 
 pub(crate) fn is_namespaced(object: &Value) -> bool {
-    const CLUSTER_WIDE: [&str; 8] = [
+    const CLUSTER_WIDE: [&str; 10] = [
+        "CustomResourceDefinition",
+        "GatewayClass",
         "ClusterRole",
         "ClusterRoleBinding",
         "FlowSchema",
@@ -67,6 +69,16 @@ pub(crate) fn is_namespaced(object: &Value) -> bool {
         "ValidatingWebhookConfiguration",
     ];
     !CLUSTER_WIDE.iter().any(|&kind| object["kind"] == kind)
+}
+
+/// The name of a kind in URLs.
+pub(crate) fn plural(kind: &str) -> String {
+    let kind = kind.to_lowercase();
+    match kind.strip_suffix("policy") {
+        Some(start) => format!("{start}policies"),
+        None if kind.ends_with('s') => kind + "es",
+        None => kind + "s",
+    }
 }
 
 /// An IngressClass that belongs to `controller`.

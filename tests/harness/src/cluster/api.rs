@@ -116,12 +116,12 @@ fn outcome(response: io::Result<Response>) -> Option<Value> {
 
 fn path(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
-    let kind = object["kind"].as_str().unwrap().to_lowercase();
+    let plural = manifest::plural(object["kind"].as_str().unwrap());
     let name = object["metadata"]["name"].as_str().unwrap();
     let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
 
     let root = if version.contains('/') { "apis" } else { "api" };
     let scope = manifest::is_namespaced(object).then(|| format!("/namespaces/{namespace}"));
-    let plural = if kind.ends_with('s') { "es" } else { "s" };
-    format!("/{root}/{version}{}/{kind}{plural}/{name}", scope.unwrap_or_default())
+
+    format!("/{root}/{version}{}/{plural}/{name}", scope.unwrap_or_default())
 }

@@ -18,6 +18,8 @@ mod reports;
 pub(crate) mod route;
 pub(crate) mod rules;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

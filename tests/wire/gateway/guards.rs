@@ -1,0 +1,160 @@
+//! Annotations through an `ExtensionRef`, and that no fault opens a guarded path.
+
+use hawsepipe_harness::gateway::{http_route, prefix, route, to};
+use hawsepipe_harness::{Request, manifest};
+use serde_json::{Value, json};
+
+use super::{Site, filter, filtered, with};
+
+const ADA: &str = "Basic YWRhOmxvdmVsYWNl";
+
+fn extension(name: &str) -> Value {
+    filter("ExtensionRef", json!({"group": "", "kind": "ConfigMap", "name": name}))
+}
+
+fn guarded(rule: Value) -> Value {
+    with(rule, "filters", json!([extension("guard")]))
+}
+
+fn password() -> Vec<Value> {
+    let guard = manifest::config_map("guard", [("auth-type", "basic"), ("auth-secret", "users")]);
+    vec![guard, manifest::secret("users", [("auth", "ada:{PLAIN}lovelace")])]
+}
+
+/// An open route for everything, and one with `rule` for the same backend.
+fn beside_open(rule: Value) -> Vec<Value> {
+    vec![http_route("open", &[to("a")]), http_route("admin", &[rule])]
+}
+
+#[test]
+fn a_password_guards_its_rule_under_every_spelling_of_the_path() {
+    let site = Site::serving(&[beside_open(guarded(prefix("/admin", "a"))), password()].concat());
+    site.assert_routes(&[
+        ("/", "a"),
+        ("/admin", "401"),
+        ("/ADMIN", "401"),
+        ("/admin;x", "401"),
+        ("//%61dmin/", "401"),
+    ]);
+    assert_eq!(site.outcome(&Request::get("/admin").header("Authorization", ADA)), "a");
+}
+
+#[test]
+fn whatever_keeps_a_guard_from_applying_closes_its_rule() {
+    let admin = || prefix("/admin", "a");
+    let mut site = Site::serving(&[beside_open(guarded(admin())), password()].concat());
+    let guard = |entries: &[(&str, &str)]| manifest::config_map("guard", entries.iter().copied());
+    let bad_pattern = json!([{"path": {"type": "RegularExpression", "value": "/admin/(x"}}]);
+    let rule = |rule| http_route("admin", &[rule]);
+    for (changed, status) in [
+        (guard(&[("auth-type", "basic"), ("auth-secret", "missing")]), "503"),
+        (guard(&[("auth-tpye", "basic"), ("auth-secret", "users")]), "503"),
+        (guard(&[("allowlist-source-range", "10.0.0.0/99")]), "503"),
+        (guard(&[("auth-tls-secret", "default/users")]), "503"),
+        (guard(&[("canary", "true"), ("allowlist-source-range", "10.0.0.0/8")]), "403"),
+        (guard(&[("configuration-snippet", "deny all;")]), "503"),
+        (rule(with(admin(), "filters", json!([extension("missing")]))), "503"),
+        (
+            rule(filtered(
+                admin(),
+                "ExtensionRef",
+                json!({"group": "example.test", "kind": "Auth", "name": "x"}),
+            )),
+            "503",
+        ),
+        (rule(filtered(admin(), "ExternalAuth", json!({"protocol": "HTTP"}))), "500"),
+        (rule(with(guarded(to("a")), "matches", bad_pattern)), "500"),
+    ] {
+        site.proxy.apply(&changed);
+        assert_eq!(site.outcome(&Request::get("/admin/x")), status, "{changed}");
+        site.assert_routes(&[("/", "a")]);
+    }
+}
+
+#[test]
+fn annotations_count_as_the_config_maps_own_too() {
+    let mut guard = manifest::named("ConfigMap", "guard");
+    guard["metadata"]["annotations"] =
+        json!({"nginx.ingress.kubernetes.io/denylist-source-range": "0.0.0.0/0"});
+    Site::serving(&vec![http_route("web", &[guarded(to("a"))]), guard])
+        .assert_routes(&[("/", "403")]);
+}
+
+#[test]
+fn a_limit_keeps_its_count_while_the_route_and_the_config_map_change() {
+    let limit = |size| {
+        manifest::config_map(
+            "guard",
+            [("limit-rpm", "1"), ("limit-burst-multiplier", "1"), ("proxy-body-size", size)],
+        )
+    };
+    let mut site = Site::serving(&vec![http_route("web", &[guarded(to("a"))]), limit("1m")]);
+    site.assert_routes(&[("/", "a"), ("/", "a"), ("/", "503")]);
+    site.proxy.apply(&http_route("web", &[guarded(to("b"))]));
+    site.proxy.apply(&limit("1k"));
+    site.assert_routes(&[("/", "503")]);
+    assert_eq!(site.outcome(&Request::post("/", vec![0; 2000])), "413");
+}
+
+#[test]
+fn a_rewrite_target_gets_the_groups_of_the_match() {
+    let pattern = json!([{"path": {"type": "RegularExpression", "value": "/users/([0-9]+)/(.*)"}}]);
+    let rewrite = manifest::config_map("guard", [("rewrite-target", "/$2/$1")]);
+    let site = Site::serving(&vec![
+        http_route("web", &[with(guarded(to("a")), "matches", pattern)]),
+        rewrite,
+    ]);
+    assert_eq!(
+        site.backends[0].request_behind(&site.get("/users/7/cart")).unwrap().target,
+        "/cart/7"
+    );
+}
+
+#[test]
+fn a_preflight_is_answered_before_the_password_is_asked_for() {
+    let filters = json!([extension("guard"), filter("CORS", json!({"allowOrigins": ["*"]}))]);
+    let site = Site::serving(
+        &[vec![http_route("web", &[with(to("a"), "filters", filters)])], password()].concat(),
+    );
+    let options = Request::new("OPTIONS", "/").header("Origin", "https://app.test");
+    assert_eq!(site.outcome(&options), "401");
+    assert_eq!(site.outcome(&options.header("Access-Control-Request-Method", "PUT")), "204");
+}
+
+#[test]
+fn the_settings_address_lists_apply_to_routes() {
+    let site = Site::with_settings(&[("block-cidrs", "127.0.0.7")], &http_route("web", &[to("a")]));
+    assert_eq!(site.client().source([127, 0, 0, 7]).send(&Request::get("/")).status, 403);
+    site.assert_routes(&[("/", "a")]);
+}
+
+#[test]
+fn a_delegated_name_is_out_of_reach_of_other_namespaces() {
+    let redirect = filtered(json!({}), "RequestRedirect", json!({"hostname": "evil.test"}));
+    let routes = vec![
+        http_route("web", &[prefix("/shop", "a")]),
+        http_route("other/exact", std::slice::from_ref(&redirect)),
+        route("HTTPRoute", "other/wide", &["*.test"], &[redirect]),
+    ];
+    let site = Site::with_settings(&[("hostname-delegations", "*.example.test=default")], &routes);
+    site.assert_routes(&[
+        ("/shop", "a"),
+        ("/", "404"),
+        ("http://new.example.test/", "404"),
+        ("http://free.test/", "302"),
+    ]);
+}
+
+#[test]
+fn a_panic_over_one_route_harms_no_other() {
+    let routes = vec![
+        http_route("web", &[prefix("/web", "a")]),
+        route("HTTPRoute", "fatal", &["other.test"], &[to("b")]),
+    ];
+    let launcher =
+        crate::wire::configured(&[]).env("HAWSEPIPE_PANIC_AT", "default/fatal").with(&routes);
+    let site = Site::start(launcher, |port| {
+        vec![super::gateway("main", &[super::listener("http", "HTTP", port, "")])]
+    });
+    site.assert_routes(&[("/web", "a"), ("http://other.test/", "404")]);
+}
