@@ -27,8 +27,9 @@ WARM_UP_REQUESTS = 500
 # This thread polls the folder of manifests, so its count grows with time and not with requests.
 POLLING_THREAD = "manifests"
 VARIATIONS = {
-    "off": hawsepipe.Variation(),
-    "on": hawsepipe.OBSERVED,
+    "ingress": hawsepipe.Variation(),
+    "observed": hawsepipe.OBSERVED,
+    "httproute": hawsepipe.Variation(has_gateway=True),
 }
 
 DESCRIPTION = f"""\
@@ -37,7 +38,8 @@ Count the user-space instructions that hawsepipe runs for a plain HTTP/1.1 reque
 The proxy has one worker and runs under callgrind, in front of nginx. One client
 sends a browser's GET for 1 KB on one keep-alive connection, a request at a
 time. Counting starts after {WARM_UP_REQUESTS} requests. It covers every thread but the one
-that polls the manifests, and leaves out the kernel.
+that polls the manifests, and leaves out the kernel. The variations are an
+Ingress, the same with the access log and metrics, and an HTTPRoute.
 
 Each round has a new process, because the count varies a little between
 processes. A figure is the median of the rounds, and the spread is the distance
@@ -56,7 +58,7 @@ def main() -> int:
     exit_on_signals()
     try:
         binary = options.binary or hawsepipe.build()
-        print("| Access log and metrics | Instructions for a request | Spread |\n|---|--:|--:|")
+        print("| Variation | Instructions for a request | Spread |\n|---|--:|--:|")
         for name in VARIATIONS:
             rounds = [_round(binary, name, options) for _ in range(options.rounds)]
             middle = median(rounds)

@@ -14,7 +14,7 @@ from comparison.arguments import executable, exit_on_signals, positive
 from comparison.processes import output_of
 from comparison.proxies import hawsepipe
 
-from . import changes, control_plane, cost, namespace, objects
+from . import changes, control_plane, cost, gateways, namespace, objects
 from .control_plane import FOLLOWER, LEADER, ControlPlane, wait_for
 from .pod import Pod, serving
 
@@ -58,6 +58,12 @@ for --sites and ten times as many, from files of {cost.SITES_IN_A_FILE} sites an
 the API server. The changed object has a file of its own. The pod leads and
 writes statuses, but no Events.
 
+With --gateway the sites have HTTPRoutes of one Gateway, and Traefik takes its turn
+if it is on PATH. First {gateways.ATTACHED_ROUTES:,} routes are created as fast as the API server
+takes them, until attachedRoutes is right. Then the proxy starts with all routes.
+The changes are new routes, and routes that get another backend and a header
+filter, for {gateways.CHANGES_SECONDS} s at most. It needs kubectl, and Go to fetch the CRDs.
+
 It runs in network and process namespaces of its own, and needs root or user
 namespaces, nginx, openssl, and etcd and kube-apiserver in $KUBE_BIN or on PATH.
 """
@@ -72,7 +78,8 @@ def main() -> int:
     exit_on_signals()
     try:
         if not namespace.is_inside():
-            namespace.enter([f"--binary={options.binary or hawsepipe.build()}"])
+            crds = [f"--crds={gateways.download_crds()}"] if options.gateway else []
+            namespace.enter([f"--binary={options.binary or hawsepipe.build()}", *crds])
         if "KUBE_BIN" in os.environ:
             os.environ["PATH"] = f"{os.environ['KUBE_BIN']}:{os.environ['PATH']}"
         namespace.furnish()
@@ -93,6 +100,9 @@ def _run(options: argparse.Namespace, folder: Path) -> None:
             # The first Events of 50,000 Ingresses take 17 minutes, and would hide all else.
             flags = [*_flags(plane, LEADER), "--disable-sync-events"]
             cost.report(options.binary, plane, options.sites, flags)
+        elif options.gateway:
+            sizes = options.sites, options.changes
+            gateways.report(options.binary, _flags(plane, LEADER), plane, options.crds, sizes)
         else:
             _clusters(options, plane)
             _follower(options, plane)
@@ -142,7 +152,7 @@ def _cluster(options: argparse.Namespace, plane: ControlPlane, title: str, gener
                     f"{median(it):.1f}, {max(it):.1f}"
                     for it in (result.ingresses, result.endpoints)
                 ),
-                f"{result.failures} of {result.requests:,}",
+                f"{result.load.failures} of {result.load.requests:,}",
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -199,5 +209,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--changes", type=positive, default=400, metavar="N", help=default)
     add("--unrelated", type=positive, default=200, metavar="MB", help=default)
     add("--cost", action="store_true", help="measure the CPU time of one change")
+    add("--gateway", action="store_true", help="measure HTTPRoutes, beside Traefik")
+    add("--crds", type=Path, help=argparse.SUPPRESS)
     add("--binary", type=executable, metavar="PATH", help="default: run pgo/build")
     return parser

@@ -86,9 +86,16 @@ class Api:
 
     def listed_bytes(self) -> float:
         """Return the size of all lists that it has sent."""
-        pattern = r'^apiserver_response_sizes_sum\{.*verb="LIST".*\} (\S+)$'
+        return self._sum("apiserver_response_sizes_sum", 'verb="LIST"')
+
+    def status_writes(self, resource: str) -> float:
+        """Return how often the status of such a resource was written, or that was tried."""
+        labels = f'resource="{resource}".*subresource="status",verb="(?:APPLY|PATCH|PUT)"'
+        return self._sum("apiserver_request_total", labels)
+
+    def _sum(self, metric: str, labels: str) -> float:
         page = self.call("GET", "/metrics").decode()
-        return sum(map(float, re.findall(pattern, page, re.MULTILINE)))
+        return sum(map(float, re.findall(rf"^{metric}{{.*{labels}.*}} (\S+)$", page, re.MULTILINE)))
 
 
 @dataclass(frozen=True)

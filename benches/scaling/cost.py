@@ -16,8 +16,6 @@ ROUNDS = 15
 # Long enough for the poll of the files, and for the status and the Event that follow a build.
 WINDOW_SECONDS = 0.7
 SITES_IN_A_FILE = 10
-LEASE_SECONDS = 5
-QUIET_MILLISECONDS = 30
 KINDS = ("Ingress added", "Ingress edited", "EndpointSlice", "Secret", "Ingress deleted", "Nothing")
 KeyPair = tuple[bytes, bytes]
 # Creates, replaces or deletes an object.
@@ -42,7 +40,7 @@ def report(binary: Path, plane: ControlPlane, sites: int, flags: Sequence[str]) 
     for numbers in (range(sites), range(sites, sites * 10)):
         api.each(api.create, objects.sites(numbers))
         with serving(binary, LEADER, flags, plane.folder, f"site-{numbers[-1]}") as pod:
-            _wait_until_quiet(pod)
+            pod.wait_until_quiet()
             title = f"{numbers.stop:,} from the API server"
             _print_row(title, pod, lambda verb, item: actions[verb](item), pairs)
 
@@ -99,30 +97,14 @@ def _print_row(title: str, pod: Pod, write: Write, pairs: Sequence[KeyPair]) -> 
 
         for turn in range(ROUNDS):
             for samples, change in zip(costs, [*_changes(number, turn, pairs), None], strict=True):
-                before = _cpu_milliseconds(pod)
+                before = pod.cpu_milliseconds()
                 if change:
                     write(*change)
                 time.sleep(WINDOW_SECONDS)
-                samples.append(_cpu_milliseconds(pod) - before)
+                samples.append(pod.cpu_milliseconds() - before)
                 if change and change[0] != "replace":
                     shows = is_served if change[0] == "create" else lambda: not is_served()
                     wait_for(pod.server, "a change shows", shows)
     for item in others:
         write("delete", item)
     print(f"| {title} | {' | '.join(f'{median(it):.2f}' for it in costs)} |", flush=True)
-
-
-def _wait_until_quiet(pod: Pod) -> None:
-    """Wait until the pod has the Lease and has written every status."""
-    time.sleep(LEASE_SECONDS)
-    for _ in range(400):
-        before = _cpu_milliseconds(pod)
-        time.sleep(3)
-        if _cpu_milliseconds(pod) - before < QUIET_MILLISECONDS:
-            return
-    raise pod.server.failure("never came to rest")
-
-
-def _cpu_milliseconds(pod: Pod) -> float:
-    tasks = Path(f"/proc/{pod.server.process.pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e6

@@ -15,13 +15,14 @@ VERSIONS = {
     "Ingress": "networking.k8s.io/v1",
     "IngressClass": "networking.k8s.io/v1",
     "EndpointSlice": "discovery.k8s.io/v1",
+    **dict.fromkeys(("GatewayClass", "Gateway", "HTTPRoute"), "gateway.networking.k8s.io/v1"),
 }
 
 
 def named(kind: str, name: str, **fields: object) -> Object:
     """Return an object, in the benchmark's namespace if it needs one."""
     metadata = {"name": name}
-    if kind not in ("IngressClass", "Namespace"):
+    if kind not in ("GatewayClass", "IngressClass", "Namespace"):
         metadata["namespace"] = NAMESPACE
     return {"apiVersion": VERSIONS.get(kind, "v1"), "kind": kind, "metadata": metadata, **fields}
 

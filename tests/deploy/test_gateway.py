@@ -90,7 +90,7 @@ class Rights(unittest.TestCase):
         record = "configmaps", "web-hawsepipe-leader-gateways"
         expected = {("create", "configmaps"), ("get", *record), ("update", *record)}
         pool = {"addresses": ["192.0.2.16/28"]}
-        self.assertEqual(gained("Role", SERVICES), expected)
+        self.assertEqual(gained("Role", SERVICES), {*expected, ("watch", "pods")})
         self.assertEqual(gained("Role", pool), expected)
         self.assertEqual(gained("ClusterRole", pool), set())
 

@@ -1,5 +1,7 @@
 //! Each folder of `examples/` is served, and does what its comments say.
 
+mod gateways;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;

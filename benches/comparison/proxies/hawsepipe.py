@@ -22,6 +22,8 @@ class Variation:
     settings: Mapping[str, str] = field(default_factory=dict)
     flags: Sequence[str] = ()
     other_hosts: int = 0
+    # The host has an HTTPRoute in place of its Ingress.
+    has_gateway: bool = False
 
 
 OBSERVED = Variation({"disable-access-log": "false"}, ["--enable-metrics"])
@@ -48,7 +50,8 @@ def configure(binary: Path, setup: Setup, variation: Variation | None = None) ->
     # The folder is watched for changes, so it holds nothing else.
     manifests = setup.folder / "manifests"
     manifests.mkdir()
-    for manifest in _manifests(setup, variation.settings):
+    routing = _gateway(setup) if variation.has_gateway else [_ingress("bench", HOST)]
+    for manifest in (*routing, *_manifests(setup, variation.settings)):
         (manifests / f"{manifest['kind']}.json").write_text(json.dumps(manifest, indent=2))
     others = [_ingress(f"site-{n}", f"site-{n}.localhost") for n in range(variation.other_hosts)]
     if setup.realistic:
@@ -80,6 +83,17 @@ def _realistic_route() -> list[dict[str, object]]:
         _ingress("route", HOST, path, annotations=guarded),
         _ingress("canary", HOST, path, port=CANARY_PORT, annotations=canary),
     ]
+
+
+def _gateway(setup: Setup) -> list[dict[str, object]]:
+    listener = {"name": "http", "protocol": "HTTP", "port": setup.http_port}
+    rule = {"backendRefs": [{"name": "bench", "port": 80}]}
+    specs = {
+        "Gateway": {"gatewayClassName": "hawsepipe", "listeners": [listener]},
+        "HTTPRoute": {"parentRefs": [{"name": "bench"}], "hostnames": [HOST], "rules": [rule]},
+    }
+    common = {"apiVersion": "gateway.networking.k8s.io/v1", "metadata": {"name": "bench"}}
+    return [{**common, "kind": kind, "spec": spec} for kind, spec in specs.items()]
 
 
 def _ingress(
@@ -123,7 +137,6 @@ def _manifests(setup: Setup, settings: Mapping[str, str]) -> list[dict[str, obje
                 **settings,
             },
         },
-        _ingress("bench", HOST),
         {
             "apiVersion": "v1",
             "kind": "Service",

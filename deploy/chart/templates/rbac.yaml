@@ -89,6 +89,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list]
+  {{- if $gateway.service }}
+  # For the endpoints of the Gateways' Services.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -71,9 +71,18 @@ impl Finding {
         let rule = self.rule.map(|rule| format!(" [{}]", rule.name())).unwrap_or_default();
         // Any part may hold a tenant's text, so control characters are replaced to prevent log
         // injection.
-        format!("{} {:?} {}{rule}", self.field, self.value, self.message())
-            .replace(char::is_control, " ")
+        let subject = if self.object.kind.is_custom() {
+            subject(&self.field, &self.value)
+        } else {
+            format!("{} {:?}", self.field, self.value)
+        };
+        format!("{subject} {}{rule}", self.message()).replace(char::is_control, " ")
     }
+}
+
+/// A field of a custom resource with its value. A list or a mapping has no value to quote.
+pub(crate) fn subject(field: &str, value: &str) -> String {
+    if value.is_empty() { field.to_owned() } else { format!("{field} {value:?}") }
 }
 
 impl fmt::Display for Finding {

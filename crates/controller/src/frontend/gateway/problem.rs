@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Severity;
-use crate::finding::{Cause, Findings};
+use crate::finding::{Cause, Findings, subject};
 use crate::status::Condition;
 
 /// Values are quoted up to this many characters.
@@ -51,7 +51,7 @@ impl Problem {
     /// The condition `kind` that it causes, whose status is `holds`.
     pub(crate) fn condition(&self, kind: &'static str, holds: bool) -> Condition {
         let Details { reason, field, value, cause } = &*self.0;
-        Condition { kind, holds, reason, message: format!("{field} {value:?} {cause}") }
+        Condition { kind, holds, reason, message: format!("{} {cause}", subject(field, value)) }
     }
 
     /// Adds it to `findings`. `consequence` is a clause that says what happens.

@@ -15,6 +15,8 @@ use crate::sources::manifest;
 use crate::{GatewayOptions, Options};
 
 const NAMES: [&str; 6] = ["", "*.test", "*.a.test", "a.test", "x.a.test", "y.a.test"];
+/// They are too unlike for a "did you mean", which is renewed only when its route is built again.
+const SERVICES: [&str; 2] = ["a", "backend"];
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
@@ -39,7 +41,7 @@ fn route(random: &mut Rng, kind: &str) -> Value {
         json!({"kind": kind, "namespace": "a", "name": name, "sectionName": pick(random, &[None, None, Some("one")])})
     };
     let parents = [parent(), parent()];
-    let backend = json!({"name": pick(random, &["a", "b"]), "namespace": pick(random, &["a", "b"]), "port": 80});
+    let backend = json!({"name": pick(random, &SERVICES), "namespace": pick(random, &["a", "b"]), "port": 80});
     let mut spec = json!({"parentRefs": parents, "rules": [{"backendRefs": [backend]}]});
     if kind != "TCPRoute" {
         spec["hostnames"] = NAMES[1..].iter().filter(|_| random.u8(..4) == 0).copied().collect();
@@ -72,6 +74,7 @@ fn object(random: &mut Rng) -> Value {
         "GatewayClass",
     ];
     let (kind, name) = (pick(random, &kinds), pick(random, &["a", "b"]));
+    let name = if kind == "Service" { pick(random, &SERVICES) } else { name };
     let namespace =
         if matches!(kind, "Gateway" | "ListenerSet") { "a" } else { pick(random, &["a", "b"]) };
     let created = format!("2026-01-0{}T00:00:00Z", random.u8(1..4));
@@ -94,7 +97,7 @@ fn object(random: &mut Rng) -> Value {
             "to": [{"kind": "Service"}],
         }),
         "BackendTLSPolicy" => {
-            json!({"targetRefs": [{"name": pick(random, &["a", "b"])}], "validation": {"hostname": "a.test"}})
+            json!({"targetRefs": [{"name": pick(random, &SERVICES)}], "validation": {"hostname": "a.test"}})
         }
         "Service" => json!({"ports": [{"port": pick(random, &[80, 80, 81])}]}),
         "Ingress" => {
@@ -165,7 +168,7 @@ fn any_sequence_of_changes_gives_the_table_and_the_statuses_of_a_fresh_build() {
         ..Options::default()
     });
     let mut served = 0;
-    for seed in 0..12 {
+    for seed in 0..20 {
         let (mut random, mut objects) = (Rng::with_seed(seed), Objects::default());
         let (mut following, mut published, mut table) =
             (FrontEnds::new(Arc::clone(&options)).unwrap(), Published::default(), None);
