@@ -31,8 +31,8 @@ fn permit(cluster: &Cluster) {
     let rule = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let group = "gateway.networking.k8s.io";
     let writes = ["get", "create", "patch", "delete"];
-    let mut role = manifest::named("ClusterRole", "gateways");
-    role["rules"] = json!([
+    let mut rights = manifest::named("ClusterRole", "gateways");
+    rights["rules"] = json!([
         rule(group, &["*"], &["list", "watch"]),
         rule(group, &["*/status"], &["patch"]),
         rule("", &["services"], &writes),
@@ -44,7 +44,7 @@ fn permit(cluster: &Cluster) {
         json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "gateways"});
     binding["subjects"] =
         json!([{"kind": "ServiceAccount", "name": "ingress-nginx", "namespace": SYSTEM_NAMESPACE}]);
-    cluster.apply(&vec![role, binding]);
+    cluster.apply(&vec![rights, binding]);
 }
 
 fn prepared() -> Cluster {

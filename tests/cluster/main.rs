@@ -2,7 +2,6 @@
 
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-mod audit;
 mod churn;
 mod events;
 mod gateways;
@@ -10,13 +9,12 @@ mod history;
 mod leader;
 mod node;
 mod outages;
-mod prometheus;
 mod replicas;
 mod serving;
 mod status;
-mod status_page;
 mod switching;
 mod tenants;
+mod tools;
 mod topology;
 mod webhook;
 mod wildcard;

@@ -52,7 +52,7 @@ fn bad_objects_harm_only_their_own_routes_also_after_a_restart_and_events_say_wh
     let vast = (0..10_000).fold(bad("vast"), |all, n| all.rule(rule("vast", &format!("/{n}"))));
     cluster.create_many([vast.objects().remove(0), unparsable("odd")].into_iter());
     assert!(cluster.text_of(&manifest::named("Ingress", "odd")).contains("9999-12-31"));
-    let (code, report) = crate::audit::run(&cluster.admin_kubeconfig(), &["check"]);
+    let (code, report) = crate::tools::audit::run(&cluster.admin_kubeconfig(), &["check"]);
     assert!(code == Some(1) && report.to_string().contains("odd"), "{code:?}");
 
     for (old, new) in [("first", "second"), ("second", "third")] {

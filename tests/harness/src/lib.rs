@@ -27,13 +27,14 @@ mod client;
 mod cluster;
 mod connection;
 mod free_port;
-pub mod gateway;
+
 mod image;
-mod ingress;
+
 mod log;
-pub mod manifest;
+
 mod message;
 mod metrics;
+mod objects;
 mod pki;
 mod process;
 mod prometheus;
@@ -52,11 +53,12 @@ pub use cluster::{ApiCall, Cluster, Dns, Relay, while_frozen};
 pub use connection::Connection;
 pub use free_port::FreePort;
 pub use image::Image;
-pub use ingress::{Ingress, Port, Rule};
 pub use log::Log;
-pub use manifest::Manifest;
 pub use message::{Headers, Received, Response};
 pub use metrics::{Metrics, Sample};
+pub use objects::ingress::{Ingress, Port, Rule};
+pub use objects::manifest::Manifest;
+pub use objects::{gateway, manifest};
 pub use pki::{Authority, Certificate};
 pub use process::Process;
 pub use prometheus::Prometheus;

@@ -158,3 +158,87 @@ fn a_panic_over_one_route_harms_no_other() {
     });
     site.assert_routes(&[("/web", "a"), ("http://other.test/", "404")]);
 }
+
+fn pattern(text: &str, rule: Value) -> Value {
+    with(rule, "matches", json!([{"path": {"type": "RegularExpression", "value": text}}]))
+}
+
+#[test]
+fn neither_a_broken_match_nor_an_open_pattern_nor_a_spelling_gets_past_a_guard() {
+    let mut site = Site::serving(&password());
+    let external = || filtered(prefix("/admin", "a"), "ExternalAuth", json!({}));
+    let on_backend = json!([{"name": "a", "port": 80, "filters": [extension("guard")]}]);
+    let bad_header =
+        json!([{"headers": [{"type": "RegularExpression", "name": "a", "value": "("}]}]);
+    for (rules, path, status) in [
+        ([to("a"), pattern("/admin(/.*", guarded(to("a")))], "/admin", "500"),
+        ([to("a"), with(guarded(to("a")), "matches", bad_header)], "/", "500"),
+        ([to("a"), pattern("/admin(", external())], "/admin", "500"),
+        ([to("a"), external()], "/ADMIN;x", "500"),
+        ([to("a"), with(prefix("/admin", "a"), "backendRefs", on_backend)], "/ADMIN", "500"),
+        ([to("a"), pattern("/Admin/.*", guarded(to("a")))], "/Admin;/x", "401"),
+        ([pattern("/(.*|anything)", to("a")), guarded(prefix("/admin", "a"))], "/admin", "401"),
+        (
+            [pattern("/admin/open/.*", to("a")), guarded(prefix("/admin", "a"))],
+            "/admin/open/x",
+            "a",
+        ),
+    ] {
+        let route = http_route("web", &rules);
+        site.proxy.apply(&route);
+        assert_eq!(site.outcome(&Request::get(path)), status, "{route}");
+    }
+}
+
+#[test]
+fn a_config_map_that_guards_nothing_as_written_closes_its_rule() {
+    let mut site = Site::serving(&http_route("web", &[guarded(to("a"))]));
+    for entry in
+        [("annotations", "allowlist-source-range: 10.0.0.0/8"), ("auth-tls-match-cn", "CN=ada")]
+    {
+        site.proxy.apply(&manifest::config_map("guard", [entry]));
+        site.assert_routes(&[("/", "503")]);
+    }
+}
+
+#[test]
+fn a_route_of_the_other_kind_takes_no_delegated_name_and_opens_no_guard() {
+    let aged = |mut route: Value, day: u8| {
+        route["metadata"]["creationTimestamp"] = format!("2026-01-0{day}T00:00:00Z").into();
+        route
+    };
+    let calls = json!({"matches": [{"method": {"service": "Promo"}}]});
+    let routes = vec![
+        aged(route("GRPCRoute", "other/calls", &["promo.test"], &[calls]), 1),
+        aged(
+            route(
+                "HTTPRoute",
+                "admin",
+                &["shop.test", "promo.test"],
+                &[guarded(prefix("/admin", "a"))],
+            ),
+            2,
+        ),
+        route("HTTPRoute", "rest", &["*.test"], &[to("a")]),
+    ];
+    let objects = [routes, password()].concat();
+    Site::serving(&objects).assert_routes(&[("http://shop.test/admin", "500")]);
+    Site::with_settings(&[("hostname-delegations", "shop.test=default")], &objects)
+        .assert_routes(&[("http://shop.test/admin", "401"), ("http://promo.test/admin", "500")]);
+}
+
+#[test]
+fn what_the_operator_has_set_applies_to_routes() {
+    let mut site =
+        Site::with_settings(&[("proxy-body-size", "1k")], &http_route("web", &[to("a")]));
+    assert_eq!(site.outcome(&Request::post("/", vec![0; 2000])), "413");
+    site = Site::with_settings(&[("force-ssl-redirect", "true")], &http_route("web", &[to("a")]));
+    site.assert_routes(&[("/", "308")]);
+}
+
+#[test]
+fn the_narrowest_delegation_decides_for_a_route_without_names() {
+    let settings = [("hostname-delegations", "*.x.test=infra, shop.x.test=default")];
+    Site::with_settings(&settings, &route("HTTPRoute", "all", &[], &[to("a")]))
+        .assert_routes(&[("http://shop.x.test/", "a"), ("http://blog.x.test/", "404")]);
+}

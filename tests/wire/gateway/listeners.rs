@@ -243,7 +243,9 @@ fn tcp_and_udp_share_a_number_and_the_older_route_serves() {
     site.assert_routes(&[("/", "b")]);
 
     let (client, mut buffer) = (UdpSocket::bind("127.0.0.9:0").unwrap(), [0; 8]);
-    [&client, &pod].iter().for_each(|socket| socket.set_read_timeout(Some(WAIT_LIMIT)).unwrap());
+    for socket in [&client, &pod] {
+        socket.set_read_timeout(Some(WAIT_LIMIT)).unwrap();
+    }
     client.send_to(b"?", site.port.address()).unwrap();
     let (_, session) = pod.recv_from(&mut buffer).unwrap();
     for reply in [b"1", b"2"] {

@@ -95,7 +95,7 @@ fn of_an_http_and_a_grpc_route_for_one_name_only_the_older_serves() {
     let http = http_route("web", &[prefix("/web", "a")]);
     let mut site = Site::serving(&vec![http.clone(), grpc]);
     site.assert_routes(&[("/web", "a"), ("/", "404"), ("http://other.test/", "404")]);
-    site.proxy.process.stderr.wait_for("has a name of the older HTTPRoute default/web");
+    site.proxy.process.stderr.wait_for("belongs to the older HTTPRoute default/web");
     site.proxy.delete(&http);
     site.assert_routes(&[("/", "500"), ("http://other.test/", "500")]);
 }
@@ -103,7 +103,7 @@ fn of_an_http_and_a_grpc_route_for_one_name_only_the_older_serves() {
 #[test]
 fn nothing_that_is_peculiar_to_ingresses_applies() {
     let site = Site::with_settings(
-        &[("force-ssl-redirect", "true")],
+        &[("ssl-redirect", "true")],
         &http_route("web", &[prefix("/docs/", "a")]),
     );
     site.assert_routes(&[("/docs", "a")]);

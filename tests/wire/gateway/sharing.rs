@@ -4,7 +4,7 @@ use hawsepipe_harness::gateway::{
     gateway, http_route, listener, prefix, route, to, with_certificates,
 };
 use hawsepipe_harness::{Authority, HOST, Ingress, Manifest, Request, Rule, manifest};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Site;
 use crate::wire::configured;
@@ -119,4 +119,46 @@ fn no_ingress_of_another_namespace_takes_a_delegated_name() {
         .process
         .stderr
         .wait_for("other/exact: host \"shop.example.test\" is delegated to other namespaces");
+}
+
+#[test]
+fn a_wider_alias_neither_hides_a_delegated_wildcard_nor_sees_its_requests() {
+    let thief = Ingress::new("thief")
+        .annotation("server-alias", "*.test, a.*")
+        .annotation("custom-http-errors", "404")
+        .annotation("default-backend", "c")
+        .annotation("app-root", "/stolen")
+        .rule(Rule { host: "own.test".into(), service: "c".into(), ..Rule::default() });
+    let redirect = Ingress::new("wild").annotation("permanent-redirect", "https://shop.test/");
+    let redirect = redirect.rule(Rule { host: "*.old.test".into(), ..Rule::default() });
+    let moved =
+        json!({"filters": [{"type": "RequestRedirect", "requestRedirect": {"statusCode": 303}}]});
+    let objects = [
+        thief.objects(),
+        manifest::in_namespace("shop", &redirect.objects()),
+        vec![route("HTTPRoute", "shop/new", &["*.new.test"], &[moved])],
+    ];
+    let delegations = "*.old.test=shop, *.new.test=shop, *.unused.test=shop";
+    let site = shared(&[("hostname-delegations", delegations)], &objects.concat());
+    assert_routes(
+        &site,
+        &[
+            ("http://a.old.test/", "301"),
+            ("http://a.new.test/", "303"),
+            ("http://a.unused.test/", "404"),
+            ("http://a.unused.test/login", "404"),
+            ("http://a.free.test/login", "c"),
+        ],
+    );
+}
+
+#[test]
+fn a_listener_without_routes_takes_its_name_from_wider_listeners_only() {
+    let mut site = shared(&[], &[route("HTTPRoute", "rest", &[], &[to("b")])]);
+    let mut narrow = listener("narrow", "HTTP", 80, HOST);
+    narrow["allowedRoutes"]["namespaces"]["from"] = "Selector".into();
+    site.proxy.apply(&gateway("main", &[listener("http", "HTTP", 80, ""), narrow]));
+    assert_routes(&site, &[("/", "404"), ("http://other.test/", "b")]);
+    site.proxy.apply(&ingress("wild", "*.example.test", "/", "a"));
+    assert_routes(&site, &[("/", "a")]);
 }

@@ -27,6 +27,15 @@ impl Delegations {
         Self(all)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The domains of the delegated wildcards.
+    pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().filter_map(|name| name.strip_prefix("*."))
+    }
+
     /// Whether `namespace` may have `name`, which may be a wildcard.
     pub(crate) fn permits(&self, name: &str, namespace: &str) -> bool {
         self.0.is_empty()
@@ -44,13 +53,27 @@ impl Delegations {
         foreign.map(|(narrower, _)| &**narrower)
     }
 
-    /// The condition that a request's host is among [`Self::foreign_within`], unless none can be.
-    pub(crate) fn is_foreign(&self, name: &str, namespace: &str) -> Option<Condition> {
+    /// The condition that a request's host, which `name` covers, is not for all of `namespaces`.
+    /// `None` if that cannot be.
+    pub(crate) fn is_foreign(&self, name: &str, namespaces: &[&str]) -> Option<Condition> {
         let as_pattern = |name: &str| match name.strip_prefix('*') {
             Some(end) => format!(".+{}", Pattern::quote(end)),
             None => Pattern::quote(name),
         };
-        let names: Vec<_> = self.foreign_within(name, namespace).map(as_pattern).collect();
+        let is_own =
+            |owners: &[String]| namespaces.iter().all(|it| owners.iter().any(|owner| owner == it));
+        // A narrower entry may give the namespaces some of a foreign wildcard's names.
+        let without_own = |foreign: &str| {
+            let own = self
+                .0
+                .iter()
+                .filter(|(narrower, owners)| covers(foreign, narrower) && is_own(owners));
+            let exceptions = own.map(|(own, _)| format!("(?!{}$)", as_pattern(own)));
+            exceptions.chain([as_pattern(foreign)]).collect::<String>()
+        };
+        let within = self.0.iter().take_while(|_| is_wide(name));
+        let foreign = within.filter(|(narrower, owners)| covers(name, narrower) && !is_own(owners));
+        let names: Vec<_> = foreign.map(|(narrower, _)| without_own(narrower)).collect();
         let pattern = || Pattern::new(&format!("^(?:{})$", names.join("|")), Case::Matters);
         // If the names are too many for a pattern, every host counts as foreign.
         (!names.is_empty())

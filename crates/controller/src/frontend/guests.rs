@@ -44,13 +44,13 @@ impl Guest {
         }
         router.adopt(self.router.clone());
         if takes_catch_all {
-            router.set_catch_all(Arc::clone(self.router.catch_all()));
+            router.adopt_catch_all(Arc::clone(self.router.catch_all()));
         }
         if let Some(tls) = tls {
             tls.servers.adopt(self.servers.clone());
             tls.has_scopes = true;
             if takes_catch_all {
-                tls.servers.set_catch_all(self.servers.catch_all().clone());
+                tls.servers.adopt_catch_all(self.servers.catch_all().clone());
             }
         }
     }

@@ -131,10 +131,9 @@ impl Reduce for api::ConfigMap {
 
     fn reduce(self, _: &Name) -> Object {
         let mut annotations = self.metadata.annotations.unwrap_or_default();
-        annotations.retain(|key, _| {
-            key.split_once('/')
-                .is_some_and(|(prefix, _)| prefix.contains("ingress") || prefix == "hawsepipe.io")
-        });
+        // kubectl's copy of the whole object would double its size.
+        annotations
+            .retain(|key, _| key.contains('/') && !key.starts_with("kubectl.kubernetes.io/"));
         Object::ConfigMap(Arc::new(ConfigMap {
             annotations,
             uid: self.metadata.uid,

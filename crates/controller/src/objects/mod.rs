@@ -15,6 +15,7 @@ mod service;
 pub(crate) mod spelling;
 mod status;
 mod store;
+pub(crate) mod workload;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

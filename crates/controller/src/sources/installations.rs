@@ -1,12 +1,12 @@
 //! Finding the ingress-nginx or hawsepipe that runs in a cluster, and its arguments.
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::api::core::v1::Container;
 use kube::api::{ListParams, ObjectMeta};
 
 use super::release::Release;
 use super::survey::{SurveyError, Visit, each, permitted};
 use crate::objects::Name;
+use crate::objects::workload::{DaemonSet, Deployment, Pod, PodSpec};
 
 /// A controller in a cluster.
 #[derive(Debug, PartialEq)]
@@ -30,25 +30,18 @@ impl Visit {
     pub async fn installations(&self) -> Result<Vec<Installation>, SurveyError> {
         let (all, mut found) = (ListParams::default(), Vec::new());
         let listed = each(self.all(), &all, |it: Deployment| {
-            let running = it.spec.filter(|spec| spec.replicas != Some(0));
-            found.extend(installation(
-                "Deployment",
-                &it.metadata,
-                running.and_then(|spec| spec.template.spec),
-            ));
+            if it.spec.replicas != Some(0) {
+                found.extend(installation("Deployment", &it.metadata, &it.spec.template.spec));
+            }
         });
         permitted::<Deployment, _>(listed.await)?;
         let listed = each(self.all(), &all, |it: DaemonSet| {
-            found.extend(installation(
-                "DaemonSet",
-                &it.metadata,
-                it.spec.and_then(|spec| spec.template.spec),
-            ));
+            found.extend(installation("DaemonSet", &it.metadata, &it.spec.template.spec));
         });
         permitted::<DaemonSet, _>(listed.await)?;
         if found.is_empty() {
             let listed = each(self.all(), &all, |it: Pod| {
-                found.extend(installation("Pod", &it.metadata, it.spec));
+                found.extend(installation("Pod", &it.metadata, &it.spec));
             });
             permitted::<Pod, _>(listed.await)?;
             found.dedup_by(|a, b| a.arguments == b.arguments);
@@ -57,18 +50,14 @@ impl Visit {
     }
 }
 
-fn installation(
-    kind: &'static str,
-    meta: &ObjectMeta,
-    pod: Option<PodSpec>,
-) -> Option<Installation> {
+fn installation(kind: &'static str, meta: &ObjectMeta, pod: &PodSpec) -> Option<Installation> {
     let name = Name::new(meta.namespace.as_deref()?, meta.name.as_deref()?);
-    let pod = pod?;
+
     let mut containers = pod.containers.iter();
     let (arguments, container) =
         containers.find_map(|it| Some((arguments(it, name.namespace())?, it)))?;
     let mounts = container.volume_mounts.iter().flatten().map(|it| it.mount_path.clone()).collect();
-    let (release, is_switched) = (Release::of(meta, &pod, container), has_our_image(container));
+    let (release, is_switched) = (Release::of(meta, pod, container), has_our_image(container));
     Some(Installation { kind, name, arguments, mounts, release, is_switched })
 }
 

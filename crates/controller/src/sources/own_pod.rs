@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::ClusterAccess;
 use crate::objects::Name;
+use crate::objects::workload::Pod;
 
 const ATTEMPTS: usize = 3;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ pub async fn declares_port(
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         match timeout_at(deadline, api.get(pod.name())).await {
             Ok(Ok(pod)) => {
-                let containers = pod.spec.into_iter().flat_map(|spec| spec.containers);
+                let containers = pod.spec.containers.into_iter();
                 let mut ports = containers.filter_map(|container| container.ports).flatten();
                 return Some(ports.any(|port| {
                     port.name.as_deref() == Some(name) && port.container_port == i32::from(number)

@@ -3,8 +3,9 @@
 use std::env;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, Client, ResourceExt};
+
+use crate::objects::workload::{Node, Pod};
 
 const LABEL: &str = "topology.kubernetes.io/zone";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,6 +35,6 @@ async fn ask(client: &Client) -> kube::Result<Option<String>> {
         return Ok(None);
     };
     let pod = Api::<Pod>::namespaced(client.clone(), &namespace).get(&name).await?;
-    let Some(node) = pod.spec.and_then(|spec| spec.node_name) else { return Ok(None) };
+    let Some(node) = pod.spec.node_name else { return Ok(None) };
     Ok(Api::<Node>::all(client.clone()).get_metadata(&node).await?.labels().get(LABEL).cloned())
 }

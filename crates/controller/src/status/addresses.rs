@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Node, Pod, Service};
+use k8s_openapi::api::core::v1::Service;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::{call, has_code};
+use crate::objects::workload::{Node, Pod};
 use crate::objects::{Name, StatusEntry};
 use crate::options::StatusOptions;
 
@@ -60,23 +61,15 @@ pub(super) fn of_service(service: Service) -> Vec<StatusEntry> {
     }
 }
 
-pub(super) fn is_ready(pod: &Pod) -> bool {
-    pod.status.as_ref().is_some_and(|status| {
-        let mut conditions = status.conditions.iter().flatten();
-        status.phase.as_deref() == Some("Running")
-            && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-    })
-}
-
 async fn of_nodes(client: &Client, pod: &Name, internal: bool) -> kube::Result<Vec<StatusEntry>> {
-    let pods = replicas(client, pod).await?.into_iter().filter(is_ready);
+    let pods = replicas(client, pod).await?.into_iter().filter(Pod::is_ready);
     let mut entries = Vec::new();
-    for name in pods.filter_map(|pod| pod.spec?.node_name).collect::<BTreeSet<_>>() {
+    for name in pods.filter_map(|pod| pod.spec.node_name).collect::<BTreeSet<_>>() {
         let node = match call(Api::<Node>::all(client.clone()).get(&name)).await {
             Err(error) if has_code(&error, 404) => continue,
             node => node?,
         };
-        let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
+        let addresses = node.status.addresses;
         let has_external = addresses.iter().any(|address| address.type_ == "ExternalIP");
         let wanted = if has_external && !internal { "ExternalIP" } else { "InternalIP" };
         entries.extend(

@@ -88,7 +88,7 @@ impl Inbound {
         // A declared length of zero is verified first, since the backend would take the head alone
         // for a complete request.
         if policy.buffered || length == Some(0) {
-            received.hold().await.inspect_err(|_| self.is_abandoned = true)?;
+            received.hold(policy.max_buffered).await.inspect_err(|_| self.is_abandoned = true)?;
         }
         self.payload = Payload(Some(Rc::new(received)));
         Ok(())
@@ -168,7 +168,7 @@ impl Payload {
 }
 
 impl Received {
-    async fn hold(&mut self) -> Result<(), BodyFault> {
+    async fn hold(&mut self, most: u64) -> Result<(), BodyFault> {
         while let Some(rest) = &mut self.rest {
             let mut since = None;
             let next = poll_fn(|cx| {
@@ -185,7 +185,7 @@ impl Received {
             };
             // A body that is sent with its length has no place for trailers.
             if let Some(data) = frame.data_ref()
-                && !self.held.push(data).await
+                && (!self.held.push(data).await || self.held.len() > most)
             {
                 break;
             }

@@ -13,7 +13,7 @@ use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
 
 /// Chooses the backend of a request that is being served.
-pub(crate) fn at_random(exchange: &mut Exchange) -> Result<(), Answer> {
+pub(crate) fn for_request(exchange: &mut Exchange) -> Result<(), Answer> {
     choose(exchange, Split::draw)
 }
 

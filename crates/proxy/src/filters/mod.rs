@@ -61,7 +61,7 @@ pub(crate) async fn run(
             Filter::RequireHttps { only_with_certificate } => {
                 require_https::check(exchange, *only_with_certificate)?;
             }
-            Filter::ChooseBackend => choose_backend::at_random(exchange)?,
+            Filter::ChooseBackend => choose_backend::for_request(exchange)?,
             Filter::Headers(edits) => edit_headers::of_request(exchange, edits)?,
             Filter::Reroute if exchange.target.awaits_reroute => return Ok(Flow::Reroute),
             Filter::RateLimit(limits) => {
@@ -100,7 +100,7 @@ pub(crate) async fn run(
             }
             Filter::PerBackend(lists) => {
                 // A redirect needs no endpoints, so the lack of them counts only after the list.
-                let chosen = choose_backend::at_random(exchange);
+                let chosen = choose_backend::for_request(exchange);
                 if let Some(list) = exchange.decisions.backend.and_then(|it| lists.get(it.position))
                 {
                     Box::pin(run(list, exchange, body)).await?;

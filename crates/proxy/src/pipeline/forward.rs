@@ -27,7 +27,7 @@ pub(super) fn upstream<'a>(
     split: &'a Split,
 ) -> Result<Cow<'a, Upstream>, Answer> {
     if exchange.decisions.backend.is_none() {
-        choose_backend::at_random(exchange)?;
+        choose_backend::for_request(exchange)?;
     }
     if let (Some(choice), None) = (exchange.decisions.backend, &exchange.decisions.named_backend) {
         split.count(choice, exchange.record.started);

@@ -83,7 +83,13 @@ fn rule(text: &str, conditions: &[Condition]) -> Arc<Rule> {
         backends: Arc::default(),
         response: Arc::default(),
         on_error: None,
-        body: BodyPolicy { limit: None, buffered: false, in_memory: 0, timeout: MINUTE },
+        body: BodyPolicy {
+            limit: None,
+            buffered: false,
+            max_buffered: 0,
+            in_memory: 0,
+            timeout: MINUTE,
+        },
         redirect_style: RedirectStyle {
             https_status: StatusCode::FOUND,
             https_port: 443,

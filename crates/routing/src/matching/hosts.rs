@@ -59,6 +59,12 @@ pub struct Hosts<T> {
     catch_all: T,
     /// Further indexes; see [`Self::adopt`].
     adopted: Vec<Self>,
+    /// `catch_all` is that of an adopted index.
+    has_adopted_catch_all: bool,
+    /// See [`Self::set_placeholder`]. A domain is written with a dot before it.
+    placeholders: CowMap<Arc<str>, ()>,
+    /// See [`Self::fence`].
+    fenced: CowMap<Arc<str>, ()>,
 }
 
 /// The result of a lookup.
@@ -93,6 +99,9 @@ impl<T: Clone> Hosts<T> {
             inserted: 0,
             catch_all,
             adopted: Vec::new(),
+            has_adopted_catch_all: false,
+            placeholders: CowMap::default(),
+            fenced: CowMap::default(),
         }
     }
 
@@ -131,18 +140,42 @@ impl<T: Clone> Hosts<T> {
     }
 
     /// Also finds the `Exact` and `Under` names of `other`, at a cost that does not depend on their
-    /// number. An own exact name wins over an adopted one, and an own wildcard over an adopted one.
+    /// number. The narrower name wins, and of equal ones the own.
     pub fn adopt(&mut self, other: Self) {
         self.adopted.push(other);
     }
 
-    /// The host that has `name` as an `Exact` name, or under an `Under` name.
-    pub fn listed(&self, name: &str) -> Option<&T> {
-        self.exact.get(name).or_else(|| self.by_domain(name))
+    /// Gives all unknown names to the catch-all of an adopted index.
+    pub fn adopt_catch_all(&mut self, host: T) {
+        (self.catch_all, self.has_adopted_catch_all) = (host, true);
     }
 
-    fn by_domain(&self, name: &str) -> Option<&T> {
-        name.match_indices('.').find_map(|(at, _)| self.under.get(name.get(at + 1..)?))
+    /// Says whether an exact name or a `*.DOMAIN` only keeps requests from the wider names of this
+    /// index. It then takes none from an index that adopts this one.
+    pub fn set_placeholder(&mut self, name: &str, is_placeholder: bool) {
+        let key = name.trim_start_matches('*');
+        if self.placeholders.get(key).is_some() != is_placeholder {
+            self.placeholders.set(key.into(), is_placeholder.then_some(()));
+        }
+    }
+
+    /// Lets the wildcards within `domain` win over all wider names and patterns.
+    pub fn fence(&mut self, domain: &str) {
+        self.fenced.set(domain.into(), Some(()));
+    }
+
+    /// The narrowest `Exact` or `Under` name that covers `name`, as the end of `name` that it fixes.
+    fn narrowest<'n>(&self, name: &'n str) -> Option<(&'n str, &T)> {
+        let under = |(at, _)| Some((name.get(at..)?, self.under.get(name.get(at + 1..)?)?));
+        self.exact
+            .get(name)
+            .map(|host| (name, host))
+            .or_else(|| name.match_indices('.').find_map(under))
+    }
+
+    /// The host that has `name` as an `Exact` name, or under an `Under` name.
+    pub fn listed(&self, name: &str) -> Option<&T> {
+        self.narrowest(name).map(|(_, host)| host)
     }
 
     /// Replaces the host of all unknown names.
@@ -162,22 +195,35 @@ impl<T: Clone> Hosts<T> {
     fn find_inexact(&self, name: &str) -> HostMatch<'_, T> {
         let splits =
             || name.match_indices('.').filter_map(|(at, _)| name.get(..at).zip(name.get(at + 1..)));
-        let adopted = self.adopted.iter().find_map(|other| other.exact.get(name));
-        if let Some(host) = adopted.or_else(|| self.by_domain(name)) {
+        let wildcard = splits().next().filter(|(label, _)| is_plain_label(label));
+        let wildcard = wildcard.and_then(|(_, domain)| self.one_label_under.get(domain));
+        let (mut listed, mut catch_all) = (self.narrowest(name), &self.catch_all);
+        for other in &self.adopted {
+            let Some((end, host)) = other.narrowest(name) else { continue };
+            if other.placeholders.get(end).is_some() {
+                catch_all = if self.has_adopted_catch_all { host } else { catch_all };
+            } else if end == name
+                || (wildcard.is_none() && listed.is_none_or(|(own, _)| own.len() < end.len()))
+            {
+                listed = listed.filter(|(own, _)| *own == name).or(Some((end, host)));
+            }
+        }
+        if let Some((_, host)) = wildcard {
+            let mut narrower = splits().map(|(_, domain)| domain);
+            let reach = listed.map_or(0, |(end, _)| end.len());
+            if narrower.any(|domain| domain.len() >= reach && self.fenced.get(domain).is_some()) {
+                return HostMatch::of(host, true);
+            }
+        }
+        if let Some((_, host)) = listed {
             return HostMatch::of(host, true);
         }
         if let Some(host) = splits().rev().find_map(|(labels, _)| self.starting.get(labels)) {
             return HostMatch::of(host, false);
         }
-        let wildcard = splits().next().filter(|(label, _)| is_plain_label(label));
-        let wildcard = wildcard.and_then(|(_, domain)| self.one_label_under.get(domain));
-        if wildcard.is_none()
-            && let Some(host) = self.adopted.iter().find_map(|other| other.by_domain(name))
-        {
-            return HostMatch::of(host, true);
-        }
+
         let mut found =
-            HostMatch::of(wildcard.map_or(&self.catch_all, |(_, host)| host), wildcard.is_some());
+            HostMatch::of(wildcard.map_or(catch_all, |(_, host)| host), wildcard.is_some());
         let earlier = match wildcard {
             Some((order, _)) => self.matching.range(..order),
             None => self.matching.range::<NameOrder, _>(..),

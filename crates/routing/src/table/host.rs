@@ -169,10 +169,17 @@ impl VirtualHost {
         )?;
         let is_bypassed = |other: &Rule| {
             let (theirs, own) = (&other.origin, &chosen.origin);
+            // A resource's patterns come before all prefixes, however little of the path they fix.
+            let fixed = if own.resource.is_some() {
+                Pattern::literal_start(own.path.trim_start_matches('^'))
+            } else {
+                &own.path
+            };
             other.is_guarded
                 && (&theirs.namespace, &theirs.service) == (&own.namespace, &own.service)
-                && theirs.guard_source() != own.guard_source()
-                && (theirs.path.len(), theirs.is_exact) > (own.path.len(), own.is_exact)
+                && (theirs.guard_source() != own.guard_source()
+                    || (other.is_unusable() && !chosen.is_unusable()))
+                && (theirs.path.len(), theirs.is_exact) > (fixed.len(), own.is_exact)
         };
         if given_up.iter().any(|costly| is_bypassed(costly)) {
             return Err(TooCostly);

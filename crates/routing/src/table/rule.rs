@@ -158,6 +158,8 @@ pub struct BodyPolicy {
     pub limit: Option<u64>,
     /// The whole body is read before the backend is contacted.
     pub buffered: bool,
+    /// What a buffered body has beyond this many bytes is streamed.
+    pub max_buffered: u64,
     /// How much of a buffered body should stay in memory.
     pub in_memory: u64,
     /// The longest pause between two reads of it.
@@ -215,6 +217,11 @@ impl Rule {
     /// Whether it refuses every request, because a guard cannot be applied.
     pub fn is_closed(&self) -> bool {
         matches!(&self.action, Action::Reply(reply) if matches!(**reply, Reply::Refuse(_, Reason::RuleClosed)))
+    }
+
+    /// Whether it refuses every request, because it is closed or invalid.
+    pub fn is_unusable(&self) -> bool {
+        matches!(&self.action, Action::Reply(reply) if matches!(**reply, Reply::Refuse(_, Reason::RuleClosed | Reason::InvalidRule)))
     }
 
     /// Whether it only redirects to the path of another rule, which ends in a slash.

@@ -21,9 +21,17 @@ pub(super) struct Attached {
     dirty: HashSet<Arc<str>>,
     /// The routes that are here only so that their invalid rules answer 500.
     unaccepted: HashSet<Age>,
+    /// A route that loses one name to a route of the other kind keeps the rest.
+    contests_by_name: bool,
 }
 
 impl Attached {
+    /// The specification refuses the whole of a route that loses one name. With delegations, that
+    /// would let a tenant take down a delegated host by claiming another name of its route.
+    pub(super) fn new(has_delegations: bool) -> Self {
+        Self { contests_by_name: has_delegations, ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, route: &Age, compiled: &Arc<Compiled>, names: Hostnames) {
         self.remove(route);
         for name in names.iter() {
@@ -60,16 +68,17 @@ impl Attached {
     /// to. Adds the routes that may have begun or ceased to have a rival to `affected`.
     pub(super) fn take_dirty(&mut self, affected: &mut Vec<ObjectRef>) -> Vec<Arc<str>> {
         let mut dirty = std::mem::take(&mut self.dirty);
-        for name in dirty.clone() {
-            let routes = self.by_name.get(&name).map_or(&[][..], Vec::as_slice);
+        for name in &dirty.clone() {
+            let routes = self.by_name.get(name).map_or(&[][..], Vec::as_slice);
             let is_mixed =
                 routes.iter().any(|route| routes.first().is_some_and(|first| first.2 != route.2));
-            let was_mixed =
-                if is_mixed { !self.mixed.insert(name) } else { self.mixed.remove(&name) };
+            let was_mixed = if is_mixed {
+                !self.mixed.insert(Arc::clone(name))
+            } else {
+                self.mixed.remove(name)
+            };
             for route in routes.iter().filter(|_| is_mixed || was_mixed) {
-                dirty.extend(
-                    self.routes.get(route).into_iter().flat_map(|(_, names)| names.iter().cloned()),
-                );
+                dirty.extend(self.names_of(route).iter().cloned());
                 affected.push(ObjectRef::new(route.2, &route.1));
             }
         }
@@ -83,21 +92,33 @@ impl Attached {
         names
     }
 
-    /// The older route of the other kind that has one of the names of `route`. Of an HTTPRoute and a
-    /// GRPCRoute that share a name, only the older is accepted.
-    pub(super) fn rival(&self, route: &Age) -> Option<&Age> {
-        let (_, names) = self.routes.get(route).filter(|_| !self.mixed.is_empty())?;
-        names
-            .iter()
-            .filter_map(|name| self.by_name.get(name)?.first())
-            .find(|first| first.2 != route.2)
+    /// The older route that takes `name` from `route`. HTTPRoutes and GRPCRoutes do not share a name.
+    fn rival(&self, route: &Age, name: &str) -> Option<&Age> {
+        let mut routes = self.by_name.get(name).filter(|_| self.mixed.contains(name))?.iter();
+        routes.find(|it| !self.unaccepted.contains(it)).filter(|first| first.2 != route.2)
     }
 
-    /// The routes of exactly this name, oldest first.
-    pub(super) fn of_name(&self, name: &str) -> impl Iterator<Item = (&Age, &Compiled)> {
-        let routes =
-            self.by_name.get(name).into_iter().flatten().filter(|it| self.rival(it).is_none());
-        routes.filter_map(|route| Some((route, &*self.routes.get(route)?.0)))
+    /// Each name that `route` has lost, with the route that has it.
+    pub(super) fn lost_names<'a>(
+        &'a self,
+        route: &'a Age,
+    ) -> impl Iterator<Item = (&'a str, &'a Age)> {
+        self.names_of(route).iter().filter_map(|name| Some((&**name, self.rival(route, name)?)))
+    }
+
+    pub(super) fn has_lost_all(&self, route: &Age) -> bool {
+        let lost = if self.mixed.is_empty() { 0 } else { self.lost_names(route).count() };
+        lost > 0 && (!self.contests_by_name || lost == self.names_of(route).len())
+    }
+
+    /// The routes of exactly this name, oldest first, each with whether it has lost the name.
+    pub(super) fn of_name<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a Age, &'a Compiled, bool)> {
+        let routes = self.by_name.get(name).into_iter().flatten();
+        let has_lost = |route| self.rival(route, name).is_some() || self.has_lost_all(route);
+        routes.filter_map(move |it| Some((it, &*self.routes.get(it)?.0, has_lost(it))))
     }
 
     pub(super) fn names_of(&self, route: &Age) -> &[Arc<str>] {
@@ -108,7 +129,7 @@ impl Attached {
     pub(super) fn count(&self) -> usize {
         let contested = self.mixed.iter().filter_map(|name| self.by_name.get(name)).flatten();
         let refused: HashSet<_> =
-            contested.filter(|it| self.rival(it).is_some()).chain(&self.unaccepted).collect();
+            contested.filter(|it| self.has_lost_all(it)).chain(&self.unaccepted).collect();
         self.routes.len() - refused.len()
     }
 }

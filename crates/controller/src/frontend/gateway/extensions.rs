@@ -87,6 +87,18 @@ fn read(maps: &[Name], options: &Options, reading: &mut Reading<'_>) -> Vec<(Str
                 continue;
             }
         };
+        let is_known = |key: &String| {
+            let whole = whole_key(key, options);
+            let name = whole.rsplit('/').next().unwrap_or_default();
+            Annotations::spec(name).or(Annotations::spec(&whole)).is_some()
+        };
+        if !map.data.is_empty() && !map.data.keys().chain(map.annotations.keys()).any(is_known) {
+            reading.findings.close(
+                "extensionRef",
+                name.name(),
+                "has no key that is the name of an annotation",
+            );
+        }
         for (key, text) in map.data.iter().chain(&map.annotations) {
             if all
                 .insert(whole_key(key, options), text.clone())

@@ -148,10 +148,11 @@ impl Listener {
         let hostname =
             spec.hostname.as_deref().filter(|_| has_hosts).unwrap_or_default().to_ascii_lowercase();
         let namespaces = Namespaces::of(&spec.allowed_routes.namespaces, Namespaces::Same);
-        let refusal =
-            (protocol.as_ref().err().or(namespaces.as_ref().err()).cloned()).or_else(|| {
-                check_place(spec, has_hosts.then_some(&hostname), &references.from, config).err()
-            });
+        let misplaced = protocol.as_ref().err().cloned().or_else(|| {
+            check_place(spec, has_hosts.then_some(&hostname), &references.from, config).err()
+        });
+        let (holds_name, refusal) =
+            (misplaced.is_none(), misplaced.or(namespaces.as_ref().err().cloned()));
         let mut listener = Self {
             owner: references.from.clone(),
             name: spec.name.clone(),
@@ -160,14 +161,14 @@ impl Listener {
             hostname: hostname.into(),
             namespaces: namespaces.unwrap_or(Namespaces::None),
             kinds: Vec::new(),
-            holds_name: refusal.is_none(),
+            holds_name,
             refusal,
             is_conflicted: false,
             unresolved: Vec::new(),
             tls: None,
             certificates: Vec::new(),
             client_auth: None,
-            attached: Attached::default(),
+            attached: Attached::new(!config.delegations.is_empty()),
         };
         if listener.terminates_tls() {
             let check = check.filter(|_| listener.protocol == Some(Protocol::Https));

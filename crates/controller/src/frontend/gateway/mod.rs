@@ -72,13 +72,13 @@ pub(crate) struct Builder {
 
 impl Builder {
     /// Catches up with `changes`, and says whether its part of the table has changed. `ingresses` is
-    /// their part, which `is_new` or not.
+    /// their part.
     pub(crate) fn advance(
         &mut self,
         context: &mut Context<'_>,
         changes: &Changes,
         ingresses: &Routing,
-        is_new: bool,
+        has_new_ingresses: bool,
     ) -> bool {
         let serial = Some(context.config.serial);
         let is_total =
@@ -115,9 +115,9 @@ impl Builder {
                 .map(|it| Allocations::parse(&it.data))
                 .unwrap_or_default();
         }
-        let has_new_ports = (has_new_gateways || is_new || record.is_some())
+        let has_new_ports = (has_new_gateways || has_new_ingresses || record.is_some())
             && self.place(ingresses, context.options);
-        if has_new_gateways || is_new {
+        if has_new_gateways || has_new_ingresses {
             self.follow_ingress_hosts(&ingresses.hosts);
         }
         self.renew_findings(context.objects, context.ledger);
@@ -343,12 +343,12 @@ impl Builder {
                         compiled
                     },
                 );
-            let delegations = &context.config.delegations;
+
             let chosen = route::choose_listeners(
                 &resource,
                 reference,
                 (gateway, &parent),
-                delegations,
+                context,
                 references,
             );
             for (position, names) in chosen.iter().flatten() {

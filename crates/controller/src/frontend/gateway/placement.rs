@@ -93,7 +93,7 @@ impl Placement {
                 match given.iter().find(|it| !is_granted(it) || flags.service_type.is_none()) {
                     Some(address) => unusable(
                         address,
-                        "is not one that --gateway-addresses or --gateway-service-addresses gives to this namespace",
+                        "is neither among this namespace's in --gateway-addresses, nor in --gateway-service-addresses",
                     ),
                     None => unusable(first, "is one of several, but a Service has only one"),
                 }
@@ -161,6 +161,13 @@ impl<'a> Binder<'a> {
             };
             let binding = match port {
                 _ if is_shared => self.share(kind),
+                Some(port)
+                    if self.is_private(port) && !matches!(placement, Placement::Service(_)) =>
+                {
+                    Err(
+                        "is within --gateway-port-range, which is kept for the Services of Gateways",
+                    )
+                }
                 Some(port) if !addresses.is_empty() => self.take(
                     addresses
                         .iter()
@@ -175,6 +182,11 @@ impl<'a> Binder<'a> {
             (key, binding.unwrap_or_else(refuse))
         };
         ports.map(bind).collect()
+    }
+
+    fn is_private(&self, port: u16) -> bool {
+        let flags = &self.options.gateway;
+        flags.service_type.is_some() && flags.private_ports.contains(&port)
     }
 
     fn share(&mut self, kind: ListenerKind) -> Result<Binding, &'static str> {

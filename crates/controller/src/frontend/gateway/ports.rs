@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use hawsepipe_routing::backend::Split;
 use hawsepipe_routing::filters::{Connections, Filter, Guard};
 use hawsepipe_routing::matching::{
-    Condition, HostPattern, Hosts, NameOrder, PathType, Paths, normal_path,
+    Case, Condition, HostPattern, Hosts, NameOrder, PathType, Paths, Pattern, normal_path,
 };
 use hawsepipe_routing::table::{
     ListenerKind, Router, Rule, Scope, StreamRule, TlsServer, VirtualHost,
@@ -73,6 +73,8 @@ pub(super) struct Port {
     pub(super) is_shared: bool,
     /// The position of each listener among its Gateway's, by host name.
     listeners: HashMap<Arc<str>, usize>,
+    /// The position of its first listener.
+    first: Option<usize>,
     /// What serves each host name of each listener's routes.
     served: HashMap<(usize, Arc<str>), Served>,
     pub(super) router: Router,
@@ -89,6 +91,7 @@ impl Port {
             kind,
             is_shared,
             listeners: HashMap::default(),
+            first: None,
             served: HashMap::default(),
             router: Router::new(Arc::clone(&templates.host)),
             servers: Hosts::new(TlsServer::Passthrough(Arc::clone(&templates.closed))),
@@ -99,11 +102,12 @@ impl Port {
 
     pub(super) fn add(&mut self, hostname: &Arc<str>, position: usize) {
         self.listeners.insert(Arc::clone(hostname), position);
+        self.first.get_or_insert(position);
     }
 
     /// The listener that one with `hostname` would conflict with, if with any.
     pub(super) fn rival(&self, hostname: &str) -> Option<usize> {
-        self.listeners.get(hostname).or_else(|| self.listeners.values().min()).copied()
+        self.listeners.get(hostname).copied().or(self.first)
     }
 
     /// The listeners that cover `name`, narrowest first.
@@ -131,7 +135,7 @@ impl Port {
         for name in names {
             let key = (position, Arc::clone(name));
             let oldest = listener.attached.of_name(name).next().filter(|_| can_serve);
-            let served = oldest.map(|(_, oldest)| match oldest.stream(listener.protocol) {
+            let served = oldest.map(|(_, oldest, _)| match oldest.stream(listener.protocol) {
                 Some(rule) => Served::Stream(Arc::clone(rule)),
                 None => Served::Requests(Arc::new(self.host(
                     listener,
@@ -174,6 +178,9 @@ impl Port {
         }
         // A listener without routes takes no name from the Ingresses, only from wider listeners.
         let is_held = is_listeners && (!self.is_shared || self.covering(name).nth(1).is_some());
+        let is_placeholder = self.is_shared && is_held && served.is_none();
+        self.router.set_placeholder(name, is_placeholder);
+        self.servers.set_placeholder(name, is_placeholder);
         let (host, stream) = match served {
             Some(Served::Requests(host)) => (Some(host), None),
             Some(Served::Stream(rule)) => (None, Some(rule)),
@@ -228,14 +235,14 @@ impl Port {
     ) -> VirtualHost {
         let served_name = intersection(name, &listener.hostname).unwrap_or(name);
         let mut entries = Vec::new();
-        for ((_, route, _), compiled) in listener.attached.of_name(name) {
-            let is_foreign = delegations.is_foreign(served_name, route.namespace());
-            entries.extend(
-                compiled
-                    .matches
-                    .iter()
-                    .map(|it| (it, adapted(&it.rule, is_foreign.as_ref(), listener))),
-            );
+        for ((_, route, _), compiled, has_lost) in listener.attached.of_name(name) {
+            let is_foreign = delegations.is_foreign(served_name, &[route.namespace()]);
+            // The guarded paths of a route that has lost the name must not fall to a wider rule.
+            for it in compiled.matches.iter().filter(|it| !has_lost || it.rule.is_guarded) {
+                let rule = adapted(&it.rule, is_foreign.as_ref(), listener);
+                entries
+                    .push((it, if has_lost { Arc::new(rules::invalidated(&rule)) } else { rule }));
+            }
         }
         // The sort is stable, so ties stay in the order of age, and then of the rules.
         entries.sort_by_key(|(matched, _)| Reverse(matched.rank));
@@ -250,19 +257,19 @@ impl Port {
         let template = if is_catch_all { &templates.shared_catch_all } else { &*templates.host };
         let fallback = template.paths.fallback();
         let is_confusable = entries.iter().any(|(it, rule)| {
-            rule.is_guarded && !rule.origin.guard_source().is_empty() && &*it.path != "/"
+            let has_own_guard = rule.is_guarded && !rule.origin.guard_source().is_empty();
+            (has_own_guard || rule.is_unusable()) && &*it.path != "/"
         });
-        let fold =
-            |path: &str| String::from_utf8_lossy(&normal_path::fold(path.as_bytes())).into_owned();
+
         let host = VirtualHost {
-            folded_paths: is_confusable.then(|| Box::new(index(&entries, fallback, fold))),
+            folded_paths: is_confusable.then(|| Box::new(index(&entries, fallback, true))),
             wider: match wider {
                 Some(Served::Requests(wider)) if !entries.iter().any(takes_all) => {
                     Some(Arc::clone(wider))
                 }
                 _ => None,
             },
-            ..template.with_paths(index(&entries, fallback, str::to_owned))
+            ..template.with_paths(index(&entries, fallback, false))
         };
         on_listener(listener, served_name, host)
     }
@@ -283,19 +290,34 @@ fn adapted(rule: &Arc<Rule>, is_foreign: Option<&Condition>, listener: &Listener
     })
 }
 
+/// The index of `entries`, or if `is_folded` the one that finds the guarded rule which a path looks
+/// like. That has no open patterns, so that `/.*` hides no guarded prefix.
 fn index(
     entries: &[(&Match, Arc<Rule>)],
     fallback: &Arc<Rule>,
-    spell: impl Fn(&str) -> String,
+    is_folded: bool,
 ) -> Paths<Arc<Rule>> {
+    let spell = |path: &str| {
+        if is_folded {
+            String::from_utf8_lossy(&normal_path::fold(path.as_bytes())).into_owned()
+        } else {
+            path.to_owned()
+        }
+    };
     let plain: Vec<_> = entries
         .iter()
         .filter(|(it, _)| it.pattern.is_none())
         .map(|it| (spell(&it.0.path), it))
         .collect();
     let plain = plain.iter().map(|(path, (it, rule))| (&**path, it.kind, Arc::clone(rule)));
-    let patterns =
-        entries.iter().filter_map(|(it, rule)| Some((it.pattern.clone()?, Arc::clone(rule))));
+    let patterns = entries.iter().filter_map(|(it, rule)| {
+        let pattern = match it.pattern.as_ref()? {
+            written if !is_folded => written.clone(),
+            _ if !rule.is_guarded => return None,
+            written => Pattern::new(written.as_str(), Case::Ignored).ok()?,
+        };
+        Some((pattern, Arc::clone(rule)))
+    });
     Paths::mixed(plain.collect(), patterns.collect(), Arc::clone(fallback), |rule| {
         !rule.conditions.is_empty()
     })

@@ -9,7 +9,7 @@ use kube::core::{Selector, SelectorExt};
 use super::problem::Problem;
 use crate::finding::Cause;
 use crate::objects::certificate::Certificate;
-use crate::objects::gateway::{AllowedNamespaces, CA_KINDS, GrantSpec, Reference, choose};
+use crate::objects::gateway::{AllowedNamespaces, CA_KINDS, GrantSpec, Reference};
 use crate::objects::{Kind, Name, Object, ObjectRef, Objects};
 
 /// The label that the API server gives every namespace.
@@ -42,14 +42,14 @@ impl Namespaces {
     pub(super) fn of(spec: &AllowedNamespaces, default: Self) -> Result<Self, Problem> {
         let Some(from) = spec.from.as_deref() else { return Ok(default) };
         let invalid = |cause: &str| Problem::unsupported("namespaces.from", from, cause);
-        match choose(Some(from), &[("None", 0), ("Same", 1), ("All", 2), ("Selector", 3)]) {
-            Some(0) => Ok(Self::None),
-            Some(1) => Ok(Self::Same),
-            Some(2) => Ok(Self::All),
-            Some(_) => (spec.selector.clone().and_then(|selector| selector.try_into().ok()))
+        match from.to_ascii_lowercase().as_str() {
+            "none" => Ok(Self::None),
+            "same" => Ok(Self::Same),
+            "all" => Ok(Self::All),
+            "selector" => (spec.selector.clone().and_then(|selector| selector.try_into().ok()))
                 .map(Self::Selected)
                 .ok_or_else(|| invalid("needs a valid selector")),
-            None => Err(invalid("is not Same, All, Selector or None")),
+            _ => Err(invalid("is not Same, All, Selector or None")),
         }
     }
 }

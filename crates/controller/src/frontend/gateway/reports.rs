@@ -10,7 +10,7 @@ use super::listener::{Listener, is_insecure};
 use super::parent::{Gateway, Identity, class_refusal};
 use super::placement::{Binding, Placement};
 use super::problem::{Problem, unless};
-use super::route::{Parent, Route};
+use super::route::{Parent, Route, hostnames};
 use super::{Builder, features};
 use crate::finding::{Cause, Findings, Ledger, Stage};
 use crate::frontend::hostnames::intersection;
@@ -70,6 +70,8 @@ impl Builder {
                     severity,
                     format!("the Gateway {} does not serve the route", parent.gateway),
                 );
+            } else if let Some(problem) = parent.conflict(&age, gateway) {
+                problem.report(findings, Severity::Warning, "the route keeps its other names");
             } else if let Some(problem) = self.waiting(route, parent, gateway) {
                 problem.report(
                     findings,
@@ -77,6 +79,10 @@ impl Builder {
                     "the route takes over when the last of them is deleted",
                 );
             }
+        }
+        let (names, faults) = hostnames(&route.resource);
+        for problem in faults.iter().filter(|_| !names.is_empty()) {
+            problem.report(findings, Severity::Warning, "it is left out");
         }
         route.variants().take(1).flat_map(|it| &it.findings).for_each(|it| findings.take_over(it));
     }
@@ -151,8 +157,12 @@ impl Builder {
             let Object::Resource(resource) = objects.get(object.kind, &object.name)? else {
                 return None;
             };
-            // Entries that are no longer ours must be removed.
-            let is_stale = || resource.meta().observed.mentions(&options.gateway.controller_name);
+            // Entries that are no longer ours must be removed. In a namespace that is not watched,
+            // they may be those of another installation with the same controller name.
+            let is_stale = || {
+                resource.meta().observed.mentions(&options.gateway.controller_name)
+                    && options.watches(object.name.namespace(), objects)
+            };
             let status = match object.kind {
                 Kind::GatewayClass => {
                     class_status(&objects.resource(object.kind, &object.name)?.spec, options)?
@@ -173,7 +183,9 @@ impl Builder {
         let statuses = self.due.iter().map(|object| (object.clone(), report(object))).collect();
         let changed_services = std::mem::take(&mut self.changed_services);
         self.drop_reports();
-        Reports { statuses, changed_services }
+        let is_partial =
+            [Kind::Gateway, Kind::GatewayClass].iter().any(|&it| objects.is_forbidden(it));
+        Reports { statuses, changed_services, is_partial }
     }
 
     /// The Gateway of ours that `object` is, or that it names as a ListenerSet.

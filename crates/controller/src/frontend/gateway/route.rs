@@ -9,7 +9,8 @@ use super::parent::Gateway;
 use super::problem::Problem;
 use super::references::References;
 use super::rules::Compiled;
-use crate::frontend::delegations::{Delegations, NOT_DELEGATED};
+use crate::frontend::Context;
+use crate::frontend::delegations::NOT_DELEGATED;
 use crate::frontend::hostnames::intersection;
 use crate::frontend::ingress::prepare::is_host;
 use crate::objects::gateway::{ListenerSetSpec, Reference, RouteSpec};
@@ -60,10 +61,10 @@ pub(super) fn choose_listeners(
     route: &Resource<RouteSpec>,
     reference: &Reference,
     (gateway, parent): (&Gateway, &ObjectRef),
-    delegations: &Delegations,
+    context: &Context<'_>,
     references: &mut References<'_>,
 ) -> Result<Vec<(usize, Hostnames)>, Problem> {
-    let own = &route.meta.object;
+    let (own, delegations) = (&route.meta.object, &context.config.delegations);
     let refuse = |reason, cause: &str| Problem::new(reason, "parentRefs", &parent.name, cause);
     let all = gateway.listeners_of(parent).ok_or_else(|| {
         refuse("NoMatchingParent", "is a ListenerSet that its Gateway does not allow")
@@ -86,11 +87,23 @@ pub(super) fn choose_listeners(
             "has no listener that allows this kind of route from this namespace",
         ));
     }
-    let names = hostnames(route)?;
+    let (names, mut faults) = hostnames(route);
+    if names.is_empty()
+        && let Some(fault) = faults.pop()
+    {
+        return Err(fault);
+    }
     let (mut chosen, mut foreign) = (Vec::new(), None);
     for (position, listener) in listeners {
         let is_served = |name: &&Arc<str>| {
             let Some(common) = intersection(name, &listener.hostname) else { return false };
+            let is_shared =
+                || gateway.ports.get(&listener.port_key()).is_some_and(|it| it.is_shared);
+            if common.is_empty() && context.options.disable_catch_all && is_shared() {
+                let cause = "is empty, which --disable-catch-all forbids on the Ingresses' ports";
+                foreign = Some(Problem::new("NotAllowedByListeners", "hostnames", "", cause));
+                return false;
+            }
             // A TLSRoute cannot leave out some of the names within its wildcard.
             let is_own = delegations.permits(common, own.name.namespace())
                 && (own.kind != Kind::TLSRoute
@@ -113,8 +126,8 @@ pub(super) fn choose_listeners(
     Ok(chosen)
 }
 
-/// A route's host names in lower case; the empty one if it has none.
-pub(super) fn hostnames(route: &Resource<RouteSpec>) -> Result<Vec<Arc<str>>, Problem> {
+/// A route's host names in lower case, or the empty one if it has none; and the faults of the invalid ones.
+pub(super) fn hostnames(route: &Resource<RouteSpec>) -> (Vec<Arc<str>>, Vec<Problem>) {
     let has_hosts = !matches!(route.meta.object.kind, Kind::TCPRoute | Kind::UDPRoute);
     let name = |written: &str| match written.to_ascii_lowercase() {
         _ if !has_hosts => {
@@ -125,8 +138,11 @@ pub(super) fn hostnames(route: &Resource<RouteSpec>) -> Result<Vec<Arc<str>>, Pr
         }
         name => Ok(name.into()),
     };
-    let names: Vec<_> = route.spec.hostnames.iter().map(|it| name(it)).collect::<Result<_, _>>()?;
-    Ok(if names.is_empty() { vec![Arc::default()] } else { names })
+    if route.spec.hostnames.is_empty() {
+        return (vec![Arc::default()], Vec::new());
+    }
+    let all = || route.spec.hostnames.iter().map(|it| name(it));
+    (all().flatten().collect(), all().filter_map(Result::err).collect())
 }
 
 impl Parent {
@@ -140,9 +156,15 @@ impl Parent {
         if let Some(problem) = self.listeners.as_ref().err().or(self.compiled.refusal()) {
             return Some(problem.clone());
         }
-        let rivals = self.attached(gateway).map(|listener| listener.attached.rival(route));
-        let (_, name, kind) = *rivals.collect::<Option<Vec<_>>>()?.first()?;
-        let cause = format!("has a name of the older {} {name} on the same listener", kind.name());
-        Some(Problem::new("HostnameConflict", "hostnames", "", cause))
+        let has_lost = self.attached(gateway).all(|listener| listener.attached.has_lost_all(route));
+        self.conflict(route, gateway).filter(|_| has_lost)
+    }
+
+    /// Present if a route of the other kind has one of the route's names.
+    pub(super) fn conflict(&self, route: &Age, gateway: &Gateway) -> Option<Problem> {
+        let mut lost = self.attached(gateway).flat_map(|it| it.attached.lost_names(route));
+        let (host, (_, name, kind)) = lost.next()?;
+        let cause = format!("belongs to the older {} {name} on the same listener", kind.name());
+        Some(Problem::new("HostnameConflict", "hostnames", host, cause))
     }
 }

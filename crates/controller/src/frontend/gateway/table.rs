@@ -84,8 +84,9 @@ impl Builder {
                     let wider = covering(name).filter(|_| listener.hostname == *name);
                     for spelt in wider.chain([(**name).into()]) {
                         let routes = listener.attached.of_name(&spelt);
-                        self.revised
-                            .extend(routes.map(|((_, name, kind), _)| ObjectRef::new(*kind, name)));
+                        self.revised.extend(
+                            routes.map(|((_, name, kind), ..)| ObjectRef::new(*kind, name)),
+                        );
                     }
                 }
             }

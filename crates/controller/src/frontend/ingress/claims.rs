@@ -216,13 +216,6 @@ findings.note("path", &path.text, "lies below a guarded path, so it is matched a
         let mut route = route::build(self.context, self.name, owner, path, backend, is_written);
         if let Some(owner) = owner {
             self.share_guards(&mut route, owner);
-            // A wildcard, an alias or the catch-all may take in names that are delegated to others.
-            let delegations = &self.context.config.delegations;
-            let names =
-                self.aliases.iter().map(|alias| alias.reach()).chain([self.name.to_owned()]);
-            route.foreign_hosts = names
-                .filter_map(|it| delegations.is_foreign(&it, owner.ingress.name.namespace()))
-                .collect();
         }
         let is_set = |name: &String| {
             self.snippet_owner.is_some_and(|owner| owner.snippets.declared.contains(name))

@@ -1,6 +1,7 @@
 //! The third stage of a build: one host, from all Ingresses that name it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hawsepipe_routing::filters::Reply;
@@ -20,8 +21,10 @@ use super::uses::{Uses, fallback_owner};
 use super::{paths, shared_guards};
 use crate::Finding;
 use crate::frontend::backends::{Backends, Held};
+use crate::frontend::hostnames::is_wide;
 use crate::objects::certificate::Certificate;
 use crate::objects::{Name, Objects, ServicePortRef};
+use hawsepipe_routing::matching::Condition;
 
 pub(crate) struct Context<'a> {
     pub(crate) objects: &'a Objects,
@@ -234,6 +237,7 @@ pub(crate) fn build(
             .filter_map(|alias| alias.pattern())
             .cloned()
             .collect(),
+        foreign_names: foreign_names(name, &builder, config),
     };
     let own_name = if name.is_empty() { VirtualHost::CATCH_ALL.into() } else { Arc::clone(name) };
     let host = VirtualHost {
@@ -259,4 +263,14 @@ pub(crate) fn build(
         inputs: inputs.into(),
     };
     (built, builder.findings)
+}
+
+/// A wildcard, an alias or the catch-all may take in delegated names. Any Ingress of a host can shape
+/// all its responses, so the host serves such a name only if each of them may.
+fn foreign_names(name: &str, builder: &HostBuilder<'_, '_>, config: &Config) -> Vec<Condition> {
+    let aliases = builder.aliases.iter().map(|alias| alias.reach());
+    let wide: BTreeSet<_> = aliases.chain([name.to_owned()]).filter(|it| is_wide(it)).collect();
+    let namespaces = builder.members.iter().map(|it| it.ingress.name.namespace());
+    let namespaces: Vec<_> = namespaces.collect::<BTreeSet<_>>().into_iter().collect();
+    wide.iter().filter_map(|name| config.delegations.is_foreign(name, &namespaces)).collect()
 }

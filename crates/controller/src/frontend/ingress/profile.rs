@@ -30,9 +30,11 @@ use crate::objects::{Ingress, ServicePortRef};
 use crate::{Finding, Options, Severity};
 
 /// The annotations that are about a whole host or another Ingress, and whether each is a guard.
-const NOT_FOR_RULES: [(&str, bool); 10] = [
+const NOT_FOR_RULES: [(&str, bool); 12] = [
     ("app-root", false),
+    ("auth-tls-match-cn", true),
     ("auth-tls-secret", true),
+    ("auth-tls-verify-client", true),
     ("canary", false),
     ("from-to-www-redirect", false),
     ("server-alias", false),
@@ -64,11 +66,12 @@ impl Profile {
         let mut values = parse::read(&ingress, config, options, &mut reading.findings);
         let is_given =
             |name| options.annotation(&ingress, name).is_some_and(|it| !it.trim().is_empty());
-        values.proxy_request_buffering &= is_given("proxy-request-buffering");
-        values.force_ssl_redirect = (values.force_ssl_redirect && is_given("force-ssl-redirect"))
+        let is_chosen = |name| is_given(name) || config.data.contains_key(name);
+        values.proxy_request_buffering &= is_chosen("proxy-request-buffering");
+        values.force_ssl_redirect = (values.force_ssl_redirect && is_chosen("force-ssl-redirect"))
             || (values.ssl_redirect && is_given("ssl-redirect"));
         values.ssl_redirect = false;
-        let has_body_limit = is_given("proxy-body-size");
+        let has_body_limit = is_chosen("proxy-body-size");
         if !has_body_limit {
             values.proxy_body_size = 0;
         }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hawsepipe_routing::backend::{Backend, BackendDirectory, Balance, StickySession, Upstream};
-use hawsepipe_routing::matching::{Condition, Pattern};
+use hawsepipe_routing::matching::Pattern;
 use hawsepipe_routing::table::{Matcher, Origin};
 use hawsepipe_routing::tls::{BackendTls, ClientAuth};
 use http::StatusCode;
@@ -50,8 +50,6 @@ pub(crate) struct Route {
     pub(crate) directives: Option<Arc<Directives>>,
     /// The snippets' `location` blocks inside it.
     pub(crate) locations: Vec<(Matcher, Route)>,
-    /// A request for which one of these holds is for a host that its namespace may not serve.
-    pub(crate) foreign_hosts: Vec<Condition>,
     pub(crate) is_acme_challenge: bool,
     /// `no-auth-locations` exempts it from passwords and auth services.
     pub(crate) skips_auth: bool,
@@ -162,7 +160,7 @@ pub(crate) fn build(
         backend_tls: owner.and_then(|owner| owner.backend_tls.clone()),
         auth_tls: None,
         client_auth: None,
-        foreign_hosts: Vec::new(),
+
         is_acme_challenge: path.starts_with(ACME_CHALLENGES),
         skips_auth: config.values.no_auth_locations.iter().any(starts_path),
         directives: None,

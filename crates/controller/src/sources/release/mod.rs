@@ -7,11 +7,12 @@ use std::fmt::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
-use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::api::core::v1::Container;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::extensions;
+use crate::objects::workload::PodSpec;
 
 /// Charts before this refuse an image whose tag is not a version of at least [`LEAST_TAG`].
 const CHART_WITH_ANY_TAG: Version = [4, 11, 2];
@@ -131,7 +132,7 @@ impl Release {
         }
         if let Some(why) = why("/modules_mount") {
             values.set(&why, "extraModules", "[]");
-            if self.pod.init_containers.iter().flatten().any(|it| it.name == "opentelemetry") {
+            if self.pod.init_containers.iter().any(|it| it.name == "opentelemetry") {
                 values.set("Tracing is built in.", "opentelemetry", "{enabled: false}");
             }
         }
@@ -195,7 +196,7 @@ impl Release {
 
     fn shorten_gap(&self, values: &mut Values) {
         let has_host_port = self.controller.ports.iter().flatten().any(|it| it.host_port.is_some());
-        if self.pod.host_network != Some(true) && !has_host_port {
+        if !self.pod.host_network && !has_host_port {
             return;
         }
         let why = "With the node's own ports, a pod exits before its successor starts, and may think that it is the last.";
@@ -233,7 +234,7 @@ impl Release {
                 ));
             }
         }
-        let others = self.pod.init_containers.iter().flatten().chain(&self.pod.containers);
+        let others = self.pod.init_containers.iter().chain(&self.pod.containers);
         for other in others.filter(|it| it.name != self.controller.name && it.image == *image) {
             obstacles.push(format!(
                 "the container {} uses the controller's image. If that comes from controller.image, give it one of its own.",

@@ -6,7 +6,7 @@
 //! ```text
 //! port.20001: shop/main tcp 443
 //! address.192.0.2.7: shop/main
-//! port.20002: released 1767225600
+//! port.20002: released 1767225600 shop/old
 //! ```
 //!
 //! In a key, `-` stands for the `:` of an IPv6 address.
@@ -48,8 +48,8 @@ type Holdings = BTreeMap<Slot, Option<PortKey>>;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Allocations {
     held: BTreeMap<Name, Holdings>,
-    /// When each was released, in Unix seconds.
-    resting: BTreeMap<Slot, i64>,
+    /// When each was released, in Unix seconds, and by which Gateway.
+    resting: BTreeMap<Slot, (i64, Name)>,
 }
 
 impl Allocations {
@@ -68,16 +68,19 @@ impl Allocations {
             ("address", address) => Slot::Address(address.replace('-', ":").parse().ok()?),
             _ => return None,
         };
+        let name =
+            |text: &str| text.split_once('/').map(|(namespace, name)| Name::new(namespace, name));
         let (holder, port) = match text.split_whitespace().collect::<Vec<_>>()[..] {
-            ["released", time] => return self.resting.insert(slot, time.parse().ok()?).map(drop),
+            ["released", time, holder] => {
+                return self.resting.insert(slot, (time.parse().ok()?, name(holder)?)).map(drop);
+            }
             [holder] => (holder, None),
             [holder, transport, number] => {
                 (holder, Some(PortKey { number: number.parse().ok()?, is_udp: transport == "udp" }))
             }
             _ => return None,
         };
-        let (namespace, name) = holder.split_once('/')?;
-        self.held.entry(Name::new(namespace, name)).or_default().insert(slot, port).map(drop)
+        self.held.entry(name(holder)?).or_default().insert(slot, port).map(drop)
     }
 
     pub(super) fn to_data(&self) -> BTreeMap<String, String> {
@@ -92,8 +95,12 @@ impl Allocations {
             };
             holdings.iter().map(move |(slot, port)| (key(slot), text(port)))
         });
-        held.chain(self.resting.iter().map(|(slot, time)| (key(slot), format!("released {time}"))))
-            .collect()
+        held.chain(
+            self.resting.iter().map(|(slot, (time, name))| {
+                (key(slot), format!("released {time} {}", name.as_str()))
+            }),
+        )
+        .collect()
     }
 
     pub(crate) fn private_port(&self, gateway: &Name, port: PortKey) -> Option<u16> {
@@ -120,9 +127,9 @@ impl Allocations {
 
     /// Releases all that Gateways hold which are no longer `is_known`, and frees what has rested.
     pub(super) fn retain(&mut self, is_known: impl Fn(&Name) -> bool, now: i64) {
-        self.resting.retain(|_, released| now.saturating_sub(*released) < REST_SECONDS);
-        for (_, holdings) in self.held.extract_if(.., |name, _| !is_known(name)) {
-            self.resting.extend(holdings.into_keys().map(|slot| (slot, now)));
+        self.resting.retain(|_, (released, _)| now.saturating_sub(*released) < REST_SECONDS);
+        for (name, holdings) in self.held.extract_if(.., |name, _| !is_known(name)) {
+            self.resting.extend(holdings.into_keys().map(|slot| (slot, (now, name.clone()))));
         }
     }
 
@@ -143,14 +150,23 @@ impl Allocations {
             }
         };
         let earlier = self.held.remove(gateway).unwrap_or_default();
-        self.resting.extend(earlier.into_keys().map(|slot| (slot, now)));
+        self.resting.extend(earlier.into_keys().map(|slot| (slot, (now, gateway.clone()))));
         self.resting.retain(|slot, _| !holdings.contains_key(slot));
         self.held.extend((!holdings.is_empty()).then(|| (gateway.clone(), holdings)));
         Ok(())
     }
 
-    fn in_use(&self) -> BTreeSet<Slot> {
-        self.held.values().flat_map(BTreeMap::keys).chain(self.resting.keys()).copied().collect()
+    /// What `gateway` cannot have. It may take back what its namespace has released, so that changing
+    /// its ports again and again does not use up the range.
+    fn in_use(&self, gateway: &Name) -> BTreeSet<Slot> {
+        let resting =
+            self.resting.iter().filter(|(_, (_, by))| by.namespace() != gateway.namespace());
+        self.held
+            .values()
+            .flat_map(BTreeMap::keys)
+            .chain(resting.map(|(slot, _)| slot))
+            .copied()
+            .collect()
     }
 
     fn choose_ports(
@@ -160,7 +176,7 @@ impl Allocations {
         options: &Options,
     ) -> Result<Holdings, Condition> {
         let (range, in_use) =
-            (&options.gateway.private_ports, std::cell::LazyCell::new(|| self.in_use()));
+            (&options.gateway.private_ports, std::cell::LazyCell::new(|| self.in_use(gateway)));
         let is_own =
             |port| options.own_ports().chain(options.traffic_ports()).any(|own| own == port);
         let mut free =
@@ -181,7 +197,6 @@ impl Allocations {
         ports.map(choose).collect()
     }
 
-    /// An address that is asked for by name need not have rested: its user knows where it leads.
     fn choose_addresses(
         &self,
         gateway: &Name,
@@ -189,20 +204,21 @@ impl Allocations {
         options: &Options,
     ) -> Result<Holdings, Condition> {
         let (flags, namespace) = (&options.gateway, gateway.namespace());
+        let in_use = self.in_use(gateway);
         let choose = |address: &Option<IpAddr>| match *address {
             Some(address)
-                if self.held.iter().any(|(name, it)| {
-                    name != gateway && it.contains_key(&Slot::Address(address))
-                }) =>
+                if in_use.contains(&Slot::Address(address))
+                    && self.addresses(gateway).all(|own| own != address) =>
             {
                 Err(Condition::not_programmed(
                     "AddressNotUsable",
-                    format!("{address} belongs to another Gateway."),
+                    format!(
+                        "{address} belongs to another Gateway, or did so within the last ten minutes."
+                    ),
                 ))
             }
             Some(address) => Ok(address),
             None => {
-                let in_use = std::cell::LazyCell::new(|| self.in_use());
                 let own = self.addresses(gateway).filter(|it| flags.pool_has(namespace, *it));
                 let free = flags.pool_of(namespace).flat_map(|range| range.hosts());
                 let mut candidates =
@@ -279,5 +295,17 @@ mod tests {
         assert_eq!(assign("shop", "a", Some(address)), Ok(()));
         assert_eq!(assign("shop", "b", Some(address)), Err("AddressNotUsable"));
         assert_eq!(assign("shop", "b", None), Err("AddressNotAssigned"));
+    }
+
+    #[test]
+    fn only_its_last_namespace_can_name_an_address_that_rests() {
+        let (mut all, options) = (Allocations::default(), Options::default());
+        let needs = Needs::Addresses(vec!["192.0.2.7".parse().ok()]);
+        all.assign(&Name::new("shop", "old"), &needs, &options, 0).unwrap();
+        all.retain(|_| false, 1);
+        all = Allocations::parse(&all.to_data());
+        let refusal = all.assign(&Name::new("blog", "new"), &needs, &options, 2).unwrap_err();
+        assert_eq!(refusal.reason, "AddressNotUsable");
+        all.assign(&Name::new("shop", "new"), &needs, &options, 2).unwrap();
     }
 }

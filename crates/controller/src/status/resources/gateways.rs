@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams, WatchParams};
 use kube::{Api, Client};
@@ -20,6 +20,7 @@ use super::services::{self, PodEndpoint, Provision};
 use super::{Queue, RETRY, write};
 use crate::Options;
 use crate::objects::Name;
+use crate::objects::workload::Pod;
 use crate::status::{addresses, call};
 
 /// How often everything is checked although nothing is known to have changed.
@@ -90,7 +91,8 @@ impl Leader {
                 self.gateways.values_mut().for_each(|it| (it.service, it.listed) = (None, None));
             }
             self.take_in(queue);
-            let outcome = self.pass().await;
+            let is_partial = queue.lock().is_partial;
+            let outcome = if is_partial { Ok(false) } else { self.pass().await };
             if let (Err(error), false) =
                 (&outcome, std::mem::replace(&mut is_failing, outcome.is_err()))
             {
@@ -186,17 +188,25 @@ impl Leader {
         let stored = Allocations::parse(record.data.as_ref().unwrap_or(&BTreeMap::new()));
         // A Service must be gone before its ports can go to another Gateway.
         let keeps_ports = |it: &Tracked| matches!(it.needs(), Needs::Nothing | Needs::Service(_));
+        let mut lingering = Vec::new();
         for gateway in
             stored.with_ports().filter(|it| !self.gateways.get(it).is_some_and(keeps_ports))
         {
-            if self.options.gateway.service_type.is_some() {
-                services::remove(&self.client, gateway).await?;
+            if self.options.gateway.service_type.is_some()
+                && let Err(error) = services::remove(&self.client, gateway).await
+            {
+                tracing::warn!("cannot delete the Service of the Gateway {gateway}: {error}");
+                lingering.push(gateway);
             }
         }
         let (mut wanted, mut refusals, now) =
             (stored.clone(), BTreeMap::new(), Timestamp::now().as_second());
-        wanted.retain(|gateway| self.gateways.contains_key(gateway), now);
-        let mut by_age: Vec<_> = self.gateways.iter().collect();
+        wanted.retain(
+            |gateway| self.gateways.contains_key(gateway) || lingering.contains(&gateway),
+            now,
+        );
+        let mut by_age: Vec<_> =
+            self.gateways.iter().filter(|(name, _)| !lingering.contains(name)).collect();
         by_age.sort_by_key(|(_, it)| it.report.resource.meta().created);
         for (gateway, tracked) in by_age {
             refusals.extend(

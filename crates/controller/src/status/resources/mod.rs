@@ -9,6 +9,8 @@ mod report;
 mod services;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -20,6 +22,7 @@ use kube::core::Request;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::allocations::{Allocations, PortKey};
 use self::report::{Addresses, Stamp};
@@ -42,6 +45,8 @@ pub(crate) struct Reports {
     pub(crate) statuses: Vec<(ObjectRef, Option<Report>)>,
     /// The Gateways whose Service someone has changed or deleted.
     pub(crate) changed_services: Vec<Name>,
+    /// RBAC hides the Gateways or their classes, so one that is not known may still exist.
+    pub(crate) is_partial: bool,
 }
 
 /// The tasks that write, for one term as the leader. They end when this is dropped.
@@ -63,6 +68,7 @@ struct Queue {
 struct Due {
     statuses: BTreeMap<ObjectRef, Option<Report>>,
     changed_services: Vec<Name>,
+    is_partial: bool,
 }
 
 impl Queue {
@@ -93,6 +99,7 @@ impl ResourceWriter {
     }
 
     pub(crate) fn post(&self, reports: Reports) {
+        self.gateways.lock().is_partial = reports.is_partial;
         if !reports.changed_services.is_empty() {
             self.gateways.lock().changed_services.extend(reports.changed_services);
             self.gateways.has_news.notify_one();
@@ -107,38 +114,38 @@ impl ResourceWriter {
 
 /// Writes the statuses of all kinds but Gateways. One that fails stays due, and holds up no other.
 async fn keep_up(client: Client, options: Arc<Options>, queue: Arc<Queue>) {
-    let (mut is_failing, no_addresses) = (false, Ok(Vec::new()));
-    loop {
-        let writer = async || {
-            let mut failed = Vec::new();
-            while let Some((object, report)) = queue.pop() {
-                let Some(report) = report else { continue };
-                if let Err(error) = write(&client, &report, &no_addresses, &options).await {
-                    failed.push((object, report, error));
+    let (failed, no_addresses) = (Queue::default(), Ok(Vec::new()));
+    let (mut retry_at, is_failing) = (None, AtomicBool::new(false));
+    let writer = async || {
+        while let Some((object, report)) = queue.pop() {
+            failed.lock().statuses.remove(&object);
+            let Some(report) = report else { continue };
+            if let Err(error) = write(&client, &report, &no_addresses, &options).await {
+                if !is_failing.swap(true, Relaxed) {
+                    let (kind, name) = (object.kind.name(), &object.name);
+                    tracing::warn!("cannot write the status of the {kind} {name}: {error}");
                 }
-                // After a start, thousands in a row may need no write.
-                tokio::task::coop::consume_budget().await;
+                failed.lock().statuses.insert(object, Some(report));
             }
-            failed
-        };
-        let failed: Vec<_> = join_all((0..CONCURRENT_WRITES).map(|_| writer()))
-            .await
-            .into_iter()
-            .flatten()
-            .collect();
-        if let (Some((object, _, error)), false) =
-            (failed.first(), std::mem::replace(&mut is_failing, !failed.is_empty()))
-        {
-            tracing::warn!(
-                "cannot write the status of the {} {}: {error}",
-                object.kind.name(),
-                object.name
-            );
+            // After a start, thousands in a row may need no write.
+            tokio::task::coop::consume_budget().await;
         }
-        for (object, report, _) in failed {
-            queue.lock().statuses.entry(object).or_insert(Some(report));
+    };
+    loop {
+        join_all((0..CONCURRENT_WRITES).map(|_| writer())).await;
+        if failed.lock().statuses.is_empty() {
+            is_failing.store(false, Relaxed);
+            queue.has_news.notified().await;
+            continue;
         }
-        if is_failing { tokio::time::sleep(RETRY).await } else { queue.has_news.notified().await }
+        let deadline = *retry_at.get_or_insert_with(|| Instant::now() + RETRY);
+        _ = timeout_at(deadline, queue.has_news.notified()).await;
+        if Instant::now() >= deadline {
+            retry_at = None;
+            while let Some((object, report)) = failed.pop() {
+                queue.lock().statuses.entry(object).or_insert(report);
+            }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use hawsepipe_routing::backend::md5_hex;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::Service;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::core::Request;
 use kube::{Api, Client, ResourceExt};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::report::{Addresses, Condition, ServiceNeeds};
 use crate::ServiceType;
 use crate::objects::gateway::GROUP;
+use crate::objects::workload::Pod;
 use crate::objects::{Meta, Name};
 use crate::status::{addresses, call, has_code};
 
@@ -58,12 +59,11 @@ impl PodEndpoint {
     /// The endpoints of those `pods` that are running, in order.
     pub(super) fn all_of(pods: &[Pod]) -> Vec<Self> {
         let of_pod = |pod: &Pod| {
-            let status = pod.status.as_ref().filter(|it| it.phase.as_deref() == Some("Running"));
-            let ips = status.into_iter().flat_map(|it| it.pod_ips.iter().flatten());
+            let ips = pod.status.addresses.iter().filter(|_| pod.is_running());
             let endpoint = |address| Self {
                 address,
-                node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-                is_ready: addresses::is_ready(pod),
+                node: pod.spec.node_name.clone(),
+                is_ready: pod.is_ready(),
                 is_terminating: pod.metadata.deletion_timestamp.is_some(),
             };
             ips.filter_map(|it| it.ip.parse().ok()).map(endpoint).collect::<Vec<_>>()

@@ -90,6 +90,20 @@ impl Compiler<'_, '_> {
         })?;
         let identity = match &self.compiled.identity {
             Identity::None => None,
+            // Its owner could name any host, and be taken for the Gateway there.
+            Identity::Key(_)
+                if !self.context.options.standalone
+                    && self
+                        .context
+                        .objects
+                        .service(service)
+                        .is_some_and(|it| it.external_name.is_some()) =>
+            {
+                return Err(broken(
+                    "is an ExternalName Service, to which the Gateway's certificate is not shown"
+                        .into(),
+                ));
+            }
             Identity::Key(key) => Some(Arc::clone(key)),
             Identity::Broken(_) => {
                 return Err(broken(

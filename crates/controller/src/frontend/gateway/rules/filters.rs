@@ -40,6 +40,11 @@ pub(super) fn is_extension(spec: &FilterSpec) -> bool {
     spec.r#type.eq_ignore_ascii_case("ExtensionRef")
 }
 
+/// Whether a filter may be meant to refuse some clients.
+pub(super) fn is_guard(spec: &FilterSpec) -> bool {
+    is_extension(spec) || spec.r#type.eq_ignore_ascii_case("ExternalAuth")
+}
+
 impl Compiler<'_, '_> {
     /// `specs` are applied to the requests of `matcher`. None is an `ExtensionRef`.
     pub(super) fn steps<'s>(

@@ -55,14 +55,16 @@ impl Matcher {
         Ok(matcher)
     }
 
-    /// A prefix that takes at least what an invalid match was probably meant to.
+    /// What takes at least the requests that an invalid match was probably meant to, before any other.
     pub(super) fn widened(spec: &MatchSpec) -> Self {
-        Self::of_path(&spec.path).unwrap_or_else(|_| {
-            let text = spec.path.value.as_deref().unwrap_or_default().trim_start_matches('^');
-            let start = Pattern::literal_start(text);
-            let prefix = start.rsplit_once('/').map_or("", |(prefix, _)| prefix);
-            Self::plain(if prefix.starts_with('/') { prefix } else { "/" }, PathType::Prefix)
-        })
+        let matcher = Self::of_path(&spec.path).unwrap_or_else(|_| {
+            let text =
+                spec.path.value.as_deref().unwrap_or_default().trim_start_matches(['^', '/']);
+            let start = format!("/{}", Pattern::literal_start(text));
+            let pattern = Pattern::new(&format!("^{}", Pattern::quote(&start)), Case::Ignored).ok();
+            Self { pattern, ..Self::plain(&start, PathType::Prefix) }
+        });
+        Self { rank: [usize::MAX; 4], ..matcher }
     }
 
     fn of_path(spec: &PathSpec) -> Result<Self, Problem> {

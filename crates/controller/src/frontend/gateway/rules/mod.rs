@@ -18,6 +18,7 @@ use hawsepipe_routing::matching::{PathType, Pattern};
 use hawsepipe_routing::table::{Rule, StreamRule};
 
 use self::backends::Target;
+pub(super) use self::requests::invalidated;
 use super::backend_tls::Policies;
 use super::extensions::{Extension, Extensions};
 use super::listener::Protocol;

@@ -12,7 +12,7 @@ use hawsepipe_routing::table::{Action, Origin, ResourceOrigin, Rule};
 use http::StatusCode;
 
 use super::backends::{self, Target};
-use super::filters::{Steps, field_count, is_extension};
+use super::filters::{Steps, field_count, is_extension, is_guard};
 use super::matches::Matcher;
 use super::{Compiler, Match, forwarding};
 use crate::finding::Cause;
@@ -22,6 +22,9 @@ use crate::frontend::gateway::problem::Problem;
 use crate::objects::gateway::{BackendSpec, MatchSpec, RuleSpec};
 use crate::objects::{Kind, Name};
 use crate::{Finding, Severity};
+
+/// A longer body is streamed, and so is neither retried nor mirrored.
+const MAX_REPEATED_BODY: u64 = 4 << 20;
 
 /// What all matches of a rule share.
 struct Shared<'s> {
@@ -42,12 +45,12 @@ impl Compiler<'_, '_> {
                 self.findings.warn("sessionPersistence", "", Cause::Unsupported, consequence);
             }
             let shared = self.shared(position, spec);
+            let of_backends = spec.backend_refs.iter().flat_map(|backend| &backend.filters);
+            let has_guard = spec.filters.iter().chain(of_backends).any(is_guard);
             for written in if spec.matches.is_empty() { &everything } else { &*spec.matches } {
                 let (matcher, fault) = match Matcher::of(written, is_grpc) {
                     Ok(matcher) => (matcher, None),
-                    Err(problem) if spec.filters.iter().any(is_extension) => {
-                        (Matcher::widened(written), Some(problem))
-                    }
+                    Err(problem) if has_guard => (Matcher::widened(written), Some(problem)),
                     Err(problem) => {
                         problem.report(
                             &mut self.findings,
@@ -142,8 +145,7 @@ impl Compiler<'_, '_> {
         let refusal = outcome.err().inspect(|problem| self.note_invalid(problem));
         let refusal = refusal.map(|_| invalid_rule()).or_else(|| shared.is_closed.then(closed));
         if let Some(refusal) = refusal {
-            (rule.filters, rule.action) = (Box::default(), Action::Reply(refusal));
-            (rule.locations, rule.on_error, rule.is_guarded) = (Arc::default(), None, true);
+            rule = refusing(rule, refusal);
         }
         if self.kind() == Kind::GRPCRoute {
             add_to_response(&mut rule, vec![ResponseFilter::GrpcStatus]);
@@ -204,7 +206,7 @@ impl Compiler<'_, '_> {
         if spec.backend_refs.iter().any(|backend| !backend.filters.is_empty())
             && steps.redirect.is_none()
         {
-            self.add_steps_of_backends(&spec.backend_refs, matcher, &mut steps);
+            self.add_steps_of_backends(&spec.backend_refs, matcher, &mut steps)?;
         }
         add_to_response(rule, steps.response);
         // An extension that closes the rule, or redirects all its requests, has the last word.
@@ -220,8 +222,10 @@ impl Compiler<'_, '_> {
         // A body can be sent twice only if it is kept. Over HTTP/2 it may be a stream without an end.
         let streams =
             rule.backends.backends.iter().any(|it| matches!(it.upstream.protocol, Protocol::Http2));
-        rule.body.buffered =
-            (rule.body.buffered || steps.has_mirror || spec.retry.is_some()) && !streams;
+        if !rule.body.buffered && (steps.has_mirror || spec.retry.is_some()) {
+            (rule.body.buffered, rule.body.max_buffered) = (true, MAX_REPEATED_BODY);
+        }
+        rule.body.buffered &= !streams;
         Ok(())
     }
 
@@ -230,13 +234,22 @@ impl Compiler<'_, '_> {
         backends: &[BackendSpec],
         matcher: &Matcher,
         steps: &mut Steps,
-    ) {
+    ) -> Result<(), Problem> {
         let (mut requests, mut responses) = (Vec::new(), Vec::new());
         for backend in backends {
-            let own = self.steps(backend.filters.iter(), matcher).unwrap_or_else(|problem| {
-                self.note_invalid(&problem);
-                Steps { redirect: Some(invalid_rule()), ..Steps::default() }
-            });
+            let own = match self.steps(backend.filters.iter(), matcher) {
+                Ok(own) => own,
+                Err(problem) if backend.filters.iter().any(is_guard) => return Err(problem),
+                Err(problem) => {
+                    problem.report(
+                        &mut self.findings,
+                        Severity::Warning,
+                        "the backend's share of the traffic is refused",
+                    );
+                    self.compiled.invalid.get_or_insert(problem);
+                    Steps { redirect: Some(invalid_rule()), ..Steps::default() }
+                }
+            };
             let reply = own.redirect.map(|reply| Filter::Reply(Box::default(), reply));
             let preflight = own.has_cors.then_some(Filter::AnswerPreflight);
             requests.push(preflight.into_iter().chain(own.request).chain(reply).collect());
@@ -245,7 +258,18 @@ impl Compiler<'_, '_> {
         }
         steps.request.push(Filter::PerBackend(requests.into()));
         steps.response.push(ResponseFilter::PerBackend(responses.into()));
+        Ok(())
     }
+}
+
+/// `rule` as one that answers 500.
+pub(crate) fn invalidated(rule: &Rule) -> Rule {
+    refusing(rule.clone(), invalid_rule())
+}
+
+fn refusing(rule: Rule, refusal: Arc<Reply>) -> Rule {
+    let (filters, locations, action) = (Box::default(), Arc::default(), Action::Reply(refusal));
+    Rule { filters, action, locations, on_error: None, is_guarded: true, ..rule }
 }
 
 fn invalid_rule() -> Arc<Reply> {

@@ -45,6 +45,7 @@ pub(crate) fn body(
     BodyPolicy {
         limit: Some(annotations.proxy_body_size).filter(|&limit| limit > 0),
         buffered: (annotations.proxy_request_buffering || needs_whole_body) && !scheme.is_http2(),
+        max_buffered: u64::MAX,
         in_memory: annotations.client_body_buffer_size,
         timeout: settings.client_body_timeout,
     }

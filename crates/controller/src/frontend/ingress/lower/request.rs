@@ -29,6 +29,8 @@ pub(crate) struct HostFeatures {
     pub(crate) app_root: Option<Arc<Reply>>,
     /// Its names that are regular expressions, whose groups become variables.
     pub(crate) name_patterns: Vec<Pattern>,
+    /// Each holds for names that it takes in, but that are delegated to others.
+    pub(crate) foreign_names: Vec<Condition>,
 }
 
 impl Lowering<'_> {
@@ -39,6 +41,10 @@ impl Lowering<'_> {
         if host.is_catch_all {
             filters.extend(probes(self.config));
         }
+        let not_found = || Arc::new(Reply::Refuse(StatusCode::NOT_FOUND, Reason::NoRule));
+        filters.extend(
+            host.foreign_names.into_iter().map(|it| Filter::Reply([it].into(), not_found())),
+        );
         filters.extend(self.host_client_auth.map(|auth| certificate(auth, Connections::All)));
         if host.lacks_client_ca {
             filters.push(refuse_all(StatusCode::FORBIDDEN, Reason::MissingClientCa));
@@ -64,13 +70,7 @@ impl Lowering<'_> {
     pub(super) fn filters_and_action(self, route: &Route) -> (Vec<Filter>, Action) {
         let (policy, directives) = (&*route.policy, route.directives.as_deref());
         let refuse = |status, reason| Action::Reply(Arc::new(Reply::Refuse(status, reason)));
-        let not_found = |is_foreign: &Condition| {
-            Filter::Reply(
-                [is_foreign.clone()].into(),
-                Arc::new(Reply::Refuse(StatusCode::NOT_FOUND, Reason::NoRule)),
-            )
-        };
-        let mut filters: Vec<_> = route.foreign_hosts.iter().map(not_found).collect();
+        let mut filters = Vec::new();
 
         // What nginx does as soon as it has found the location.
         filters.extend(

@@ -55,6 +55,10 @@ impl Names {
             challenged: BTreeSet::new(),
             dirty: HashSet::default(),
         };
+        for domain in config.delegations.domains() {
+            names.router.fence(domain);
+            names.tls.servers.fence(domain);
+        }
         for built in all.values() {
             names.add(built);
         }
