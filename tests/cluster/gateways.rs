@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::replicas::{
     ADDRESS, PUBLISH_ADDRESS, assert_nothing_was_refused, own, pod, replica, stop,
+    wait_for_addresses,
 };
 use crate::{backend, cluster, wait_for_backend, wait_for_status};
 
@@ -321,4 +322,37 @@ fn an_address_of_the_pool_reaches_its_gateway_and_never_an_ingress() {
             condition(it, "Programmed")["reason"] == "AddressNotAssigned"
         });
     }
+}
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn neither_another_gateway_nor_lost_rights_take_a_gateways_service() {
+    let (cluster, main) = (prepared(), main_gateway());
+    let thief = gateway("shared", &[listener("http", "HTTP", 21_010, "")]);
+    cluster.apply(&vec![main.clone(), thief.clone()]);
+    let flags = [
+        "--gateway-service-type=ClusterIP",
+        "--gateway-port-range=21010-21010",
+        "--shared-gateway=default/shared",
+        PUBLISH_ADDRESS,
+    ];
+    let process = addressed_replica(&cluster, &flags);
+    status(&cluster, &main, |it| is_true(it, "Programmed"));
+    status(&cluster, &thief, |it| {
+        condition(&it["listeners"][0], "Accepted")["reason"] == "PortUnavailable"
+    });
+    let service = || cluster.get(&manifest::named("Service", "main-hawsepipe"));
+    let uid = service().unwrap()["metadata"]["uid"].take();
+    stop(process);
+
+    let mut rights = cluster.get(&manifest::named("ClusterRole", "gateways")).unwrap();
+    rights["rules"][0]["resources"] = json!(["httproutes"]);
+    rights["metadata"] = json!({"name": "gateways"});
+    cluster.apply(&rights);
+    cluster.apply(&Ingress::new("web"));
+    let process = addressed_replica(&cluster, &flags);
+    process.stderr.wait_for("may not list gateways");
+    // Only a leader writes this, and it starts on the Gateways at the same time.
+    wait_for_addresses(&cluster, "web", &[ADDRESS]);
+    assert_eq!(service().unwrap()["metadata"]["uid"], uid);
 }
