@@ -61,6 +61,9 @@ impl Explanation {
         if let Some(backend @ BackendFacts { name, balance, .. }) = &self.backend {
             add("Backend", format!("{name}, by {balance}"));
             add("Endpoints", endpoints(backend));
+            for line in &backend.health {
+                add("Health", line.clone());
+            }
         }
         for limit in &self.limits {
             add("Limits", limit.to_string());

@@ -2,6 +2,7 @@
 //! adds the Kubernetes objects behind the table. The JSON is a stable interface: fields may be
 //! added, but none changed.
 
+mod health;
 mod limits;
 mod lines;
 mod reasons;
@@ -108,6 +109,9 @@ struct BackendFacts {
     /// Why there are no endpoints.
     #[serde(skip_serializing_if = "Option::is_none")]
     why_empty: Option<&'static str>,
+    /// Its health check, slow start and backup, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    health: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -316,6 +320,9 @@ impl BackendFacts {
         let balance = match upstream.balance {
             Balance::RoundRobin => "round robin",
             Balance::Ewma => "EWMA",
+            Balance::LeastConnections => "least connections",
+            Balance::Random => "random",
+            Balance::RandomTwo => "the less busy of two",
             Balance::Hash(_) => "consistent hash",
             Balance::Sticky(_) => "cookie affinity",
         };
@@ -325,6 +332,7 @@ impl BackendFacts {
             endpoints: upstream.backend.addresses(),
             endpoint,
             why_empty: upstream.backend.why_empty(),
+            health: upstream.backend.options().map(health::in_words).unwrap_or_default(),
         }
     }
 }

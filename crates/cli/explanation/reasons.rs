@@ -23,6 +23,12 @@ pub(super) fn in_words(reason: Reason, has_route: bool) -> &'static str {
         | Reason::Password
         | Reason::AuthDenied
         | Reason::AuthFailed
+        | Reason::ApiKey
+        | Reason::Token
+        | Reason::MissingClaim
+        | Reason::ProviderFailed
+        | Reason::LoginFailed
+        | Reason::Session
         | Reason::SignIn
         | Reason::RateLimit => "a guard refuses",
         Reason::OutOfMemory => "the process is short of memory",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hawsepipe_proxy::counters::{Counter, TlsRefusal};
 use hawsepipe_proxy::metrics::Measure;
 use hawsepipe_proxy::{Budget, Proxy, capacity, overload_refusals, panics};
-use hawsepipe_routing::backend::{ejected_endpoints, ejections};
+use hawsepipe_routing::backend::{ejected_endpoints, ejections, unhealthy_endpoints};
 use hawsepipe_routing::reason::Reason;
 use prometheus_client::metrics::MetricType::{self, Gauge, Histogram, Unknown};
 
@@ -125,6 +125,22 @@ pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
     page.table(MetricType::Counter, "hawsepipe_tls_handshakes_refused", help, by_cause);
     limits(page);
     backends(page);
+    subrequests(page, count);
+}
+
+/// What the proxy asks of backends and identity providers on its own.
+fn subrequests(page: &mut Page, count: impl Fn(Counter) -> f64) {
+    for (name, help, which) in [
+        ("hawsepipe_health_checks", "Probes of active health checks", Counter::Probes),
+        ("hawsepipe_health_check_failures", "Probes that failed", Counter::FailedProbes),
+        (
+            "hawsepipe_oidc_refreshes",
+            "OIDC sessions that were refreshed",
+            Counter::SessionRefreshes,
+        ),
+    ] {
+        page.single(MetricType::Counter, name, help, count(which));
+    }
 }
 
 fn backends(page: &mut Page) {
@@ -132,6 +148,8 @@ fn backends(page: &mut Page) {
     page.single(MetricType::Counter, "hawsepipe_endpoint_ejections", help, float(ejections()));
     let help = "Endpoints that were ejected and have not answered since";
     page.single(Gauge, "hawsepipe_ejected_endpoints", help, float(ejected_endpoints()));
+    let help = "Endpoints that fail their active health checks";
+    page.single(Gauge, "hawsepipe_unhealthy_endpoints", help, float(unhealthy_endpoints()));
     let help = "Requests and TCP streams refused because their backend had too many in flight";
     page.single(
         MetricType::Counter,

@@ -9,6 +9,7 @@ use hawsepipe_ports::Sharing;
 use hawsepipe_routing::egress::Author;
 use ipnet::IpNet;
 
+use crate::declared::{Annotations, Declared, OWN_PREFIX};
 use crate::geoip::GeoIp;
 use crate::objects::{Ingress, Kind, Name, Objects};
 
@@ -93,9 +94,20 @@ impl Options {
             || objects.get(Kind::Namespace, &Name::new("", namespace)).is_some()
     }
 
-    /// The value of the annotation that is called `name` after the prefix.
+    /// The value of the annotation that is called `name` after the prefix. The names of hawsepipe's
+    /// own include their prefix.
     pub(crate) fn annotation<'a>(&self, ingress: &'a Ingress, name: &str) -> Option<&'a str> {
+        if name.starts_with(OWN_PREFIX) {
+            return ingress.annotation(name);
+        }
         ingress.annotation(&format!("{}/{name}", self.annotations_prefix))
+    }
+
+    /// The name by which the annotation `key` would be declared, unless it is another program's.
+    pub(crate) fn annotation_name<'a>(&self, key: &'a str) -> Option<&'a str> {
+        let (prefix, name) = key.split_once('/')?;
+        let is_own = prefix == OWN_PREFIX && Annotations::spec(name).is_none();
+        if is_own { Some(key) } else { (prefix == self.annotations_prefix).then_some(name) }
     }
 
     /// Who counts as the author of Ingresses and Services, which limits the addresses they may

@@ -16,7 +16,7 @@ const METADATA: [IpAddr; 6] = [
 ];
 
 /// Who wrote a URL or a name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Author {
     /// Whoever runs the proxy. Their URLs may lead to loopback, where a sidecar listens.
     Operator,

@@ -123,6 +123,44 @@ crate::declare! {
             upstream_hash_by_subset: Bool = "false", rejects;
             /// The size of such a group.
             upstream_hash_by_subset_size: Int = "3", rejects;
+            /// How an endpoint is picked, with more choices. Wins over `load-balance`.
+            balance: Opt<BalanceMethod>, own;
+            /// The share of an endpoint that is new or has recovered grows over this time.
+            slow_start: Time = "0s", own;
+            /// A Service that takes the requests for which no endpoint is left.
+            backup_service: Opt<ServiceAndPort>, own;
+        }
+        ("Active health checks", open) {
+            /// Probes each endpoint, and sends no requests to one that fails.
+            health_check: Opt<ProbeKind>, own, medium;
+            /// The path of an HTTP probe; `/` by default. By itself, it turns HTTP probes on.
+            health_check_path: Opt<RequestTarget>, own, medium;
+            /// The statuses that pass, or after a `!` those that fail.
+            health_check_statuses: StatusRanges = "200-399", own;
+            /// The Host of an HTTP or gRPC probe; by default the endpoint's address.
+            health_check_host: Opt<HostAndPort>, own;
+            /// The pod's port to probe; by default the one that gets the requests.
+            health_check_port: Opt<Port>, own, medium;
+            /// Whether an HTTP or gRPC probe uses TLS. By default it does if it goes to the port of an `HTTPS` or `GRPCS` backend.
+            health_check_tls: Opt<Bool>, own;
+            /// The service that a gRPC probe asks about; by default the whole server.
+            health_check_grpc_service: Line, own;
+            /// What a TCP probe sends, byte for byte.
+            health_check_send: Verbatim, own, high;
+            /// What the answer to a TCP probe must contain.
+            health_check_expect: Opt<Expectation>, own, medium;
+            /// The pause between two probes of an endpoint.
+            health_check_interval: Period = "5s", own;
+            /// The most that is added to each pause at random.
+            health_check_jitter: Time = "0s", own;
+            /// For connecting, for sending and for the answer, each.
+            health_check_timeout: Period = "2s", own;
+            /// Failures in a row that take an endpoint out.
+            health_check_fails: Positive = "2", own;
+            /// Passes in a row that bring it back.
+            health_check_passes: Positive = "2", own;
+            /// A new endpoint gets no requests until it has passed once.
+            health_check_mandatory: Bool = "false", own;
         }
         ("Cookie affinity", open) {
             /// Keeps a client on one endpoint by a cookie.
@@ -185,7 +223,7 @@ crate::declare! {
             whitelist_source_range: Opt<Ranges>, medium, closes, turns_guard_on;
             /// These clients get 403. Defaults to the setting.
             denylist_source_range: Opt<Ranges>, medium, closes, turns_guard_on;
-            /// With `any`, one of address list, password and external auth is enough.
+            /// With `any`, one of address list, password, external auth, API key, JWT and OIDC session is enough.
             satisfy: Satisfy = "all";
         }
         "Passwords" {
@@ -229,6 +267,72 @@ crate::declare! {
             auth_keepalive_share_vars: Bool, inert;
             /// See `auth-keepalive`.
             auth_keepalive_timeout: Count, inert;
+        }
+        "API keys" {
+            /// Asks for an API key. Each key of this Secret is a client's name, and its value that client's API key.
+            api_key_secret: Opt<Word>, own, medium, closes, never_empty, turns_guard_on;
+            /// Where the key is; by default `header X-API-Key`. The first that is present counts.
+            api_key_from: Opt<Carriers>, own, closes;
+            /// A header that tells the backend the client's name.
+            api_key_client_header: Opt<IdentityHeader>, own, medium, closes, turns_guard_on;
+        }
+        "JWT" {
+            /// Asks for a JWT that is signed with a key of the JWK set in this Secret's `jwk`.
+            jwt_secret: Opt<Word>, own, medium, closes, never_empty, turns_guard_on;
+            /// The same for the JWK set at this URL.
+            jwt_keys_url: Opt<FixedUrl>, own, high, closes, never_empty, turns_guard_on;
+            /// How long that set is used before it is fetched again.
+            jwt_keys_max_age: Time = "10m", own, closes;
+            /// A Secret with `ca.crt` to verify that URL's server, in place of the system's CAs.
+            jwt_ca_secret: Opt<Word>, own, medium, closes;
+            /// `iss` must be one of these.
+            jwt_issuer: Alternatives, own, closes, never_empty, turns_guard_on;
+            /// `aud` must contain one of these.
+            jwt_audience: Alternatives, own, closes, never_empty, turns_guard_on;
+            /// A token that lacks one of these gets 403.
+            jwt_required_claims: RequiredClaims, own, closes, never_empty, turns_guard_on;
+            /// Headers that give the backend claims.
+            jwt_claim_headers: ClaimHeaders, own, medium, closes, turns_guard_on;
+            /// Where the token is. The first that is present counts.
+            jwt_from: Carriers = "bearer", own, closes;
+            /// Refuses a token without `exp`.
+            jwt_require_expiry: Bool = "true", own, closes;
+            /// How far the issuer's clock may be off, for `exp` and `nbf`.
+            jwt_leeway: Time = "0s", own, closes;
+            /// The realm in `WWW-Authenticate`.
+            jwt_realm: Line, own, closes;
+            /// Where a request without a valid token is redirected, in place of the 401.
+            jwt_login_url: Opt<PathOrUrl>, own, high, closes;
+        }
+        "OIDC login" {
+            /// Signs users in at this provider, whose endpoints are discovered.
+            oidc_issuer: Opt<Line>, own, high, closes, never_empty, turns_guard_on;
+            /// The site's client id at the provider.
+            oidc_client_id: Opt<Line>, own, closes, turns_guard_on;
+            /// A Secret of the same namespace with `client-secret`, `cookie-secret` or both.
+            oidc_secret: Opt<Word>, own, medium, closes, turns_guard_on;
+            /// A Secret with `ca.crt` to verify the provider, in place of the system's CAs.
+            oidc_ca_secret: Opt<Word>, own, medium, closes;
+            /// The scopes to ask for. `openid` is always among them.
+            oidc_scopes: Line = "openid profile email", own, closes;
+            /// More parameters for the provider's login page.
+            oidc_extra_query: Query, own, medium, closes;
+            /// A user whose ID token lacks one of these gets 403.
+            oidc_required_claims: RequiredClaims, own, closes, never_empty, turns_guard_on;
+            /// Headers that give the backend claims of the ID token.
+            oidc_claim_headers: ClaimHeaders = "X-Forwarded-User=sub, X-Forwarded-Email=email", own, medium, closes, turns_guard_on;
+            /// The token that the backend gets as `Authorization: Bearer`.
+            oidc_pass_token: Opt<TokenKind>, own, closes;
+            /// The path of the redirect URI.
+            oidc_callback_path: PlainPath = "/oauth2/callback", own, closes;
+            /// The path that ends a session, here and at the provider.
+            oidc_logout_path: PlainPath = "/oauth2/sign_out", own, closes;
+            /// Where the user goes after that. It must be registered with the provider.
+            oidc_after_logout_url: Opt<PathOrUrl>, own, medium, closes;
+            /// The name of the session's cookie.
+            oidc_cookie_name: CookieName = "hawsepipe_session", own, closes;
+            /// A session ends this long after its login, however often it is refreshed.
+            oidc_session_lifetime: Period = "24h", own, closes;
         }
         "Client certificates" {
             /// A Secret with `ca.crt`, and perhaps `ca.crl`, that the whole host's clients are checked against.

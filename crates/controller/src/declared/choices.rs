@@ -1,6 +1,7 @@
 //! Values that are one, or several, of a few words.
 
 use hawsepipe_routing::backend::{Balance, RetryOn};
+use hawsepipe_routing::credentials::PassedToken;
 use hawsepipe_routing::log_level::LogLevel;
 use hawsepipe_routing::tls::Verification;
 use http::{HeaderValue, Method, StatusCode, Version};
@@ -98,6 +99,16 @@ choice_enum! {
         /// Digest authentication (RFC 2617).
         "digest" => Digest,
     }
+    /// What an active health check speaks.
+    ProbeKind {
+        /// A GET.
+        #[default]
+        "http" => Http,
+        /// gRPC's health protocol.
+        "grpc" => Grpc,
+        /// A TCP connection.
+        "tcp" => Tcp,
+    }
     /// How the Secret of `auth-secret` holds its users.
     UsersForm {
         /// The key `auth` holds an htpasswd or htdigest file.
@@ -127,6 +138,12 @@ choice! {
         "close" => HeaderValue::from_static("close"),
         "keep-alive" => HeaderValue::from_static("keep-alive"),
     }
+    BalanceMethod -> Balance, str::to_ascii_lowercase {
+        "round_robin" => Balance::RoundRobin, "ewma" => Balance::Ewma,
+        "least_conn" => Balance::LeastConnections, "random" => Balance::Random,
+        "random_two" => Balance::RandomTwo,
+    }
+    TokenKind -> PassedToken, str::to_ascii_lowercase { "access" => PassedToken::Access, "id" => PassedToken::Id }
     Affinity -> bool, str::trim { "cookie" => true }
     SameSite -> &'static str, str::trim { "None" => "None", "Lax" => "Lax", "Strict" => "Strict" }
     HttpVersion -> Version, str::trim { "1.0" => Version::HTTP_10, "1.1" => Version::HTTP_11 }

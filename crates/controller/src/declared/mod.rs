@@ -5,6 +5,8 @@
 
 mod annotations;
 mod choices;
+mod credentials;
+mod health;
 pub mod reference;
 mod settings;
 pub mod syntax;
@@ -182,6 +184,11 @@ pub trait Declared: Default {
     /// The spec that the unknown `name` is probably a misspelling of.
     fn nearest(name: &str) -> Option<&'static Spec> {
         let name = name.to_ascii_lowercase().replace('_', "-");
+        // One of hawsepipe's own names, under another prefix.
+        let last = name.rsplit('/').next().unwrap_or_default();
+        if let Some(own) = Self::spec(&format!("{OWN_PREFIX}/{last}")) {
+            return Some(own);
+        }
         let named = Self::SPECS.iter().map(|spec| (spec.name(), spec));
         let near = named.filter(|(known, _)| known.len().abs_diff(name.len()) < 3);
         let distances =

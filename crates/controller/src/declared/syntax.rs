@@ -12,6 +12,8 @@ use ipnet::IpNet;
 use crate::objects::Name;
 
 pub use super::choices::*;
+pub use super::credentials::*;
+pub use super::health::*;
 pub use super::units::*;
 
 /// A parser for one format of value, such as a size or a list of CIDRs.

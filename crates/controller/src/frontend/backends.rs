@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
 use foldhash::{HashMap, HashSet};
-use hawsepipe_routing::backend::{Backend, BackendDirectory};
+use hawsepipe_routing::backend::{Backend, BackendDirectory, BackendOptions};
 use hawsepipe_routing::egress::{self, Egress};
 
 use super::endpoints::{NoEndpoints, Via, external, internal};
@@ -96,24 +96,41 @@ impl Backends {
         via: Via,
         objects: &Objects,
     ) -> Arc<Backend> {
+        self.get_with(target, via, BackendOptions::default(), objects)
+    }
+
+    /// The same with a health check, slow start or a backup. A Service port has a backend for each
+    /// set of options, so that one object's check takes no endpoint from another's routes.
+    pub(crate) fn get_with(
+        &mut self,
+        target: &ServicePortRef,
+        via: Via,
+        options: BackendOptions,
+        objects: &Objects,
+    ) -> Arc<Backend> {
         let ServicePortRef { service, port } = target;
         self.taken.push(service.clone());
         let entries = &mut self.by_service.entry(service.clone()).or_default().entries;
-        let mut same = entries.iter().filter(|entry| entry.port == *port && entry.via == via);
-        if let Some(backend) = same.find_map(|entry| entry.backend.upgrade()) {
-            return backend;
-        }
-        let backend = Arc::new(match port {
-            PortRef::First if Some(service) == self.options.default_backend.as_ref() => {
-                Backend::new(DEFAULT_BACKEND)
+        let same = entries.iter().filter(|entry| entry.port == *port && entry.via == via);
+        let mut predecessor = None;
+        for backend in same.filter_map(|entry| entry.backend.upgrade()) {
+            if *backend.options().unwrap_or(&BackendOptions::default()) == options {
+                return backend;
             }
-            PortRef::First => Backend::new(&format!(
-                "custom-default-backend-{}-{}",
-                service.namespace(),
-                service.name()
-            )),
-            _ => Backend::new(&backend_name(service, port)),
-        });
+            if predecessor.is_none() || backend.options().is_some_and(|it| it.check.is_some()) {
+                predecessor = Some(backend);
+            }
+        }
+        let name = match port {
+            PortRef::First if Some(service) == self.options.default_backend.as_ref() => {
+                DEFAULT_BACKEND.to_owned()
+            }
+            PortRef::First => {
+                format!("custom-default-backend-{}-{}", service.namespace(), service.name())
+            }
+            _ => backend_name(service, port),
+        };
+        let backend = Backend::with_options(&name, options);
         entries.reserve_exact(1);
         entries.push(Entry {
             port: port.clone(),
@@ -124,6 +141,7 @@ impl Backends {
         let (earlier, is_listed) =
             (entries.len() - 1, entries.last().is_some_and(Entry::is_listed));
         self.refresh_from(earlier, service, objects);
+        predecessor.inspect(|predecessor| backend.succeed(predecessor));
         if is_listed {
             self.directories_of(service).for_each(|directory| directory.add(&backend));
         }

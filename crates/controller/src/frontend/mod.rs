@@ -3,6 +3,7 @@
 
 pub(crate) mod backends;
 pub(crate) mod contribution;
+pub(crate) mod credentials;
 pub(crate) mod delegations;
 pub(crate) mod endpoints;
 pub(crate) mod external_names;

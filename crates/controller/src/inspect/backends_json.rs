@@ -61,6 +61,9 @@ impl Builder {
         match &upstream.balance {
             Balance::RoundRobin => {}
             Balance::Ewma => set(entry, "load-balance", "ewma".into()),
+            Balance::LeastConnections => set(entry, "load-balance", "least_conn".into()),
+            Balance::Random => set(entry, "load-balance", "random".into()),
+            Balance::RandomTwo => set(entry, "load-balance", "random_two".into()),
             Balance::Hash(hash) => {
                 let mut config = json!({"upstream-hash-by": hash.text, "upstream-hash-by-subset-size": hash.group_size.unwrap_or(3)});
                 hash.group_size

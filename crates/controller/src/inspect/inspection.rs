@@ -188,7 +188,12 @@ impl Inspection<'_> {
             .password
             .iter()
             .map(|it| if is_digest(it) { "digest auth" } else { "basic auth" });
-        password.chain(access.external.iter().map(|_| "external auth")).collect()
+        let tokens = access.tokens.iter().map(|guard| match guard {
+            Guard::ApiKey(_) => "API key",
+            Guard::Jwt(_) => "JWT",
+            _ => "OIDC login",
+        });
+        password.chain(access.external.iter().map(|_| "external auth")).chain(tokens).collect()
     }
 
     /// The Ingress paths other than `winner` that match the host name `name` and `path`, each with

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use hawsepipe_routing::credentials::ApiClients;
 use hawsepipe_routing::filters::{HashKind, Users};
 use hawsepipe_routing::tls::{BadTrust, Trust};
+use hawsepipe_routing::token::{BadKeySet, KeySet};
 use k8s_openapi::api::core::v1 as api;
 
 use super::certificate::{BadCertificate, Certificate};
 use super::{Kind, Name, Object, Reduce, Version};
 
-const USED_KEYS: [&str; 5] = ["tls.crt", "tls.key", "ca.crt", "ca.crl", "auth"];
+const TLS_KEYS: [&str; 4] = ["tls.crt", "tls.key", "ca.crt", "ca.crl"];
+const USED_KEYS: &[&str] = &["auth", "jwk", "client-secret", "cookie-secret"];
 const MAX_HASH: usize = 512;
 
 /// The usable part of a Secret.
@@ -22,6 +25,9 @@ pub struct Secret {
     trust: OnceLock<Result<Arc<Trust>, BadTrust>>,
     file_users: OnceLock<Arc<Users>>,
     map_users: OnceLock<Arc<Users>>,
+    key_set: OnceLock<Result<Arc<KeySet>, BadKeySet>>,
+    /// Any entry could be an API key, so a digest of each is kept.
+    api_clients: Arc<ApiClients>,
 }
 
 impl Secret {
@@ -56,6 +62,17 @@ impl Secret {
         Some(Arc::clone(self.file_users.get_or_init(|| Arc::new(Users::parse(file)))))
     }
 
+    /// The JWK set under the key `jwk`, if there is one.
+    pub(crate) fn key_set(&self) -> Option<Result<Arc<KeySet>, BadKeySet>> {
+        let json = self.get("jwk")?;
+        Some(self.key_set.get_or_init(|| KeySet::parse(json).map(Arc::new)).clone())
+    }
+
+    /// Each key but those for TLS as a client, with its value as the API key.
+    pub(crate) fn api_clients(&self) -> &Arc<ApiClients> {
+        &self.api_clients
+    }
+
     /// Each key as a user, with its value as the password hash.
     pub(crate) fn users_in_keys(&self) -> Arc<Users> {
         Arc::clone(self.map_users.get_or_init(|| {
@@ -77,13 +94,14 @@ fn is_usable(key: &str, value: &[u8]) -> bool {
         let (first, rest) = text.trim_end().split_once(':').unwrap_or((text.trim_end(), ""));
         HashKind::of(first).is_some() || is_md5(rest)
     };
-    USED_KEYS.contains(&key)
+    TLS_KEYS.contains(&key)
+        || USED_KEYS.contains(&key)
         || (value.len() <= MAX_HASH && str::from_utf8(value).is_ok_and(is_hash))
 }
 
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
-        self.data == other.data
+        self.data == other.data && self.api_clients == other.api_clients
     }
 }
 
@@ -114,7 +132,12 @@ impl Reduce for api::Secret {
         let encoded = self.data.into_iter().flatten().map(|(key, value)| (key, value.0));
         let plain =
             self.string_data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
-        let data = encoded.chain(plain).filter(|(key, value)| is_usable(key, value)).collect();
+        let mut data: BTreeMap<_, _> = encoded.chain(plain).collect();
+        let mut api_clients = ApiClients::default();
+        for (key, value) in data.iter().filter(|(key, _)| !TLS_KEYS.contains(&key.as_str())) {
+            api_clients.add(key, value);
+        }
+        data.retain(|key, value| is_usable(key, value));
         Object::Secret(Arc::new(Secret {
             name: name.clone(),
             data,
@@ -122,6 +145,8 @@ impl Reduce for api::Secret {
             trust: OnceLock::new(),
             file_users: OnceLock::new(),
             map_users: OnceLock::new(),
+            key_set: OnceLock::new(),
+            api_clients: Arc::new(api_clients),
         }))
     }
 }

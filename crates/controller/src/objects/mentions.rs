@@ -7,7 +7,10 @@ use super::{ConfigMap, Ingress, Kind, Name};
 
 pub(crate) fn of_ingress(ingress: &Ingress, prefix: &str) -> impl Iterator<Item = (Kind, Name)> {
     let secrets = ingress.tls.iter().filter_map(|item| Some((Kind::Secret, item.secret.clone()?)));
-    let ours = ingress.annotations.iter().filter(move |(key, _)| key.starts_with(prefix));
+    let ours = ingress
+        .annotations
+        .iter()
+        .filter(move |(key, _)| key.starts_with(prefix) || key.starts_with("hawsepipe.io/"));
     secrets.chain(ours.filter_map(|(key, value)| named(&ingress.name, key, value)))
 }
 

@@ -1,17 +1,17 @@
 //! Opening a connection to an endpoint.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use hawsepipe_routing::backend::{Retry, Upstream};
 use http::{Method, StatusCode};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 
 use super::attempt::Attempt;
 use super::connection::{BackendConnection, Destination};
 use super::retry::Retries;
-use super::{ClientPermits, Failure, HealthCheck, Permit, permit};
+use super::{ClientPermits, Failure, HealthCheck, Permit, Picker, permit};
 use crate::capacity;
 use crate::net::socket::Socket;
 use crate::net::stream::Stream;
@@ -47,19 +47,37 @@ pub(crate) async fn tcp(
     within(timeout, open(socket(address, headroom)?, address)).await
 }
 
-/// Connects to the first endpoint in turn that accepts. The permit is to be kept with the stream.
-pub(crate) async fn tcp_to_any(upstream: &Upstream, retry: &Retry) -> Option<(TcpStream, Permit)> {
+/// A socket that exchanges datagrams with `address` alone.
+pub(crate) async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
+    let any: IpAddr =
+        if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = capacity::spare(UdpSocket::bind((any, 0)).await?)?;
+    socket.connect(address).await?;
+    Ok(socket)
+}
+
+/// Connects to the first picked endpoint that accepts. The permit is to be kept with the stream.
+pub(crate) async fn tcp_to_any(
+    upstream: &Upstream,
+    retry: &Retry,
+    client: IpAddr,
+) -> Option<(TcpStream, Permit)> {
     let (backend, mut now) = (&upstream.backend, Instant::now());
-    let permit = Permit::for_backend(backend, &ClientPermits::default()).ok()?;
+    let mut picker = Picker::for_stream(upstream, client);
+    let mut permit = Permit::for_backend(backend, &ClientPermits::default()).ok()?;
     let mut tries = Retries::new(retry, upstream, &Method::GET, now);
     loop {
-        let endpoint = backend.round_robin(tries.failed(), now)?;
+        let endpoint = picker.pick(tries.failed(), now)?;
+        permit.at_endpoint = picker.count(&endpoint);
         let mut record = Attempt::new(endpoint.address, now);
         let mut check = HealthCheck::begin(upstream, &endpoint, &mut record);
         let outcome = tcp(endpoint.address, STREAM_TIMEOUT, permit.headroom).await;
         check.finish(outcome.as_ref().map(|_| StatusCode::OK), retry);
         let failure = match outcome {
-            Ok(stream) => return Some((stream, permit)),
+            Ok(stream) => {
+                picker.timed(&endpoint).inspect(|it| it.observe(now.elapsed(), Instant::now()));
+                return Some((stream, permit));
+            }
             Err(Failure::Overloaded) => return None,
             Err(failure) => failure,
         };

@@ -94,7 +94,7 @@ impl Drop for HealthCheck<'_> {
 }
 
 /// `None` if the failure is not the endpoint's, or is part of closing a connection in good order.
-fn fault_of(failure: &Failure) -> Option<Fault> {
+pub(super) fn fault_of(failure: &Failure) -> Option<Fault> {
     match failure {
         _ if failure.is_refusal() => Some(Fault::Unreachable),
         Failure::ConnectTimeout => Some(Fault::Unreachable),

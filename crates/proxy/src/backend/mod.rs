@@ -13,6 +13,7 @@ mod health;
 mod permit;
 mod picker;
 mod pool;
+mod probes;
 mod retry;
 
 mod subrequest;
@@ -28,7 +29,7 @@ use self::pool::Pool;
 use crate::counters::Counters;
 use crate::tls::backend::Connector;
 
-pub(crate) use self::connect::tcp_to_any;
+pub(crate) use self::connect::{tcp_to_any, udp};
 pub(crate) use self::connection::Destination;
 pub(crate) use self::content::Content;
 pub(crate) use self::failure::Failure;
@@ -36,6 +37,7 @@ pub(crate) use self::health::HealthCheck;
 pub use self::permit::overload_refusals;
 pub(crate) use self::permit::{ClientPermits, Permit};
 pub(crate) use self::picker::Picker;
+pub(crate) use self::probes::Prober;
 pub(crate) use self::retry::Retries;
 pub(crate) use self::subrequest::Subrequest;
 

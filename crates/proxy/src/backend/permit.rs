@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::fast::FixedState;
-use hawsepipe_routing::backend::{Backend, InFlight};
+use hawsepipe_routing::backend::{Active, Backend, InFlight};
 
 use super::Failure;
 use crate::capacity;
@@ -53,6 +53,8 @@ pub(crate) struct Permit {
     client: Option<ClientPermits>,
     /// How many descriptors a new connection for it must leave free.
     pub(crate) headroom: u32,
+    /// Counts it at its endpoint too, if its balancer goes by that count.
+    pub(crate) at_endpoint: Option<Active>,
 }
 
 enum Target {
@@ -89,7 +91,7 @@ impl Permit {
 
     fn acquire(target: Target, client: Option<&ClientPermits>) -> Result<Self, Failure> {
         let headroom = target.in_flight().begin();
-        let permit = Self { target, client: client.cloned(), headroom };
+        let permit = Self { target, client: client.cloned(), headroom, at_endpoint: None };
         if let Some(ClientPermits(count)) = client
             && count.replace(count.get() + 1) == 0
         {

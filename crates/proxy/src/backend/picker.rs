@@ -1,12 +1,13 @@
 //! Picking the endpoint of each attempt.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
 use hawsepipe_routing::backend::{
-    Balance, Cookie, Endpoint, StickySession, Upstream, persistent_key,
+    Active, Backend, Balance, Cookie, Endpoint, StickySession, Upstream, persistent_key,
 };
+use hawsepipe_routing::template::Part;
 use jiff::Timestamp;
 
 /// The most random session keys that are tried to find one whose endpoint has not failed.
@@ -26,25 +27,39 @@ impl<'a> Picker<'a> {
         Self { upstream, key, new_key: None }
     }
 
+    /// The picker of a TCP or UDP session, where each variable in a hash's key stands for the
+    /// client's address.
+    pub(crate) fn for_stream(upstream: &'a Upstream, client: IpAddr) -> Self {
+        let Balance::Hash(hash) = &upstream.balance else { return Self::new(upstream, None) };
+        let parts = hash.key.parts().iter().map(|part| match part {
+            Part::Text(text) => text.to_string(),
+            Part::Variable(_) => client.to_canonical().to_string(),
+        });
+        Self::new(upstream, Some(parts.collect::<String>().into()))
+    }
+
     /// The key for a new session cookie, if a sticky session has started or moved.
     pub(crate) fn new_session_key(&self) -> Option<&str> {
         self.new_key.as_deref()
     }
 
     pub(crate) fn pick(&mut self, failed: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
-        let backend = &self.upstream.backend;
+        let backend = self.upstream.backend.or_backup(failed, now);
         match &self.upstream.balance {
-            Balance::RoundRobin => backend.round_robin(failed, now),
-            Balance::Ewma => backend.faster_of_two(failed, now),
+            Balance::RoundRobin => backend.with_slow_start(failed, now, Backend::round_robin),
+            Balance::Ewma => backend.with_slow_start(failed, now, Backend::faster_of_two),
+            Balance::LeastConnections => backend.with_slow_start(failed, now, Backend::least_busy),
+            Balance::Random => backend.with_slow_start(failed, now, Backend::random),
+            Balance::RandomTwo => backend.with_slow_start(failed, now, Backend::less_busy_of_two),
             Balance::Hash(hash) => backend.hashed(hash, self.key.as_ref()?, now),
             Balance::Sticky(sticky) => {
                 let key = self
                     .key
                     .as_ref()
                     .filter(|_| failed.is_empty() || !sticky.cookie.change_on_failure);
-                let known = key.and_then(|key| self.of_session(&sticky.cookie, key, now));
+                let known = key.and_then(|key| Self::of_session(backend, &sticky.cookie, key, now));
                 known.or_else(|| {
-                    let (key, endpoint) = self.pick_anew(sticky, failed, now)?;
+                    let (key, endpoint) = Self::pick_anew(backend, sticky, failed, now)?;
                     self.new_key = Some(key);
                     Some(endpoint)
                 })
@@ -53,8 +68,12 @@ impl<'a> Picker<'a> {
     }
 
     /// The endpoint for a client's cookie, or `None` if its session has to start anew.
-    fn of_session(&self, cookie: &Cookie, key: &[u8], now: Instant) -> Option<Arc<Endpoint>> {
-        let backend = &self.upstream.backend;
+    fn of_session(
+        backend: &Backend,
+        cookie: &Cookie,
+        key: &[u8],
+        now: Instant,
+    ) -> Option<Arc<Endpoint>> {
         let own = match (cookie.persistent, cookie.change_on_failure) {
             (true, false) => return backend.named(key),
             (false, false) => return backend.available_on_ring(key, now),
@@ -65,12 +84,11 @@ impl<'a> Picker<'a> {
     }
 
     fn pick_anew(
-        &self,
+        backend: &Backend,
         sticky: &StickySession,
         failed: &[SocketAddr],
         now: Instant,
     ) -> Option<(String, Arc<Endpoint>)> {
-        let backend = &self.upstream.backend;
         if sticky.cookie.persistent {
             let endpoint = backend.random(failed, now)?;
             return Some((persistent_key(backend.name(), endpoint.address), endpoint));
@@ -88,6 +106,12 @@ impl<'a> Picker<'a> {
             .find(|(_, endpoint)| endpoint.is_available(now))
             .or_else(|| untried().next())
             .or_else(draw)
+    }
+
+    /// Counts a request as in progress at the endpoint, if the balancer goes by that count.
+    pub(crate) fn count(&self, endpoint: &Arc<Endpoint>) -> Option<Active> {
+        matches!(self.upstream.balance, Balance::LeastConnections | Balance::RandomTwo)
+            .then(|| Active::at(endpoint))
     }
 
     /// The endpoint, if EWMA balancing needs its response time.

@@ -139,6 +139,14 @@ pub(super) struct Rest {
 }
 
 impl Payload {
+    /// A short body of the proxy's own.
+    pub(crate) async fn of(bytes: &[u8]) -> Self {
+        let mut held = Spool::new(0);
+        held.push(bytes).await;
+        let length = Some(held.len());
+        Self(Some(Rc::new(Received { held, rest: None, length, gap_timeout: Duration::ZERO })))
+    }
+
     /// The body's first 64 KiB, unless they are in a file or have not been read.
     pub(crate) fn start(&self) -> Option<Bytes> {
         self.0.as_ref()?.held.start()

@@ -4,6 +4,7 @@ pub(crate) mod answer;
 mod computed;
 mod conditions;
 pub(crate) mod connection;
+mod credentials;
 mod error_log;
 pub(crate) mod expansion;
 mod identity;
@@ -35,6 +36,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use self::computed::ComputedValues;
 use self::connection::Connection;
+use self::credentials::Accepted;
 use self::identity::Identity;
 use self::record::Record;
 use self::script_state::ScriptState;
@@ -100,6 +102,7 @@ pub(crate) struct Values {
     /// The start of the request's body.
     pub(crate) body_start: Option<Bytes>,
     pub(crate) auth_response: Option<Arc<AuthResponse>>,
+    accepted: Option<Box<Accepted>>,
     generated_id: OnceCell<HeaderValue>,
     computed: RefCell<Option<Box<ComputedValues>>>,
     /// A computed variable could not be computed; see [`Exchange::check_variables`].

@@ -184,8 +184,11 @@ impl Exchange {
             }
             Variable::Custom(name) => match script_state.and_then(|state| state.get(name)) {
                 Some(value) => out.text(&value.plain),
+                None if let Some(value) = self.credential_variable(name) => out.text(value),
                 None => return self.write_computed(name, out.0),
             },
+            Variable::Claim(name) => out.text(self.claim(name)?),
+            Variable::UnverifiedClaim(name) => out.text(self.unverified_claim(name)?),
             Variable::TlsResumed => out.text(if connection.tls()?.is_resumed { "r" } else { "." }),
             Variable::Http2 if head.version != Version::HTTP_2 => out.text(""),
             Variable::Http2 => out.text(connection.tls().map_or("h2c", |_| "h2")),

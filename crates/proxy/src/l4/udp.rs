@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -15,6 +15,7 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::time::timeout;
 
 use super::Session;
+use crate::backend::{self, Picker};
 use crate::net::datagrams::{self, Ends, receive};
 use crate::pressure::eviction::{self, Kind};
 use crate::system::{capacity, tasks};
@@ -88,10 +89,12 @@ async fn run(
     later: &mut mpsc::Receiver<Vec<u8>>,
     note_reply: &impl Fn(),
 ) {
-    let retry = session.rule.retry.clone();
+    let (retry, upstream) = (session.rule.retry.clone(), session.upstream.clone());
+    let mut picker = Picker::for_stream(&upstream, session.client.ip());
     let mut failed = Vec::new();
     session.traffic.received.set(latest.len() as u64);
-    while let Some(endpoint) = session.upstream.backend.round_robin(&failed, Instant::now()) {
+    while let Some(endpoint) = picker.pick(&failed, Instant::now()) {
+        let _counted = picker.count(&endpoint);
         session.endpoint = Some(endpoint.address);
         if relay(session, endpoint.address, listener, &mut latest, later, note_reply).await.is_ok()
         {
@@ -116,13 +119,7 @@ async fn relay(
     later: &mut mpsc::Receiver<Vec<u8>>,
     note_reply: &impl Fn(),
 ) -> io::Result<()> {
-    let any: SocketAddr = if endpoint.is_ipv4() {
-        (Ipv4Addr::UNSPECIFIED, 0).into()
-    } else {
-        (Ipv6Addr::UNSPECIFIED, 0).into()
-    };
-    let backend = capacity::spare(UdpSocket::bind(any).await?)?;
-    backend.connect(endpoint).await?;
+    let backend = backend::udp(endpoint).await?;
     backend.send(latest).await?;
     let (rule, traffic) = (&session.rule, &session.traffic);
     let mut expected = rule.replies;

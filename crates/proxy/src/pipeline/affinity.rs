@@ -19,9 +19,9 @@ pub(super) fn picker<'a>(
     upstream: &'a Upstream,
 ) -> Result<Picker<'a>, TooCostly> {
     let key = match &upstream.balance {
-        Balance::RoundRobin | Balance::Ewma => None,
         Balance::Hash(hash) => Some(exchange.expand(&hash.key)?),
         Balance::Sticky(sticky) => sticky.key(&exchange.head.headers).map(<[u8]>::to_vec),
+        _ => None,
     };
     Ok(Picker::new(upstream, key))
 }
@@ -37,7 +37,7 @@ pub(super) fn set_cookie(exchange: &mut Exchange, upstream: &Upstream, picker: &
 
 /// The endpoint that a hash or a cookie gives this request, if one does.
 pub(super) fn fixed_endpoint(exchange: &Exchange, upstream: &Upstream) -> Option<SocketAddr> {
-    if matches!(upstream.balance, Balance::RoundRobin | Balance::Ewma) {
+    if !matches!(upstream.balance, Balance::Hash(_) | Balance::Sticky(_)) {
         return None;
     }
     let mut picker = picker(exchange, upstream).ok()?;

@@ -60,6 +60,9 @@ pub(super) async fn send(
         };
         let endpoint =
             picker.pick(retries.failed(), now).ok_or_else(choose_backend::no_endpoints)?;
+        if let Some(permit) = &mut exchange.record.attempts.permit {
+            permit.at_endpoint = picker.count(&endpoint);
+        }
         let mut record = Attempt::new(endpoint.address, now);
         let outcome = if let Protocol::FastCgi(settings) = &upstream.protocol {
             let parameters = super::fastcgi::parameters(exchange, settings, payload)?;

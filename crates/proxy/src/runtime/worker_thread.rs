@@ -14,6 +14,7 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use crate::backend::Prober;
 use crate::listener::inbox::{Arrival, Inbox, Work};
 use crate::pressure::{self, Level, TYPICAL_USE, eviction};
 use crate::system::tasks;
@@ -50,7 +51,7 @@ pub(crate) fn start(
         };
         drop(report);
         let worker = Rc::new(Worker::new(shared, counters, log));
-        runtime.block_on(run(&worker, arrivals, &load));
+        runtime.block_on(run(&worker, index, arrivals, &load));
         // Requests that outlasted the drain are logged as their tasks are dropped.
         drop(runtime);
         worker.log.flush();
@@ -58,10 +59,18 @@ pub(crate) fn start(
     started.recv().map_or(Ok((inbox, thread)), Err)
 }
 
-async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &AtomicUsize) {
+async fn run(
+    worker: &Rc<Worker>,
+    index: usize,
+    mut arrivals: mpsc::Receiver<Arrival>,
+    load: &AtomicUsize,
+) {
     let logger = Rc::clone(worker);
     tasks::spawn(async move { logger.log.keep_flushing().await });
     tasks::spawn(keep_sweeping(Rc::clone(worker)));
+    if index == 0 {
+        tasks::spawn(prober(worker).run());
+    }
     while let Some(Arrival { socket, work, load }) = arrivals.recv().await {
         let worker = Rc::clone(worker);
         tasks::spawn(async move {
@@ -82,6 +91,17 @@ async fn run(worker: &Rc<Worker>, mut arrivals: mpsc::Receiver<Arrival>, load: &
     if timeout(drain_timeout, drained).await.is_err() {
         tracing::warn!(connections = load.load(Relaxed), "worker-shutdown-timeout has passed");
     }
+}
+
+fn prober(worker: &Worker) -> Prober {
+    let shared = Arc::clone(&worker.shared);
+    let permits =
+        move |target, author| shared.table.load().settings.egress.permits(target, author, &[]);
+    Prober::new(
+        Arc::clone(&worker.shared.connector),
+        Arc::clone(&worker.counters),
+        Box::new(permits),
+    )
 }
 
 async fn serve(worker: Rc<Worker>, id: SocketId, work: Work) -> io::Result<()> {

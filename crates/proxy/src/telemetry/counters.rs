@@ -47,6 +47,12 @@ pub enum Counter {
     Heartbeats,
     /// Blocks of memory that the worker had allocated when its latest request ended.
     Allocations,
+    /// Probes of active health checks.
+    Probes,
+    /// Those of them that failed.
+    FailedProbes,
+    /// OIDC sessions whose tokens were refreshed.
+    SessionRefreshes,
     /// Spans that were lost.
     DroppedSpans,
 }

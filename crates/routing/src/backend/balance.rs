@@ -16,6 +16,12 @@ pub enum Balance {
     RoundRobin,
     /// Of two random endpoints, the one with the lower moving average of response times.
     Ewma,
+    /// The one with the fewest requests in progress.
+    LeastConnections,
+    /// Any.
+    Random,
+    /// Of two random endpoints, the one with fewer requests in progress.
+    RandomTwo,
     /// By a consistent hash.
     Hash(Arc<HashBy>),
     /// By a sticky session cookie.

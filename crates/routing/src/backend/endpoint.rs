@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ const DECAY: Duration = Duration::from_secs(10);
 /// Added to each response time, so that unanswered requests also weigh on an average of zero.
 const LEAST_TIME: Duration = Duration::from_micros(100);
 const NOT_WAITING: u64 = u64::MAX;
+const NEVER_COLD: u64 = u64::MAX;
 
 /// One address of a backend. Workers update its average without a lock, and may lose a sample.
 pub struct Endpoint {
@@ -27,6 +29,28 @@ pub struct Endpoint {
     unanswered: AtomicU32,
     /// When the first of those that were sent since the last answer began, in [`millis`].
     waiting_since: AtomicU64,
+    /// The requests and streams in progress of the balancers that go by their number.
+    active: AtomicU32,
+    /// When its latest slow start began, in [`millis`].
+    cold_at: AtomicU64,
+}
+
+/// Counts a request or a stream as in progress at an endpoint until it is dropped.
+#[derive(Debug)]
+pub struct Active(Arc<Endpoint>);
+
+impl Active {
+    /// Counts one more at `endpoint`.
+    pub fn at(endpoint: &Arc<Endpoint>) -> Self {
+        endpoint.active.fetch_add(1, Relaxed);
+        Self(Arc::clone(endpoint))
+    }
+}
+
+impl Drop for Active {
+    fn drop(&mut self) {
+        self.0.active.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Endpoint {
@@ -38,6 +62,25 @@ impl Endpoint {
             averaged_at: millis(now).into(),
             unanswered: 0.into(),
             waiting_since: NOT_WAITING.into(),
+            active: 0.into(),
+            cold_at: NEVER_COLD.into(),
+        }
+    }
+
+    pub(super) fn active(&self) -> u32 {
+        self.active.load(Relaxed)
+    }
+
+    pub(super) fn begin_slow_start(&self, now: Instant) {
+        self.cold_at.store(millis(now), Relaxed);
+    }
+
+    /// How much of a slow start of this `length` has passed; 1 or more once it is over. An endpoint
+    /// that is due for a trial counts as warm, so that it gets the trial.
+    pub(super) fn warmth(&self, length: Duration, now: Instant) -> f64 {
+        match self.cold_at.load(Relaxed) {
+            at if at == NEVER_COLD || !self.health.is_in_service() => 1.0,
+            at => Duration::from_millis(millis(now).saturating_sub(at)).div_duration_f64(length),
         }
     }
 

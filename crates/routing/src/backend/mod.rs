@@ -3,14 +3,17 @@
 //! Endpoints change far more often than rules, so they are swapped in place. What the balancer has
 //! learnt about an endpoint stays with it for as long as it is listed.
 
+mod active_check;
 mod affinity;
 mod balance;
 mod directory;
 mod endpoint;
 mod health;
 mod in_flight;
+mod picking;
 mod picks;
 mod ring;
+mod roster;
 mod rotation;
 mod split;
 mod upstream;
@@ -19,18 +22,21 @@ pub use self::directory::*;
 
 pub use self::upstream::*;
 
+pub use self::active_check::*;
 pub use self::affinity::*;
 pub use self::balance::*;
 pub use self::endpoint::*;
 pub use self::health::{Baseline, Fault, ejected_endpoints, ejections};
 pub use self::in_flight::InFlight;
 pub use self::picks::Picks;
+pub use self::roster::{
+    BackendOptions, ProbeTarget, begin_probing, poll_probe_targets, unhealthy_endpoints,
+};
 pub use self::rotation::Rotation;
 pub use self::split::*;
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -39,12 +45,16 @@ use foldhash::HashMap;
 
 use self::health::Peers;
 use self::ring::Ring;
+use self::roster::Roster;
 
 /// A named set of endpoints.
 #[derive(Debug)]
 pub struct Backend {
     name: Box<str>,
+    /// Those that the balancer picks from, which fail no active health check.
     endpoints: ArcSwap<Endpoints>,
+    /// Present if it has any [`BackendOptions`].
+    roster: Option<Box<Roster>>,
     turn: AtomicUsize,
     why_empty: Mutex<Option<&'static str>>,
     /// What it has in flight.
@@ -57,10 +67,35 @@ impl Backend {
         Self {
             name: name.into(),
             endpoints: ArcSwap::default(),
+            roster: None,
             turn: AtomicUsize::new(0),
             why_empty: Mutex::default(),
             in_flight: InFlight::new(),
         }
+    }
+
+    /// The same with `options`.
+    pub fn with_options(name: &str, options: BackendOptions) -> Arc<Self> {
+        Arc::new_cyclic(|own| Self {
+            roster: (options != BackendOptions::default())
+                .then(|| Box::new(Roster::new(options, own.clone()))),
+            ..Self::new(name)
+        })
+    }
+
+    /// Its options, unless they are the default ones.
+    pub fn options(&self) -> Option<&BackendOptions> {
+        self.roster.as_ref().map(|roster| &roster.options)
+    }
+
+    fn backup(&self) -> Option<&Self> {
+        self.options()?.backup.as_deref()
+    }
+
+    /// Takes over from the backend that the same Service port had under other options, so that
+    /// editing a health check neither empties the backend nor revives an unhealthy endpoint.
+    pub fn succeed(&self, earlier: &Self) {
+        self.roster.iter().for_each(|roster| roster.inherit(self, earlier));
     }
 
     /// The name that logs and cookies use.
@@ -70,12 +105,19 @@ impl Backend {
 
     /// Whether there is anywhere to send a request.
     pub fn has_endpoints(&self) -> bool {
-        !self.endpoints.load().list.is_empty()
+        !self.endpoints.load().list.is_empty() || self.backup().is_some_and(Self::has_endpoints)
+    }
+
+    /// Whether it or its backup has any endpoint, even one that fails its health check.
+    pub fn lists_endpoints(&self) -> bool {
+        self.health().next().is_some() || self.backup().is_some_and(Self::lists_endpoints)
     }
 
     /// Why it has no endpoints, as a clause, if it has none and the cause is known.
     pub fn why_empty(&self) -> Option<&'static str> {
-        *self.why_empty.lock().unwrap_or_else(PoisonError::into_inner)
+        let is_failing = self.roster.is_some() && !self.has_endpoints() && self.lists_endpoints();
+        let given = *self.why_empty.lock().unwrap_or_else(PoisonError::into_inner);
+        given.or(is_failing.then_some("no endpoint passes its health check"))
     }
 
     /// Sets what [`Self::why_empty`] says.
@@ -83,17 +125,21 @@ impl Backend {
         *self.why_empty.lock().unwrap_or_else(PoisonError::into_inner) = cause;
     }
 
-    /// The current addresses, in order.
+    /// The current addresses in order, without those that fail an active health check.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.endpoints.load().list.iter().map(|endpoint| endpoint.address).collect()
     }
 
-    /// The current addresses in order, each with whether it is ejected.
+    /// The current addresses in order, each with whether it is ejected or unhealthy.
     pub fn health(&self) -> impl Iterator<Item = (SocketAddr, bool)> + use<> {
         let endpoints = self.endpoints.load_full();
-        (0..).map_while(move |index| {
-            let endpoint: &Endpoint = endpoints.list.get::<usize>(index)?;
-            Some((endpoint.address, !endpoint.health.is_in_service()))
+        let listed = self.roster.as_ref().map(|roster| roster.listed());
+        (0_usize..).map_while(move |index| {
+            let (endpoint, is_healthy) = match &listed {
+                Some(listed) => listed.get(index).map(|(it, is_healthy)| (it, *is_healthy))?,
+                None => (endpoints.list.get(index)?, true),
+            };
+            Some((endpoint.address, !is_healthy || !endpoint.health.is_in_service()))
         })
     }
 
@@ -101,6 +147,9 @@ impl Backend {
     pub fn set_addresses(&self, mut addresses: Vec<SocketAddr>) {
         addresses.sort_unstable();
         addresses.dedup();
+        if let Some(roster) = &self.roster {
+            return roster.set_addresses(self, &addresses);
+        }
         if addresses == self.addresses() {
             return;
         }
@@ -111,95 +160,16 @@ impl Backend {
             let kept = kept.ok().and_then(|index| old.list.get(index));
             kept.map_or_else(|| Arc::new(Endpoint::new(address, mean, now)), Arc::clone)
         };
-        let list = addresses.into_iter().map(kept_or_new).collect();
+        self.store(addresses.into_iter().map(kept_or_new).collect(), true);
+    }
+
+    fn store(&self, list: Box<[Arc<Endpoint>]>, prepares_ring: bool) {
         let new = Endpoints { list, ..Endpoints::default() };
-        if old.ring.get().is_some() {
+        if prepares_ring && self.endpoints.load().ring.get().is_some() {
             // The hash ring is in use, so build the new one now rather than during a request.
             new.ring();
         }
         self.endpoints.store(Arc::new(new));
-    }
-
-    /// The next endpoint in turn, preferring one that is neither `tried` nor ejected.
-    pub fn round_robin(&self, tried: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
-        let list = &self.endpoints.load().list;
-        if list.len() < 2 {
-            return list.first().cloned();
-        }
-        let first = self.turn.fetch_add(1, Relaxed) % list.len();
-        let in_turn = || list.iter().skip(first).chain(list.iter().take(first)).enumerate();
-        let untried = || in_turn().filter(|(_, endpoint)| !tried.contains(&endpoint.address));
-        let (skipped, endpoint) = untried()
-            .find(|(_, endpoint)| endpoint.is_available(now))
-            .or_else(|| untried().next())
-            .or_else(|| in_turn().next())?;
-        if skipped > 0 {
-            // Otherwise the endpoint after an ejected one would take two turns.
-            self.turn.fetch_add(skipped, Relaxed);
-        }
-        Some(Arc::clone(endpoint))
-    }
-
-    /// A random endpoint, preferring one that is neither `tried` nor ejected.
-    pub fn random(&self, tried: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
-        self.endpoints.load().draw(tried, now).cloned()
-    }
-
-    /// Of two random endpoints, the one that should answer sooner, by its average response time
-    /// and its unanswered requests. Those that are neither `tried` nor ejected are preferred.
-    pub fn faster_of_two(&self, tried: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
-        let endpoints = self.endpoints.load();
-        let first = endpoints.draw(tried, now)?;
-        let second = endpoints.draw(&[tried, &[first.address]].concat(), now)?;
-        let is_better = second.score(now) < first.score(now)
-            && !tried.contains(&second.address)
-            && second.is_available(now);
-        Some(Arc::clone(if is_better { second } else { first }))
-    }
-
-    /// The endpoint that `key` maps to on the consistent hash ring.
-    pub fn on_ring(&self, key: &[u8]) -> Option<Arc<Endpoint>> {
-        let endpoints = self.endpoints.load();
-        endpoints.list.get(endpoints.ring().find(key)?).cloned()
-    }
-
-    /// The same, unless that is ejected: then the next one on the ring that is not. No other key
-    /// moves, and this one returns when the ejection ends.
-    pub fn available_on_ring(&self, key: &[u8], now: Instant) -> Option<Arc<Endpoint>> {
-        let endpoints = self.endpoints.load();
-        let mut walk = endpoints.ring().walk(key).filter_map(|index| endpoints.list.get(index));
-        let own = walk.next()?;
-        let stays = own.is_available(now) || !endpoints.has_available(now);
-        let other = if stays { None } else { walk.find(|endpoint| endpoint.is_available(now)) };
-        Some(Arc::clone(other.unwrap_or(own)))
-    }
-
-    /// The endpoint of `key`, or a random one of its group. The last group is filled up from the
-    /// start of the list. If a whole group is ejected, the endpoint after it takes its place.
-    pub fn hashed(&self, hash: &HashBy, key: &[u8], now: Instant) -> Option<Arc<Endpoint>> {
-        let Some(size) = hash.group_size else { return self.available_on_ring(key, now) };
-        let list = &self.endpoints.load().list;
-        let first = hash.group(key, list.len().div_ceil(size))? * size;
-        let member = |offset| list.get((first + offset) % list.len());
-        let drawn = member(fastrand::usize(..size))?;
-        if drawn.is_available(now) {
-            return Some(Arc::clone(drawn));
-        }
-        let available = |count| (0..count).filter_map(member).filter(|it| it.is_available(now));
-        let group: Vec<_> = available(size.min(list.len())).collect();
-        let other = fastrand::choice(group).or_else(|| available(list.len()).next());
-        Some(Arc::clone(other.unwrap_or(drawn)))
-    }
-
-    /// The endpoint that a persistent cookie names.
-    pub fn named(&self, key: &[u8]) -> Option<Arc<Endpoint>> {
-        let endpoints = self.endpoints.load();
-        let key_of = |endpoint: &Arc<Endpoint>| {
-            persistent_key(&self.name, endpoint.address).into_bytes().into()
-        };
-        let named =
-            endpoints.named.get_or_init(|| endpoints.list.iter().map(key_of).zip(0..).collect());
-        endpoints.list.get(*named.get(key)?).cloned()
     }
 
     /// Notes that an attempt was answered, and says whether that has ended an ejection.
@@ -207,6 +177,7 @@ impl Backend {
         self.in_flight.note_answer();
         let is_restored = endpoint.health.note_answer(baseline);
         if is_restored {
+            endpoint.begin_slow_start(now);
             // Its timeouts would keep EWMA balancing away from it for minutes.
             endpoint.set_average(0.0, now);
             endpoint.set_average(self.endpoints.load().mean_average(now), now);
@@ -238,14 +209,15 @@ impl Backend {
         self.endpoints.load().has_available(now)
     }
 
-    /// Whether some endpoint is not among `tried`.
+    /// Whether some endpoint, here or in the backup, is not among `tried`.
     pub fn has_untried(&self, tried: &[SocketAddr]) -> bool {
         self.endpoints.load().list.iter().any(|endpoint| !tried.contains(&endpoint.address))
+            || self.backup().is_some_and(|backup| backup.has_untried(tried))
     }
 
-    /// How many endpoints there are.
+    /// How many endpoints there are, with the backup's.
     pub fn endpoint_count(&self) -> usize {
-        self.endpoints.load().list.len()
+        self.endpoints.load().list.len() + self.backup().map_or(0, Self::endpoint_count)
     }
 }
 

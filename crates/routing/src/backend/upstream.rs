@@ -69,7 +69,7 @@ pub struct FastCgi {
 }
 
 /// How long a backend may take.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeouts {
     /// To accept a connection and finish its TLS handshake.
     pub connect: Duration,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName};
 
 use super::{AddressGuard, ExternalGuard, Password};
+use crate::credentials::{ApiKeyGuard, JwtGuard, OidcGuard};
 use crate::fields;
 use crate::matching::{SearchBudget, ValueSet};
 use crate::tls::ClientAuth;
@@ -24,6 +25,13 @@ pub enum Guard {
     Digest(Arc<Password>),
     /// An auth service.
     External(Arc<ExternalGuard>),
+    /// An API key.
+    ApiKey(Arc<ApiKeyGuard>),
+    /// A JSON Web Token.
+    Jwt(Arc<JwtGuard>),
+    /// A session from an OIDC login. It redirects a client that has none, so in [`Self::AnyOf`] it
+    /// must come last.
+    Oidc(Arc<OidcGuard>),
     /// One of these is enough. They are tried in order.
     AnyOf(Arc<[Guard]>),
 }

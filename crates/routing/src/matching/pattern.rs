@@ -297,6 +297,12 @@ impl ValueSet {
     }
 }
 
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.0.text, self.0.case) == (&other.0.text, other.0.case)
+    }
+}
+
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pattern").field(&self.0.text).field(&self.0.case).finish()

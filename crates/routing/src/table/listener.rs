@@ -141,7 +141,7 @@ impl Listener {
 
     /// Whether its port is to be open now; see [`StreamRule::waits_for_endpoints`].
     pub fn is_ready(&self) -> bool {
-        let has_endpoints = |it: &Weighted| it.upstream.backend.has_endpoints();
+        let has_endpoints = |it: &Weighted| it.upstream.backend.lists_endpoints();
         self.stream()
             .filter(|rule| rule.waits_for_endpoints)
             .is_none_or(|rule| rule.backends.backends.iter().any(has_endpoints))

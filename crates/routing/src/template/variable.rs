@@ -29,7 +29,12 @@ macro_rules! variables {
             UpstreamCookie(Box<str>),
             /// `$sent_http_NAME`: a header of the response.
             SentHeader(HeaderName),
-            /// Any other name.
+            /// A claim of the token that a guard has accepted. Dots lead into nested objects.
+            Claim(Box<str>),
+            /// The same of the request's Bearer token, which nothing need have checked. A client
+            /// can make it say anything.
+            UnverifiedClaim(Box<str>),
+            /// Any other name. [`Variable::is_credential`] tells those that guards give a value.
             Custom(Arc<str>),
         }
 
@@ -134,6 +139,14 @@ impl Variable {
         Self::fixed(&name)
             .or_else(|| Self::of_family(&name))
             .unwrap_or_else(|| Self::Custom(name.into()))
+    }
+
+    /// Whether `name` is `jwt_claim_NAME`, `jwt_header_NAME` or `apikey_client_name`. These are
+    /// [custom](Self::Custom) variables, since snippets written for nginx may set the same names.
+    pub fn is_credential(name: &str) -> bool {
+        name.starts_with("jwt_claim_")
+            || name.starts_with("jwt_header_")
+            || name == "apikey_client_name"
     }
 
     fn of_family(name: &str) -> Option<Self> {

@@ -15,9 +15,10 @@ pub(crate) fn asked_by<'a>(ingress: &'a Ingress, options: &Options) -> Vec<(&'a 
         Some(spec) => spec.is_guard && !(spec.is_snippet && is_cosmetic(text)),
         None => misspelt(name, ingress, options).is_some(),
     };
-    let annotations = ingress.annotations.iter().filter_map(|(key, text)| {
-        Some((key.strip_prefix(&options.annotations_prefix)?.strip_prefix('/')?, text.trim()))
-    });
+    let annotations = ingress
+        .annotations
+        .iter()
+        .filter_map(|(key, text)| Some((options.annotation_name(key)?, text.trim())));
     annotations.filter(is_guard).collect()
 }
 

@@ -71,12 +71,16 @@ pub(crate) struct Access {
     /// [`Guard::Basic`] or [`Guard::Digest`].
     pub(crate) password: Option<Guard>,
     pub(crate) external: Option<Arc<ExternalAuth>>,
+    /// [`Guard::ApiKey`], [`Guard::Jwt`] and [`Guard::Oidc`], in that order.
+    pub(crate) tokens: Vec<Guard>,
     /// Where a client is redirected in place of a 401.
     pub(crate) sign_in: Option<Arc<Template>>,
-    /// The request headers that `password` and `external` remove or set, so that a client cannot
+    /// The request headers that the guards remove or set, so that a client cannot
     /// send them to the backend.
     pub(crate) reserved_headers: Arc<[HeaderName]>,
-    /// `satisfy: any`: passing one of the address, password and external auth checks is enough.
+    /// Those of them that tell the backend who the client is.
+    pub(crate) identity_headers: Arc<[HeaderName]>,
+    /// `satisfy: any`: passing the address check or one that asks for credentials is enough.
     pub(crate) satisfy_any: bool,
 }
 
@@ -89,6 +93,10 @@ impl Access {
             blocked: self.blocked.clone(),
         };
         (!self.addresses.0.is_empty() || self.blocked.is_some()).then(|| Arc::new(guard()))
+    }
+
+    pub(crate) fn asks_credentials(&self) -> bool {
+        self.password.is_some() || self.external.is_some() || !self.tokens.is_empty()
     }
 }
 

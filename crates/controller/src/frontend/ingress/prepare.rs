@@ -13,7 +13,9 @@ use super::config::Config;
 use super::features::canary::CanaryRules;
 use super::features::certificates::{self, TlsChoice};
 use super::features::subrequest_url::Scope;
-use super::features::{access, backend_tls, balance, mirror, modsecurity, redirects, tls};
+use super::features::{
+    access, backend_tls, balance, credentials, mirror, modsecurity, redirects, tls,
+};
 use super::names::{self, Alias};
 use super::policy::Policy;
 use super::{parse, review, snippets, sources};
@@ -58,7 +60,7 @@ pub(crate) struct Prepared {
     pub(crate) paths: Box<[PreparedPath]>,
     /// The other namespaces whose canaries it admits; `None` admits all.
     pub(crate) canary_namespaces: Option<Box<[String]>>,
-    /// It has a password or an auth service of its own.
+    /// It has a password, an auth service or a guard for tokens of its own.
     pub(crate) asks_credentials: bool,
     /// TLS towards its own backends.
     pub(crate) backend_tls: Option<Arc<BackendTls>>,
@@ -220,7 +222,7 @@ pub(crate) fn assemble(
     let aliases = aliases(&names, ingress, config, &mut reading.findings);
     let tls =
         if canary.is_none() { certificates::choices(ingress, reading) } else { Box::default() };
-    let overrides = balance::overrides(&annotations);
+    let overrides = balance::overrides(&annotations, options.tenant(), &mut reading.findings);
     // A canary's other annotations are ignored: its requests follow the primary's.
     let annotations = if canary.is_some() { config.defaults.clone() } else { annotations };
     // Findings about snippets are kept apart, since a fault may close a whole host or one location,
@@ -244,6 +246,7 @@ pub(crate) fn assemble(
             earlier.map(|earlier| &earlier.policy.access),
             reading,
         );
+        credentials::check_paths(&access.tokens, &paths, &mut reading.findings);
     }
     let mirror = mirror::of_route(&annotations, &scope, &mut reading.findings);
     let policy = Policy::of(&annotations, &config.values, &config.globals, access, mirror, reading);
@@ -262,7 +265,9 @@ pub(crate) fn assemble(
         state: VersionState::Served,
         canary_namespaces: (!config.values.allow_cross_namespace_resources)
             .then(|| annotations.canary_namespaces.as_slice().into()),
-        asks_credentials: annotations.auth_type.is_some() || annotations.auth_url.is_some(),
+        asks_credentials: annotations.auth_type.is_some()
+            || annotations.auth_url.is_some()
+            || !policy.access.tokens.is_empty(),
         backend_tls,
         serial,
         ingress: Arc::clone(ingress),

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::backend::{Backend, BackendDirectory, Balance, StickySession, Upstream};
+use hawsepipe_routing::backend::{
+    Backend, BackendDirectory, BackendOptions, Balance, StickySession, Upstream,
+};
 use hawsepipe_routing::matching::Pattern;
 use hawsepipe_routing::table::{Matcher, Origin};
 use hawsepipe_routing::tls::{BackendTls, ClientAuth};
@@ -89,8 +91,7 @@ impl Route {
 
     /// Whether the route is closed or has a guard that TLS passthrough would bypass.
     pub(crate) fn needs_requests(&self) -> bool {
-        let access = &self.policy.access;
-        let asks_credentials = access.password.is_some() || access.external.is_some();
+        let asks_credentials = self.policy.access.asks_credentials();
         self.policy.closed || self.client_auth.is_some() || (asks_credentials && !self.skips_auth)
     }
 }
@@ -124,14 +125,14 @@ pub(crate) fn build(
     };
     let primary = match (owner, backend) {
         (Some(owner), Some(backend)) => {
-            stick(upstream(context, backend, owner, used.map_or(owner, |used| used.owner)))
+            stick(upstream(context, backend, owner, used.map_or(owner, |used| used.owner), owner))
         }
         _ => context.backends.default_backend(objects).into(),
     };
     let attached =
         owner.zip(backend).and_then(|(owner, backend)| uses.canary(backend, host, owner));
     let canary = attached.and_then(|(canary, backend)| {
-        let upstream = upstream(context, backend, canary, canary);
+        let upstream = upstream(context, backend, canary, canary, owner?);
         let upstream = if canary.overrides.sticky_canary { stick(upstream) } else { upstream };
         Some((canary.canary.clone()?, upstream))
     });
@@ -170,17 +171,25 @@ pub(crate) fn build(
 }
 
 /// The upstream for `backend`. A load balancing option that `user` does not set comes from
-/// `oldest`, the oldest Ingress that uses the backend, or else from the settings.
+/// `oldest`, the oldest Ingress that uses the backend, or else from the settings. `primary`
+/// decides the protocol.
 fn upstream(
     context: &mut Context<'_>,
     backend: &ServicePortRef,
     user: &Prepared,
     oldest: &Prepared,
+    primary: &Prepared,
 ) -> Upstream {
     let (settings, own, oldest) = (&context.config.values, &user.overrides, &oldest.overrides);
     let to_cluster_ip =
         own.service_upstream.or(oldest.service_upstream).unwrap_or(settings.service_upstream);
     let via = if to_cluster_ip { Via::ClusterIp } else { Via::Pods };
+    let (scheme, tls) = (primary.policy.scheme, primary.backend_tls.as_ref());
+    let options = BackendOptions {
+        check: own.health_check.as_ref().map(|it| Arc::new(it.for_backend(scheme, tls))),
+        slow_start: own.slow_start,
+        backup: own.backup.as_ref().map(|it| context.backends.get(it, via, context.objects)),
+    };
     Upstream {
         balance: own
             .balance
@@ -188,7 +197,7 @@ fn upstream(
             .or(oldest.balance.as_ref())
             .unwrap_or(&settings.load_balance)
             .clone(),
-        ..context.backends.get(backend, via, context.objects).into()
+        ..context.backends.get_with(backend, via, options, context.objects).into()
     }
 }
 

@@ -21,7 +21,7 @@ const AUTH: Aspect = Aspect::Answer(Reason::AuthDenied);
 /// What each name decides, with its setting and its annotations. The first annotation that is set
 /// replaces the setting.
 #[rustfmt::skip]
-const NAMES: [(Aspect, Option<&str>, &[&str]); 18] = [
+const NAMES: [(Aspect, Option<&str>, &[&str]); 23] = [
     (Aspect::HeadSize, Some("large-client-header-buffers"), &[]),
     (Aspect::BodySize, Some("proxy-body-size"), &["proxy-body-size"]),
     (Aspect::BodyTimeout, Some("client-body-timeout"), &[]),
@@ -39,6 +39,11 @@ const NAMES: [(Aspect, Option<&str>, &[&str]); 18] = [
     (Aspect::Answer(Reason::BlockedHeader), Some("block-referers"), &[]),
     (Aspect::Answer(Reason::Password), None, &["auth-secret"]),
     (AUTH, Some("global-auth-url"), &["auth-url"]),
+    (Aspect::Answer(Reason::ApiKey), None, &["hawsepipe.io/api-key-secret"]),
+    (Aspect::Answer(Reason::Token), None, &["hawsepipe.io/jwt-secret", "hawsepipe.io/jwt-keys-url"]),
+    (Aspect::Answer(Reason::MissingClaim), None, &["hawsepipe.io/jwt-required-claims"]),
+    (Aspect::Answer(Reason::MissingClaim), None, &["hawsepipe.io/oidc-required-claims"]),
+    (Aspect::Answer(Reason::LoginFailed), None, &["hawsepipe.io/oidc-issuer"]),
     (Aspect::Answer(Reason::Rewrite), None, &["rewrite-target"]),
 ];
 
@@ -75,9 +80,10 @@ pub(crate) fn of_ingress(
     findings: &Findings,
 ) -> Sources {
     let mut sources = Arc::clone(inherited);
-    let own = ingress.annotations.iter().filter_map(|(key, text)| {
-        Some((key.strip_prefix(&options.annotations_prefix)?.strip_prefix('/')?, &**text))
-    });
+    let own = ingress
+        .annotations
+        .iter()
+        .filter_map(|(key, text)| Some((options.annotation_name(key)?, &**text)));
     let own: Vec<_> = own.collect();
     for (aspect, setting, annotations) in NAMES {
         let mut written = annotations.iter().filter_map(|name| own.iter().find(|it| it.0 == *name));
@@ -121,7 +127,8 @@ fn put(sources: &mut Sources, new: Arc<Source>, replaces: impl Fn(&Source) -> bo
 }
 
 fn source(decides: Aspect, name: &str, text: &str, layer: Layer) -> Arc<Source> {
-    let text = if decides == AUTH { without_secrets(text.trim()) } else { text.trim().to_owned() };
+    let is_url = decides == AUTH || name.ends_with("-url");
+    let text = if is_url { without_secrets(text.trim()) } else { text.trim().to_owned() };
     let value = match text.char_indices().nth(MAX_VALUE) {
         Some((end, _)) => format!("{}...", text.split_at(end).0),
         None => text,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hawsepipe_routing::matching::{Case, Pattern};
-use hawsepipe_routing::template::Template;
+use hawsepipe_routing::template::{Template, Variable};
 
 use super::blocks::address_rule;
 use super::declarations::{Declarations, is_declaration};
@@ -304,6 +304,7 @@ impl<'a> Compiler<'a> {
                 _ if declarations.knows(name) => continue,
                 Some(_) => format!("reads ${name}, whose declaration cannot be read"),
                 None if self.declared.contains(name) || is_set(name) => continue,
+                None if Variable::is_credential(name) => continue,
                 None => format!("has the unknown variable ${name}"),
             };
             self.out.needed.push((name.to_owned(), self.fault(cause.into())));

@@ -1,8 +1,10 @@
 //! Describing guards for a dry run, which sends no subrequest, hashes no password and counts
 //! against no rate limit.
 
+use hawsepipe_routing::credentials::{JwtGuard, KeySource, OidcGuard, Provider};
 use hawsepipe_routing::filters::{Connections, Guard, Limits};
 use hawsepipe_routing::tls::Verification;
+use hawsepipe_routing::token::RequiredClaim;
 
 use super::{Passage, client_certificate, external};
 use crate::exchange::Exchange;
@@ -76,9 +78,45 @@ pub(crate) fn guard(
             let url = exchange.expand_url(&service.url.template).unwrap_or_default();
             note("external auth", None, format!("{} is asked", url.escape_ascii()));
         }
+        Guard::ApiKey(guard) => {
+            note("API key", None, format!("{} keys are accepted", guard.clients.count()));
+        }
+        Guard::Jwt(guard) => note("JWT", None, jwt(guard)),
+        Guard::Oidc(guard) => note("OIDC login", None, oidc(exchange, guard)),
         Guard::AnyOf(guards) => return any_of(exchange, guards, checks),
     }
     Ok(Passage::Unopposed)
+}
+
+fn jwt(guard: &JwtGuard) -> String {
+    let mut parts = vec![match &guard.keys {
+        KeySource::Fixed(_) => "signed with a key of the Secret".to_owned(),
+        KeySource::Fetched { url, .. } => format!("signed with a key of {url}"),
+    }];
+    for (lead, any) in [("from", &guard.validation.issuers), ("for", &guard.validation.audiences)] {
+        parts.extend((!any.is_empty()).then(|| format!("{lead} {}", any.join(" or "))));
+    }
+    parts.extend(claims(&guard.required));
+    parts.join(", ")
+}
+
+fn oidc(exchange: &Exchange, guard: &OidcGuard) -> String {
+    if guard.paths.all().any(|path| path == exchange.head.uri.path()) {
+        return "the guard answers this path itself, and no backend gets it".to_owned();
+    }
+    let provider = match &guard.provider {
+        Provider::Discovered { issuer, .. } => issuer.to_string(),
+        Provider::Given(endpoints) => endpoints.authorization.to_string(),
+    };
+    let login = format!("a session from {provider} for the client {}", guard.client_id);
+    [login].into_iter().chain(claims(&guard.required)).collect::<Vec<_>>().join(", ")
+}
+
+fn claims(required: &[RequiredClaim]) -> impl Iterator<Item = String> {
+    required.iter().map(|RequiredClaim { name, values }| {
+        let equals = if values.is_empty() { "" } else { "=" };
+        format!("with {name}{equals}{}", values.join("|"))
+    })
 }
 
 fn any_of(

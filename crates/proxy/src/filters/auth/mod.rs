@@ -1,12 +1,17 @@
 //! Guards: deciding whether a client may use its host and its rule.
 
+mod api_key;
 mod basic;
 mod cache;
 pub(super) mod client_certificate;
 pub(crate) mod describe;
 pub(crate) mod digest;
+mod documents;
 mod external;
 pub(crate) mod hashes;
+mod jwt;
+mod oidc;
+mod provider;
 
 use hawsepipe_routing::filters::{AddressGuard, Blocked, Guard, Verdict};
 use hawsepipe_routing::reason::Reason;
@@ -37,6 +42,9 @@ pub(super) async fn check(exchange: &mut Exchange, guard: &Guard) -> Result<Pass
         Guard::Digest(auth) => digest::check(exchange, auth),
         Guard::Basic(auth) => Box::pin(basic::check(exchange, auth)).await,
         Guard::External(guard) => Box::pin(external::check(exchange, guard)).await,
+        Guard::ApiKey(guard) => api_key::check(exchange, guard),
+        Guard::Jwt(guard) => Box::pin(jwt::check(exchange, guard)).await,
+        Guard::Oidc(guard) => Box::pin(oidc::check(exchange, guard)).await,
         Guard::AnyOf(guards) => Box::pin(any_of(exchange, guards)).await,
     }
 }

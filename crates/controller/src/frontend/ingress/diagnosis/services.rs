@@ -38,6 +38,11 @@ impl Examination<'_> {
         {
             self.findings.ignore("default-backend", target.service.name(), cause);
         }
+        if let Some(target) = &prepared.overrides.backup
+            && let Some(cause) = self.fault(target, Via::Pods, true)
+        {
+            self.findings.ignore("hawsepipe.io/backup-service", target.service.name(), cause);
+        }
     }
 
     pub(super) fn services_of_settings(&mut self, config: &Config, options: &Options) {

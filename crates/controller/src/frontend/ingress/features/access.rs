@@ -10,8 +10,8 @@ use hawsepipe_routing::matching::ValueSet;
 use http::header::{AUTHORIZATION, REFERER, USER_AGENT};
 use ipnet::IpNet;
 
-use super::external_auth;
 use super::subrequest_url::Scope;
+use super::{credentials, external_auth};
 use crate::declared::syntax::{AuthType, Satisfy, UsersForm};
 use crate::declared::{Annotations, ConfigSettings};
 use crate::finding::{Cause, Findings};
@@ -36,11 +36,20 @@ pub(crate) fn of_route(
     let password = password(annotations, settings, reading);
     let (external, sign_in) = external_auth::of_route(annotations, scope, reading).unzip();
     let copied = external.iter().flat_map(|service| service.copied.iter().cloned());
+    let tokens = credentials::of_route(annotations, scope, reading);
+    let identifying: Vec<_> =
+        copied.chain(tokens.iter().flat_map(credentials::identity_headers)).collect();
+    let secret = password
+        .iter()
+        .map(|_| AUTHORIZATION)
+        .chain(tokens.iter().flat_map(credentials::key_headers));
     Access {
         limits,
         addresses: addresses(denied, allowed.unwrap_or(&settings.whitelist_source_range)),
         blocked: unclaimed(settings).blocked,
-        reserved_headers: password.iter().map(|_| AUTHORIZATION).chain(copied).collect(),
+        reserved_headers: secret.chain(identifying.iter().cloned()).collect(),
+        identity_headers: if identifying.is_empty() { Arc::default() } else { identifying.into() },
+        tokens,
         password,
         external: external.map(Arc::new),
         sign_in: sign_in.flatten().map(Arc::new),

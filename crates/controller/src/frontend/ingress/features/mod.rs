@@ -5,6 +5,7 @@ pub(crate) mod backend_tls;
 pub(crate) mod balance;
 pub(crate) mod canary;
 pub(crate) mod certificates;
+pub(crate) mod credentials;
 pub(crate) mod external_auth;
 pub(crate) mod fastcgi;
 pub(crate) mod forwarding;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hawsepipe_routing::matching::ValueSet;
 use hawsepipe_routing::table::{AccessLog, ErrorLog, Escape, LogDestination, TracePolicy, Tracing};
-use hawsepipe_routing::template::Template;
+use hawsepipe_routing::template::{Template, Variable};
 
 use crate::declared::syntax::Sampler;
 use crate::declared::{Annotations, ConfigSettings};
@@ -54,8 +54,11 @@ fn usual_http_log(
     snippets: &Global,
     findings: &mut Findings,
 ) -> AccessLog {
-    let is_known =
-        |name: &str| snippets.declarations.knows(name) || snippets.declared.contains(name);
+    let is_known = |name: &str| {
+        snippets.declarations.knows(name)
+            || snippets.declared.contains(name)
+            || Variable::is_credential(name)
+    };
     let mut log = access_log(
         "log-format-upstream",
         &values.log_format_upstream,

@@ -175,19 +175,19 @@ pub(super) fn block_lists(config: &Config) -> impl Iterator<Item = Filter> {
     config.globals.blocked_headers.iter().cloned().map(Guard::BlockedHeader).map(Filter::Guard)
 }
 
-/// The request headers that a client cannot send to the backend. An auth service's headers are
+/// The request headers that a client cannot send to the backend. Those that say who it is are
 /// reserved even on a route that skips auth, since the same backend trusts them.
 pub(super) fn reserved_headers(route: &Route) -> Arc<[HeaderName]> {
     let access = &route.policy.access;
     if route.skips_auth {
-        access.external.as_ref().map(|service| Arc::clone(&service.copied)).unwrap_or_default()
+        Arc::clone(&access.identity_headers)
     } else {
         Arc::clone(&access.reserved_headers)
     }
 }
 
 /// The route's guards in the order of nginx's modules: digest auth, address, basic auth, external
-/// auth.
+/// auth. Then come API key, JWT and OIDC.
 fn guards(route: &Route) -> Vec<Guard> {
     let (access, directives) = (&route.policy.access, route.directives.as_deref());
     let addresses = AddressGuard {
@@ -210,6 +210,10 @@ fn guards(route: &Route) -> Vec<Guard> {
         let variables = directives.map(|it| it.auth_sets.clone()).unwrap_or_default();
         Guard::External(Arc::new(ExternalGuard { service, tls: route.auth_tls.clone(), variables }))
     }));
-    let asks_credentials = access.password.is_some() || access.external.is_some();
-    if access.satisfy_any && asks_credentials { vec![Guard::AnyOf(guards.into())] } else { guards }
+    guards.extend_from_slice(&access.tokens);
+    if access.satisfy_any && access.asks_credentials() {
+        vec![Guard::AnyOf(guards.into())]
+    } else {
+        guards
+    }
 }

@@ -91,8 +91,12 @@ fn events(yaml: &str) -> Vec<Event> {
 /// An Ingress with one path. `annotations` are `name: value` pairs, separated by `;`.
 fn ingress(name: &str, host: &str, path: &str, service: &str, annotations: &str) -> String {
     let pairs = annotations.split(';').filter(|pair| !pair.is_empty());
-    let annotations: Vec<_> =
-        pairs.map(|pair| format!("nginx.ingress.kubernetes.io/{}", pair.trim())).collect();
+    let prefixed = |pair: &str| {
+        let prefix =
+            if pair.starts_with("hawsepipe.io/") { "" } else { "nginx.ingress.kubernetes.io/" };
+        format!("{prefix}{pair}")
+    };
+    let annotations: Vec<_> = pairs.map(str::trim).map(prefixed).collect();
     format!(
         "kind: Ingress\nmetadata: {{name: {name}, annotations: {{{}}}}}\nspec:\n  ingressClassName: nginx\n  rules: \
          [{{host: '{host}', http: {{paths: [{{path: '{path}', backend: {{service: {{name: {service}, port: {{number: 80}}}}}}}}]}}}}]\n---\n",

@@ -1,0 +1,131 @@
+//! Active health checks: a task for each checked endpoint, which probes it until it is gone.
+
+mod http;
+mod stream;
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hawsepipe_routing::backend::{ActiveCheck, Probe, ProbeTarget, poll_probe_targets};
+use hawsepipe_routing::egress::Author;
+use tokio::time::{sleep, timeout};
+
+use super::{Client, Failure, health};
+use crate::counters::{Counter, Counters};
+use crate::system::tasks;
+use crate::tls::backend::Connector;
+
+/// The most of an answer that a probe reads.
+const MAX_ANSWER: usize = 16 * 1024;
+
+/// Why a probe has not passed.
+#[derive(Debug, thiserror::Error)]
+enum Miss {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("{0}")]
+    Unexpected(String),
+}
+
+impl Miss {
+    /// Whether the proxy lacked a descriptor or a port, which says nothing about the endpoint.
+    fn is_own(&self) -> bool {
+        matches!(self, Self::Failed(failure @ (Failure::Overloaded | Failure::Connect(_)))
+            if health::fault_of(failure).is_none())
+    }
+}
+
+/// Whether an author may lead the proxy to an address.
+type Permits = dyn Fn(SocketAddr, Author) -> bool;
+
+/// Sends the probes of the whole process.
+pub(crate) struct Prober {
+    /// Its own, so that probes neither use nor count as the connections of requests.
+    client: Client,
+    counters: Arc<Counters>,
+    permits: Box<Permits>,
+    /// A probe leaves as many descriptors free as there are probes under way.
+    under_way: Cell<u32>,
+}
+
+impl Prober {
+    pub(crate) fn new(
+        connector: Arc<Connector>,
+        counters: Arc<Counters>,
+        permits: Box<Permits>,
+    ) -> Self {
+        Self {
+            client: Client::new(connector, Arc::default(), 1),
+            counters,
+            permits,
+            under_way: 0.into(),
+        }
+    }
+
+    pub(crate) async fn run(self) {
+        let prober = Rc::new(self);
+        loop {
+            for target in poll_fn(poll_probe_targets).await {
+                tasks::spawn(Rc::clone(&prober).watch(target));
+            }
+        }
+    }
+
+    async fn watch(self: Rc<Self>, target: ProbeTarget) {
+        let mut is_first = true;
+        while let Some((endpoint, check)) = target.current() {
+            self.under_way.update(|count| count + 1);
+            let outcome = Box::pin(self.probe(endpoint, &check)).await;
+            self.under_way.update(|count| count - 1);
+            if !outcome.as_ref().is_err_and(Miss::is_own) {
+                self.note(&target, endpoint, outcome);
+            }
+            let mut pause = check.interval.max(ActiveCheck::MIN_INTERVAL);
+            // All endpoints get their first probe at once. This spreads the later ones.
+            if std::mem::take(&mut is_first) {
+                pause = pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+            }
+            sleep(pause.saturating_add(check.jitter.mul_f64(fastrand::f64()))).await;
+        }
+    }
+
+    fn note(&self, target: &ProbeTarget, endpoint: SocketAddr, outcome: Result<(), Miss>) {
+        self.counters.add(Counter::Probes, 1);
+        self.counters.add(Counter::FailedProbes, u64::from(outcome.is_err()));
+        let Some(backend) = target.note(outcome.is_ok(), Instant::now()) else { return };
+        let backend = backend.name();
+        match outcome {
+            Ok(()) => {
+                tracing::info!(backend, %endpoint, "an endpoint passes its health check again");
+            }
+            Err(miss) => {
+                tracing::warn!(backend, %endpoint, "an endpoint fails its health check: {miss}");
+            }
+        }
+    }
+
+    async fn probe(&self, endpoint: SocketAddr, check: &ActiveCheck) -> Result<(), Miss> {
+        let address = SocketAddr::new(endpoint.ip(), check.port.unwrap_or(endpoint.port()));
+        if address != endpoint && !(self.permits)(address, check.author) {
+            return Err(Miss::Unexpected("its port is not allowed on this address".into()));
+        }
+        let (limits, headroom) = (check.timeouts, self.under_way.get());
+        let probing = async {
+            match &check.probe {
+                Probe::Http { .. } | Probe::Grpc { .. } => {
+                    http::probe(&self.client, address, check, headroom).await
+                }
+                Probe::Tcp(dialogue) => stream::tcp(address, dialogue, limits, headroom).await,
+                Probe::Udp(dialogue) => stream::udp(address, dialogue, limits.read).await,
+            }
+        };
+        // An answer that trickles in meets no other limit.
+        let total = [limits.connect, limits.send, limits.read];
+        let total = total.into_iter().fold(Duration::ZERO, Duration::saturating_add);
+        timeout(total, probing).await.or(Err(Failure::ReadTimeout))?
+    }
+}
