@@ -11,6 +11,7 @@ mod limits;
 mod pki;
 mod safe_defaults;
 mod tls_client;
+mod tokens;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hawsepipe_harness::{Authority, HOST, Ingress, Launcher, Request, manifest};

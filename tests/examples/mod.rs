@@ -1,6 +1,7 @@
 //! Each folder of `examples/` is served, and does what its comments say.
 
 mod gateways;
+mod guards_and_health;
 
 use std::collections::BTreeSet;
 use std::fs;

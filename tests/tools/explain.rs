@@ -210,3 +210,40 @@ fn a_bad_question_exits_with_2() {
         assert_eq!(run_on(&[], &[&["explain"], arguments].concat()).code, 2, "{arguments:?}");
     }
 }
+
+#[test]
+fn token_guards_and_health_checks_are_described_and_nothing_is_sent() {
+    let (app, provider) = (Backend::echo("app"), Backend::echo("provider"));
+    let issuer = format!("http://{}", provider.pods()[0]);
+    let keys_url = format!("{issuer}/keys?secret");
+    let secret = manifest::secret("keys", [("client-secret", "0123456789abcdef")]);
+    let own = [
+        ("api-key-secret", "keys"),
+        ("jwt-keys-url", &keys_url),
+        ("jwt-audience", "shop, till"),
+        ("jwt-required-claims", "role=a|b"),
+        ("oidc-issuer", &issuer),
+        ("oidc-client-id", "shop"),
+        ("oidc-secret", "keys"),
+        ("balance", "least_conn"),
+        ("health-check-path", "/hc"),
+        ("health-check-mandatory", "true"),
+        ("slow-start", "30s"),
+    ];
+    let web = own.iter().fold(site("web", &[]), |web, (name, value)| {
+        web.annotation(&format!("hawsepipe.io/{name}"), value)
+    });
+    let text = run_on(&[&app, &secret, &web], &["explain", "http://web.test/"]).stdout;
+    for part in [
+        "API key",
+        &format!("signed with a key of {issuer}/keys, for shop or till, with role=a|b"),
+        &format!("a session from {issuer} for the client shop"),
+        "by least connections",
+        "GET /hc every 5s; out after 2 failed, back after 2 passed",
+        "a slow start takes 30s",
+        "forwarded, if the guards let it",
+    ] {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+    assert_eq!((app.connections(), provider.connections()), (0, 0));
+}

@@ -46,7 +46,8 @@ mod wait;
 mod webhook;
 
 pub use backend::{
-    Backend, Behaviour, GRPC_TRAILERS, Http2Call, Network, Protocol, Scripted, ScriptedHttp2,
+    Backend, Behaviour, GRPC_TRAILERS, Http2Call, Network, Programmed, Protocol, Scripted,
+    ScriptedHttp2,
 };
 pub use client::Client;
 pub use cluster::{ApiCall, Cluster, Dns, Relay, while_frozen};

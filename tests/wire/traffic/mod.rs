@@ -1,8 +1,10 @@
 //! How HTTP messages and their bodies pass through the proxy.
 
+mod balancing;
 mod buffering;
 mod compression;
 pub(super) mod deadlines;
+mod health_checks;
 mod keep_alive;
 mod messages;
 mod mirror;

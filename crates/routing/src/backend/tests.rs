@@ -182,3 +182,40 @@ fn a_frozen_endpoint_loses_its_good_score_until_it_answers() {
     frozen.observe_at_least(SECOND, now);
     assert_eq!(pick(now), 2);
 }
+
+#[test]
+fn the_least_busy_endpoints_take_turns() {
+    let (backend, now) = (backend(&[1, 2, 3]), Instant::now());
+    let _busy = Active::at(&backend.least_busy(&[], now).unwrap());
+    let pick = |tried: &[_]| backend.least_busy(tried, now).unwrap().address.port();
+    assert_eq!([pick(&[]), pick(&[]), pick(&[]), pick(&[])], [2, 3, 2, 3]);
+    assert_eq!(pick(&[address(2), address(3)]), 1);
+}
+
+#[test]
+fn the_share_of_a_new_endpoint_grows_to_an_equal_one() {
+    let slow_start = Duration::from_secs(1000);
+    let backend =
+        Backend::with_options("test", BackendOptions { slow_start, ..BackendOptions::default() });
+    backend.set_addresses(vec![address(1)]);
+    backend.set_addresses(vec![address(1), address(2)]);
+    let start = Instant::now();
+    // With a weight of w beside one of 1, its share is w / (1 + w).
+    for (seconds, expected) in [(250, 1800..2200), (500, 3100..3600), (1001, 4999..5002)] {
+        let now = start + Duration::from_secs(seconds);
+        let pick = || backend.with_slow_start(&[], now, Backend::round_robin).unwrap().address;
+        let share = (0..10_000).filter(|_| pick() == address(2)).count();
+        assert!(expected.contains(&share), "{share} after {seconds} s");
+    }
+}
+
+#[test]
+fn statuses_are_listed_in_ranges_or_excluded() {
+    let passes = |text| {
+        [200, 302, 500]
+            .map(|code| StatusMatch::parse(text).unwrap().contains(code.try_into().unwrap()))
+    };
+    assert_eq!(passes("200, 301-303"), [true, true, false]);
+    assert_eq!(passes("! 200 400-599"), [false, true, false]);
+    assert_eq!(["", "!", "2xx", "303-301", "600"].map(StatusMatch::parse), [const { None }; 5]);
+}

@@ -3,6 +3,7 @@
 mod behaviour;
 mod listener;
 mod network;
+mod programmed;
 mod scripted;
 mod scripted_http2;
 mod server;
@@ -18,6 +19,7 @@ pub use self::behaviour::{Behaviour, GRPC_TRAILERS, Protocol};
 pub(crate) use self::listener::Listener;
 pub(crate) use self::network::Addresses;
 pub use self::network::Network;
+pub use self::programmed::Programmed;
 pub use self::scripted::Scripted;
 pub use self::scripted_http2::{Http2Call, ScriptedHttp2};
 use self::server::Server;

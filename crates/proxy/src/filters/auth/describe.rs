@@ -79,7 +79,7 @@ pub(crate) fn guard(
             note("external auth", None, format!("{} is asked", url.escape_ascii()));
         }
         Guard::ApiKey(guard) => {
-            note("API key", None, format!("{} keys are accepted", guard.clients.count()));
+            note("API key", None, format!("one of the Secret's {}", guard.clients.count()));
         }
         Guard::Jwt(guard) => note("JWT", None, jwt(guard)),
         Guard::Oidc(guard) => note("OIDC login", None, oidc(exchange, guard)),

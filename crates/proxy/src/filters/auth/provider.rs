@@ -113,9 +113,9 @@ impl ProviderClient {
         let mut request = Subrequest::new(uri.clone(), HeaderMap::new(), cdn_loop, None)?;
         let name = self.access.server_name.as_deref().or(uri.host())?;
         request.tls = Some(Tls::of(&self.access.tls, name.as_bytes()));
+        // With the port, since providers make their URLs and their issuer from this.
+        request.headers.insert(HOST, uri.authority()?.as_str().parse().ok()?);
         request.headers.extend([
-            // With the port, since providers make their URLs and their issuer from this.
-            (HOST, uri.authority()?.as_str().parse().ok()?),
             (ACCEPT, text("application/json")),
             (USER_AGENT, text("hawsepipe")),
             // A code works only once, so it must not be lost on a pooled connection that was closed.

@@ -80,9 +80,15 @@ impl Jar {
 
     /// Sets the cookie whose name has this suffix. With `Lax`, the redirect from the provider
     /// brings it back.
-    pub(super) fn set(&self, exchange: &mut Exchange, suffix: &str, value: &str, life: Duration) {
+    pub(super) fn set(
+        &self,
+        exchange: &mut Exchange,
+        suffix: &str,
+        value: &str,
+        max_age: Duration,
+    ) {
         let (name, secure) = (&self.name, if self.is_secure { "; Secure" } else { "" });
-        let seconds = life.as_secs();
+        let seconds = max_age.as_secs();
         let line = format!(
             "{name}{suffix}={value}; Max-Age={seconds}; Path=/{secure}; HttpOnly; SameSite=Lax"
         );
