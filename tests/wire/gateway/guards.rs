@@ -1,7 +1,7 @@
 //! Annotations through an `ExtensionRef`, and that no fault opens a guarded path.
 
 use hawsepipe_harness::gateway::{http_route, prefix, route, to};
-use hawsepipe_harness::{Request, manifest};
+use hawsepipe_harness::{Backend, Behaviour, Manifest, Protocol, Request, eventually, manifest};
 use serde_json::{Value, json};
 
 use super::{Site, filter, filtered, with};
@@ -37,6 +37,31 @@ fn a_password_guards_its_rule_under_every_spelling_of_the_path() {
         ("//%61dmin/", "401"),
     ]);
     assert_eq!(site.outcome(&Request::get("/admin").header("Authorization", ADA)), "a");
+}
+
+#[test]
+fn hawsepipes_own_guards_apply_and_close_their_rule_if_they_are_misspelt() {
+    let guard = |key| manifest::config_map("guard", [(key, "keys")]);
+    let objects = vec![guard("api-key-secret"), manifest::secret("keys", [("till", "k-1")])];
+    let mut site = Site::serving(&[beside_open(guarded(prefix("/admin", "a"))), objects].concat());
+    site.assert_routes(&[("/", "a"), ("/admin", "401")]);
+    assert_eq!(site.outcome(&Request::get("/admin").header("X-API-Key", "k-1")), "a");
+    for key in ["api-keys-secret", "hawsepipe.io.jwt-secrets"] {
+        site.proxy.apply(&guard(key));
+        site.assert_routes(&[("/admin", "503")]);
+    }
+}
+
+#[test]
+fn a_health_check_speaks_the_services_app_protocol() {
+    let app = Backend::start("h2", Behaviour { protocol: Protocol::H2c, ..Behaviour::default() });
+    let mut objects = app.objects();
+    objects[0]["spec"]["ports"][0]["appProtocol"] = "kubernetes.io/h2c".into();
+    let check = [("health-check-path", "/hc"), ("health-check-mandatory", "true")];
+    objects.extend([manifest::config_map("guard", check), http_route("web", &[guarded(to("h2"))])]);
+    let site = Site::serving(&objects);
+    eventually("the pod has passed", || site.get("/").status == 200);
+    assert_eq!(app.requests()[0].target, "/hc");
 }
 
 #[test]

@@ -145,9 +145,12 @@ impl Spec {
 
     /// The name that users write.
     pub fn name(&self) -> String {
-        let name =
-            if self.underscored { self.field.to_owned() } else { self.field.replace('_', "-") };
+        let name = self.short_name();
         if self.is_own { format!("{OWN_PREFIX}/{name}") } else { name }
+    }
+
+    fn short_name(&self) -> String {
+        if self.underscored { self.field.to_owned() } else { self.field.replace('_', "-") }
     }
 
     fn is_called(&self, name: &str) -> bool {
@@ -184,15 +187,13 @@ pub trait Declared: Default {
     /// The spec that the unknown `name` is probably a misspelling of.
     fn nearest(name: &str) -> Option<&'static Spec> {
         let name = name.to_ascii_lowercase().replace('_', "-");
-        // One of hawsepipe's own names, under another prefix.
+        // One of hawsepipe's own names is recognised under any prefix.
         let last = name.rsplit('/').next().unwrap_or_default();
-        if let Some(own) = Self::spec(&format!("{OWN_PREFIX}/{last}")) {
-            return Some(own);
-        }
-        let named = Self::SPECS.iter().map(|spec| (spec.name(), spec));
-        let near = named.filter(|(known, _)| known.len().abs_diff(name.len()) < 3);
-        let distances =
-            near.map(|(known, spec)| ((strsim::osa_distance(&known, &name), known), spec));
+        let distances = Self::SPECS.iter().filter_map(|spec| {
+            let (known, written) = (spec.short_name(), if spec.is_own { last } else { &name });
+            let is_near = known.len().abs_diff(written.len()) < 3;
+            is_near.then(|| ((strsim::osa_distance(&known, written), known), spec))
+        });
         distances
             .filter(|((distance, _), _)| *distance <= 2)
             .min_by(|a, b| a.0.cmp(&b.0))

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
 use foldhash::{HashMap, HashSet};
-use hawsepipe_routing::backend::{Backend, BackendDirectory, BackendOptions};
+use hawsepipe_routing::backend::{Backend, BackendDirectory, BackendOptions, Upstream};
 use hawsepipe_routing::egress::{self, Egress};
 
 use super::endpoints::{NoEndpoints, Via, external, internal};
@@ -146,6 +146,26 @@ impl Backends {
             self.directories_of(service).for_each(|directory| directory.add(&backend));
         }
         backend
+    }
+
+    /// Has the health check of `upstream`, whose backend is one of `target`, speak the protocol and
+    /// the TLS that `upstream` has been given since.
+    pub(crate) fn align_check(
+        &mut self,
+        upstream: &mut Upstream,
+        target: &ServicePortRef,
+        objects: &Objects,
+    ) {
+        let Some(options) = upstream.backend.options() else { return };
+        let Some(check) = options.check.as_ref().map(|check| check.following(upstream)) else {
+            return;
+        };
+        let options = BackendOptions { check: Some(Arc::new(check)), ..options.clone() };
+        let mut entries =
+            self.by_service.get(&target.service).into_iter().flat_map(|it| &it.entries);
+        let own = entries.find(|entry| entry.backend.as_ptr() == Arc::as_ptr(&upstream.backend));
+        upstream.backend =
+            self.get_with(target, own.map_or(Via::Pods, |it| it.via), options, objects);
     }
 
     /// The backend of `--default-backend-service`; without the flag, one that stays empty.

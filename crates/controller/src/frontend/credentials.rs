@@ -54,7 +54,15 @@ pub(crate) fn provider_access(
     depth: usize,
 ) -> ProviderAccess {
     let (name, offer) = (Template::default(), ciphers::everything());
-    let tls = BackendTls { trust, depth, name, sends_name: true, identity: None, offer };
+    let tls = BackendTls {
+        trust,
+        depth,
+        name,
+        sends_name: true,
+        identity: None,
+        offer,
+        alternative_names: Box::default(),
+    };
     ProviderAccess { author, tls: Arc::new(tls), server_name: None }
 }
 

@@ -8,9 +8,10 @@ use std::time::Duration;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::Timeouts;
+use super::{Encryption, Protocol, Timeouts, Upstream};
 use crate::egress::Author;
 use crate::matching::Pattern;
+use crate::template::Part;
 use crate::tls::BackendTls;
 
 /// How each replica checks each endpoint of a backend.
@@ -41,6 +42,22 @@ pub struct ActiveCheck {
 impl ActiveCheck {
     /// The shortest pause between two probes of an endpoint.
     pub const MIN_INTERVAL: Duration = Duration::from_millis(100);
+
+    /// This check with the TLS and the HTTP/2 that `upstream` has, unless it goes to another port.
+    #[must_use]
+    pub fn following(&self, upstream: &Upstream) -> Self {
+        let mut check = self.clone();
+        if check.port.is_some() {
+            return check;
+        }
+        if upstream.encryption == Encryption::Always {
+            check.tls = Some(upstream.tls.as_ref().map(ProbeTls::of).unwrap_or_default());
+        }
+        if let Probe::Http { is_http2, .. } = &mut check.probe {
+            *is_http2 = matches!(upstream.protocol, Protocol::Http2);
+        }
+        check
+    }
 }
 
 /// TLS for a probe.
@@ -50,6 +67,18 @@ pub struct ProbeTls {
     pub profile: Option<Arc<BackendTls>>,
     /// The name to verify and to send, in place of the profile's, which may read a request.
     pub server_name: Box<str>,
+}
+
+impl ProbeTls {
+    /// The options of a backend's requests. A name with variables has no value without a request,
+    /// so then a probe verifies nothing.
+    pub fn of(profile: &Arc<BackendTls>) -> Self {
+        if let [Part::Text(name)] = profile.name.parts() {
+            return Self { profile: Some(Arc::clone(profile)), server_name: name.clone() };
+        }
+        let unverified = BackendTls { trust: None, ..BackendTls::clone(profile) };
+        Self { profile: Some(Arc::new(unverified)), server_name: Box::default() }
+    }
 }
 
 /// One kind of probe.

@@ -146,6 +146,7 @@ impl Compiler<'_, '_> {
         if target.app_protocol == AppProtocol::Http2 || self.kind() == Kind::GRPCRoute {
             upstream.protocol = Protocol::Http2;
         }
+        self.context.backends.align_check(&mut upstream, &target.port, self.context.objects);
         Some(upstream)
     }
 }

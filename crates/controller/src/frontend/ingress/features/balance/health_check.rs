@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use hawsepipe_routing::backend::{ActiveCheck, Dialogue, Probe, ProbeTls, Timeouts};
 use hawsepipe_routing::egress::Author;
-use hawsepipe_routing::template::Part;
 use hawsepipe_routing::tls::BackendTls;
 use http::uri::PathAndQuery;
 
@@ -72,7 +71,7 @@ impl HealthCheck {
             port,
             author,
             tls: None,
-            timeouts: Timeouts { connect: timeout, send: timeout, read: timeout },
+            timeouts: Timeouts { connect: timeout, send: timeout, read: timeout, total: None },
             interval: annotations.health_check_interval,
             jitter: annotations.health_check_jitter,
             fails: annotations.health_check_fails,
@@ -95,17 +94,8 @@ impl HealthCheck {
         }
         let is_encrypted = matches!(scheme, BackendScheme::Https | BackendScheme::Grpcs);
         if self.uses_tls.unwrap_or(is_traffic_port && is_encrypted) {
-            check.tls = Some(tls.map(probe_tls).unwrap_or_default());
+            check.tls = Some(tls.map(ProbeTls::of).unwrap_or_default());
         }
         check
     }
-}
-
-/// A name with variables has no value without a request, so then a probe verifies nothing.
-fn probe_tls(profile: &Arc<BackendTls>) -> ProbeTls {
-    if let [Part::Text(name)] = profile.name.parts() {
-        return ProbeTls { profile: Some(Arc::clone(profile)), server_name: name.clone() };
-    }
-    let unverified = BackendTls { trust: None, ..BackendTls::clone(profile) };
-    ProbeTls { profile: Some(Arc::new(unverified)), server_name: Box::default() }
 }
