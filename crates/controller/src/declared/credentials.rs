@@ -11,10 +11,14 @@ use super::syntax::{Checks, Header, Invalid, Line, Syntax, syntax};
 
 /// Every request is checked against each item of a list.
 const MAX_ITEMS: usize = 64;
+const MAX_LIST: usize = 8 * 1024;
 
 /// Parses items that are separated by commas or line ends. A list without any is invalid, since it
 /// would turn a check off.
 fn items<T>(text: &str, parse: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
+    if text.len() > MAX_LIST {
+        return Err(Invalid::new(format!("is longer than {MAX_LIST} bytes")));
+    }
     let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
     let parse = |item| {
         let parsed = Line::parse(item, Checks::On).and_then(|item| parse(&item));

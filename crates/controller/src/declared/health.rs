@@ -37,8 +37,10 @@ syntax! {
 }
 
 syntax! {
-    /// Text in which every byte counts, line ends too.
-    Verbatim, "text", |text, _| -> String { Ok(text.to_owned()) }
+    /// Short text in which every byte counts, line ends too.
+    Verbatim, "up to 4 KiB of text", |text, _| -> String {
+        (text.len() <= 4096).then(|| text.to_owned()).ok_or_else(|| Invalid::new("is longer than 4096 bytes"))
+    }
 }
 
 syntax! {

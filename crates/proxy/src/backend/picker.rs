@@ -119,3 +119,26 @@ impl<'a> Picker<'a> {
         matches!(self.upstream.balance, Balance::Ewma).then(|| Arc::clone(endpoint))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use hawsepipe_routing::backend::HashBy;
+
+    use super::*;
+
+    #[test]
+    fn a_hash_keeps_the_streams_of_one_client_together_and_spreads_the_clients() {
+        let backend = Arc::new(Backend::new("test"));
+        backend.set_addresses((1..=3).map(|port| ([127, 0, 0, 1], port).into()).collect());
+        let balance = Balance::Hash(Arc::new(HashBy::new("${remote_addr}", None)));
+        let upstream = Upstream { balance, ..backend.into() };
+        let pick = |client: u8| {
+            let mut picker = Picker::for_stream(&upstream, [127, 0, 1, client].into());
+            picker.pick(&[], Instant::now()).unwrap().address
+        };
+        assert_eq!([7; 10].into_iter().map(pick).collect::<BTreeSet<_>>().len(), 1);
+        assert_eq!((0..100).map(pick).collect::<BTreeSet<_>>().len(), 3);
+    }
+}

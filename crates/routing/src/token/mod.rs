@@ -76,3 +76,34 @@ fn split(text: &[u8]) -> Result<[&[u8]; 3], BadToken> {
 fn decode(part: &[u8]) -> Result<Vec<u8>, BadToken> {
     BASE64_URL_SAFE_NO_PAD.decode(part).or(Err(BadToken::Malformed))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn no_token_passes_without_the_key_and_no_claim_causes_a_panic(
+            algorithm in "none|HS256|RS256|ES256|",
+            time in r#"-?[0-9]{1,25}(\.5)?(e[0-9]{1,3})?|null|\[\]|"1""#,
+            name in "[aé.]{0,6}",
+            signature in "[A-Za-z0-9_.=-]{0,44}",
+        ) {
+            let header = format!(r#"{{"alg": "{algorithm}"}}"#);
+            let claims = format!(r#"{{"exp": {time}, "nbf": {time}, "a": {{"é": {{"": 1}}}}}}"#);
+            let [header, claims] = [header, claims].map(|json| BASE64_URL_SAFE_NO_PAD.encode(json));
+            let text = format!("{header}.{claims}.{signature}");
+            let keys = KeySet::parse(br#"{"kty": "oct", "k": "c2VjcmV0"}"#).unwrap();
+            prop_assert!(Token::signed(text.as_bytes(), &keys).is_err());
+            if let Ok(Token { claims, .. }) = Token::unverified(text.as_bytes()) {
+                let validation = Validation { leeway: Duration::MAX, ..Validation::default() };
+                _ = validation.check(&claims, Duration::from_secs(1));
+                prop_assert_eq!(claims.get(&name).is_some(), ["a", "a.é", "a.é."].contains(&&*name));
+            }
+        }
+    }
+}

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use hawsepipe_routing::backend::{ActiveCheck, Probe, ProbeTarget, poll_probe_targets};
 use hawsepipe_routing::egress::Author;
-use tokio::time::{sleep, timeout};
+use tokio::time::{self, sleep, sleep_until, timeout};
 
 use super::{Client, Failure, health};
 use crate::counters::{Counter, Counters};
@@ -21,6 +21,9 @@ use crate::tls::backend::Connector;
 
 /// The most of an answer that a probe reads.
 const MAX_ANSWER: usize = 16 * 1024;
+/// The time between the starts of two probes. They share a worker with requests, so if tenants ask
+/// for more than 1,000 a second, all intervals grow.
+const SPACING: Duration = Duration::from_millis(1);
 
 /// Why a probe has not passed.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +53,8 @@ pub(crate) struct Prober {
     permits: Box<Permits>,
     /// A probe leaves as many descriptors free as there are probes under way.
     under_way: Cell<u32>,
+    /// When the next probe may start.
+    next_start: Cell<time::Instant>,
 }
 
 impl Prober {
@@ -63,6 +68,7 @@ impl Prober {
             counters,
             permits,
             under_way: 0.into(),
+            next_start: time::Instant::now().into(),
         }
     }
 
@@ -77,7 +83,9 @@ impl Prober {
 
     async fn watch(self: Rc<Self>, target: ProbeTarget) {
         let mut is_first = true;
-        while let Some((endpoint, check)) = target.current() {
+        loop {
+            self.wait_for_turn().await;
+            let Some((endpoint, check)) = target.current() else { return };
             self.under_way.update(|count| count + 1);
             let outcome = Box::pin(self.probe(endpoint, &check)).await;
             self.under_way.update(|count| count - 1);
@@ -91,6 +99,12 @@ impl Prober {
             }
             sleep(pause.saturating_add(check.jitter.mul_f64(fastrand::f64()))).await;
         }
+    }
+
+    async fn wait_for_turn(&self) {
+        let start = self.next_start.get().max(time::Instant::now());
+        self.next_start.set(start + SPACING);
+        sleep_until(start).await;
     }
 
     fn note(&self, target: &ProbeTarget, endpoint: SocketAddr, outcome: Result<(), Miss>) {

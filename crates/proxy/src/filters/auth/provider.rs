@@ -79,10 +79,16 @@ impl ProviderClient {
         url: &ProviderUrl,
         max_age: Duration,
     ) -> Result<Result<Token, BadToken>, ProviderFailure> {
-        match Token::signed(text, &*KEY_SETS.get(self, url, max_age).await?) {
+        let known = KEY_SETS.get(self, url, max_age).await?;
+        match Token::signed(text, &known) {
             // The provider may have rotated its keys.
-            Err(BadToken::UnknownKey | BadToken::Signature) => {
-                Ok(Token::signed(text, &*KEY_SETS.renew(self, url).await?))
+            Err(fault @ (BadToken::UnknownKey | BadToken::Signature)) => {
+                let latest = KEY_SETS.renew(self, url).await?;
+                Ok(if Arc::ptr_eq(&known, &latest) {
+                    Err(fault)
+                } else {
+                    Token::signed(text, &latest)
+                })
             }
             outcome => Ok(outcome),
         }
