@@ -18,7 +18,7 @@ use crate::{backend, cluster, wait_for_backend, wait_for_status};
 const SHARED: [&str; 2] = ["--shared-gateway=default/main", PUBLISH_ADDRESS];
 
 /// Installs CRDs, and waits until they are served.
-fn install(cluster: &Cluster, kinds: &[&str], version: &str) {
+pub(crate) fn install(cluster: &Cluster, kinds: &[&str], version: &str) {
     let all: Vec<_> = kinds.iter().map(|kind| definition(kind, version)).collect();
     cluster.apply(&all);
     for definition in &all {

@@ -16,20 +16,22 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'hawsepipe_findings{namespace="shop", ingress="web", severity="closed"}', values: 1x90}
+      - {series: 'hawsepipe_findings{namespace="shop", ingress="web", kind="HTTPRoute", severity="closed"}', values: 1x90}
       - {series: 'hawsepipe_findings{namespace="shop", ingress="api", severity="warning"}', values: 1x90}
     alert_rule_test:
       - alertname: HawsepipeIngressNotServed
         eval_time: 80m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, ingress: web}
+          - exp_labels: {severity: warning, kind: HTTPRoute, namespace: shop, ingress: web}
             exp_annotations:
-              summary: shop/web is closed or rejected; its Events say why.
+              summary: HTTPRoute shop/web is closed or rejected; its Events say why.
 
   - interval: 1m
     input_series:
       - {series: 'nginx_ingress_controller_orphan_ingress{namespace="shop", ingress="web"}', values: 1x90}
       - {series: 'nginx_ingress_controller_orphan_ingress{namespace="shop", ingress="api"}', values: 0x90}
+      - {series: 'hawsepipe_resource_without_endpoints{namespace="shop", ingress="web", kind="TCPRoute"}', values: 1x90}
+      - {series: 'hawsepipe_findings_by_cause{namespace="shop", ingress="api", kind="HTTPRoute", cause="service-not-found"}', values: 1x90}
     alert_rule_test:
       - alertname: HawsepipeIngressWithoutPods
         eval_time: 80m
@@ -37,6 +39,12 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, ingress: web}
             exp_annotations:
               summary: shop/web leads to a Service that is missing or has no ready pod.
+          - exp_labels: {severity: warning, kind: TCPRoute, namespace: shop, ingress: web}
+            exp_annotations:
+              summary: TCPRoute shop/web leads to a Service that is missing or has no ready pod.
+          - exp_labels: {severity: warning, kind: HTTPRoute, namespace: shop, ingress: api}
+            exp_annotations:
+              summary: HTTPRoute shop/api leads to a Service that is missing or has no ready pod.
 
   - interval: 1m
     input_series:

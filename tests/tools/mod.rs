@@ -5,6 +5,7 @@ mod browser;
 mod check;
 mod diagnosis;
 mod explain;
+mod gateways;
 mod ingress;
 mod kubeconfig;
 mod live;

@@ -60,14 +60,27 @@ impl Given {
 
     /// Parses the values. The error describes an invalid value, or two flags that conflict.
     pub(crate) fn flags(&self) -> Result<Flags, String> {
+        self.flags_for(Purpose::Serving)
+    }
+
+    /// As [`Self::flags`], for any purpose.
+    pub(crate) fn flags_for(&self, purpose: Purpose) -> Result<Flags, String> {
         let mut flags = Flags::defaults();
         for (spec, text) in self.set() {
             flags
                 .set(spec, text, Checks::On)
                 .map_err(|invalid| format!("--{} {text:?} {invalid}", spec.name()))?;
         }
-        contradiction(&flags).map_or(Ok(flags), Err)
+        contradiction(&flags, purpose).map_or(Ok(flags), Err)
     }
+}
+
+/// What flags are read for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serving,
+    /// `check` or `explain`, whose files may be meant for a cluster.
+    Audit,
 }
 
 pub(crate) fn serving() -> Command {
@@ -114,16 +127,17 @@ pub(crate) fn values(id: &str, matches: &ArgMatches) -> Vec<String> {
 }
 
 /// An error message, if two flags exclude each other or name the same port.
-fn contradiction(flags: &Flags) -> Option<String> {
+fn contradiction(flags: &Flags, purpose: Purpose) -> Option<String> {
     let manifests = ("manifests", flags.manifests.is_some());
+    let served_files = (manifests.0, manifests.1 && purpose == Purpose::Serving);
     let selector = ("watch-namespace-selector", flags.watch_namespace_selector.is_some());
     let no_election = ("disable-leader-election", flags.disable_leader_election);
     let exclusive = [
         (manifests, ("kubeconfig", flags.kubeconfig.is_some())),
         (manifests, ("apiserver-host", flags.apiserver_host.is_some())),
         (manifests, selector),
-        (manifests, ("gateway-service-type", flags.gateway_service_type.is_some())),
-        (manifests, ("gateway-addresses", !flags.gateway_addresses.is_empty())),
+        (served_files, ("gateway-service-type", flags.gateway_service_type.is_some())),
+        (served_files, ("gateway-addresses", !flags.gateway_addresses.is_empty())),
         (no_election, ("gateway-service-type", flags.gateway_service_type.is_some())),
         (no_election, ("gateway-addresses", !flags.gateway_addresses.is_empty())),
         (("watch-namespace", flags.watch_namespace.is_some()), selector),

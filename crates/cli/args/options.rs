@@ -71,9 +71,13 @@ impl Flags {
         }
     }
 
-    fn gateway_options(&self) -> GatewayOptions {
+    /// The ConfigMap in which the controller called `own` records its Gateways' ports and addresses.
+    pub(crate) fn allocations(&self, own: &Name) -> Option<Name> {
         let allocates = self.gateway_service_type.is_some() || !self.gateway_addresses.is_empty();
-        let record = format!("{}-gateways", self.election_id);
+        allocates.then(|| own.sibling(&format!("{}-gateways", self.election_id)))
+    }
+
+    fn gateway_options(&self) -> GatewayOptions {
         GatewayOptions {
             controller_name: self.gateway_controller_name.clone(),
             shared: self.shared_gateway.clone(),
@@ -82,7 +86,7 @@ impl Flags {
             service_addresses: self.gateway_service_addresses.clone(),
             service_annotations: self.gateway_service_annotations.clone(),
             pool: self.gateway_addresses.clone(),
-            allocations: own_pod().filter(|_| allocates).map(|pod| pod.sibling(&record)),
+            allocations: own_pod().and_then(|pod| self.allocations(&pod)),
         }
     }
 

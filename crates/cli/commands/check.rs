@@ -1,4 +1,4 @@
-//! `hawsepipe check`: what would become of each Ingress.
+//! `hawsepipe check`: what would become of each Ingress and custom resource.
 
 use std::fmt::{self, Write};
 use std::io::Write as _;
@@ -29,8 +29,8 @@ Examples:
   helm template ./chart | hawsepipe check --manifests - --all-classes";
 
 pub(super) fn command() -> Command {
-    let check =
-        Command::new("check").about("Says what would become of each Ingress, and changes nothing");
+    let check = Command::new("check")
+        .about("Says what would become of each Ingress, Gateway and route, and changes nothing");
     let switch_to = Arg::new("switch-to")
         .long("switch-to")
         .value_name("IMAGE")
@@ -86,13 +86,14 @@ fn write_report(out: &mut String, report: &Report) -> fmt::Result {
         }
     }
     // The worst verdicts are printed last, next to the summary.
-    for (verdict, word, style) in [
-        (Verdict::OtherClass, "other-class", FAINT),
-        (Verdict::Ok, "ok", GOOD),
-        (Verdict::Warnings, "warnings", DOUBTFUL),
-        (Verdict::Closed, "closed", BAD),
-        (Verdict::Rejected, "rejected", BAD),
+    for (verdict, style) in [
+        (Verdict::OtherClass, FAINT),
+        (Verdict::Ok, GOOD),
+        (Verdict::Warnings, DOUBTFUL),
+        (Verdict::Closed, BAD),
+        (Verdict::Rejected, BAD),
     ] {
+        let word = verdict.name();
         for ingress in report.ingresses.iter().filter(|ingress| ingress.verdict == verdict) {
             let name = printable(&format!("{}/{}", ingress.namespace, ingress.name));
             write!(out, "{BOLD}{name}{BOLD:#}: {style}{word}{style:#}")?;
@@ -102,23 +103,41 @@ fn write_report(out: &mut String, report: &Report) -> fmt::Result {
             out.push('\n');
             write_remarks(out, &ingress.findings)?;
         }
+        for it in report.resources.iter().filter(|it| it.verdict == verdict) {
+            let name = printable(&format!("{} {}/{}", it.kind, it.namespace, it.name));
+            writeln!(out, "{BOLD}{name}{BOLD:#}: {style}{word}{style:#}")?;
+            write_remarks(out, &it.findings)?;
+        }
         end_paragraph(out);
     }
     write_summary(out, report)
 }
 
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
-    let Summary { ok, warnings, closed, rejected, other_class } = report.summary;
-    let (count, style) = (report.ingresses.len(), if report.passes() { GOOD } else { BAD });
-    let noun = if count == 1 { "Ingress" } else { "Ingresses" };
+    let (ingresses, resources) = (report.ingresses.len(), report.resources.len());
+    if resources > 0 {
+        let noun = if resources == 1 { "custom resource" } else { "custom resources" };
+        write_counts(out, &format!("{resources} {noun}"), &report.resource_summary, "")?;
+    }
     let ending = if report.would_not_start() {
         " The flags or settings are rejected, so nothing would be served."
     } else {
         ""
     };
+    if ingresses == 0 && resources > 0 && ending.is_empty() {
+        return Ok(());
+    }
+    let noun = if ingresses == 1 { "Ingress" } else { "Ingresses" };
+    write_counts(out, &format!("{ingresses} {noun}"), &report.summary, ending)
+}
+
+/// `ending` is a sentence about a fault that the counts do not show.
+fn write_counts(out: &mut String, subject: &str, summary: &Summary, ending: &str) -> fmt::Result {
+    let Summary { ok, warnings, closed, rejected, other_class } = summary;
+    let style = if summary.passes() && ending.is_empty() { GOOD } else { BAD };
     writeln!(
         out,
-        "{style}{count} {noun}: {ok} ok, {warnings} with warnings, {closed} closed, {rejected} rejected, \
+        "{style}{subject}: {ok} ok, {warnings} with warnings, {closed} closed, {rejected} rejected, \
          {other_class} of other classes.{ending}{style:#}"
     )
 }
@@ -131,7 +150,8 @@ fn end_paragraph(out: &mut String) {
 
 fn write_remarks(out: &mut String, remarks: &[Remark]) -> fmt::Result {
     let (grave, slight): (Vec<_>, Vec<_>) = remarks.iter().partition(|it| {
-        it.severity >= Weight::Warning || (it.severity == Weight::Note && it.rule.is_some())
+        it.severity >= Weight::Warning
+            || (it.severity == Weight::Note && (it.rule.is_some() || it.field == "hostnames"))
     });
     for remark in &grave {
         let (word, style) = match remark.severity {
@@ -141,7 +161,13 @@ fn write_remarks(out: &mut String, remarks: &[Remark]) -> fmt::Result {
             _ => ("warning", DOUBTFUL),
         };
         writeln!(out, "  {style}{word}:{style:#} {}", printable(&remark.to_string()))?;
-        writeln!(out, "    {FAINT}ingress-nginx:{FAINT:#} {}", printable(&remark.ingress_nginx))?;
+        if !remark.ingress_nginx.is_empty() {
+            writeln!(
+                out,
+                "    {FAINT}ingress-nginx:{FAINT:#} {}",
+                printable(&remark.ingress_nginx)
+            )?;
+        }
         writeln!(out, "    {FAINT}instead:{FAINT:#} {}", printable(&remark.instead))?;
     }
     for (weight, title) in [

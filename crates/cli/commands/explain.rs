@@ -22,6 +22,7 @@ Examples:
   hawsepipe explain https://shop.example.com/cart
   hawsepipe explain -X POST -H 'X-Canary: always' --client 10.0.0.7 http://shop.example.com/api
   hawsepipe explain -X POST -H 'Content-Length: 5000000' shop.example.com/upload
+  hawsepipe explain --gateway infra/internal https://shop.example.com:8443/cart
   hawsepipe explain --manifests ./site shop.example.com/";
 
 pub(super) fn command() -> Command {
@@ -58,6 +59,11 @@ pub(super) fn command() -> Command {
                 .help("The address that connects"),
         )
         .arg(
+            Arg::new("gateway").long("gateway").value_name("NAMESPACE/NAME").help(
+                "The Gateway that gets the request, by name or address; none for the Ingresses",
+            ),
+        )
+        .arg(
             Arg::new("live")
                 .long("live")
                 .value_name("PORT")
@@ -75,6 +81,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let client = matches.get_one("client").copied().unwrap_or(DEFAULT_CLIENT);
     let (url, method, headers) = (text("url"), text("request"), many::<String>(matches, "header"));
     let request = ExplainRequest::new(url, method, &headers, client)?;
+    let request = request.through(matches.get_one("gateway").cloned());
 
     let (named_port, is_hypothetical) =
         (matches.get_one("live").copied(), sources::are_chosen(matches));
@@ -84,8 +91,12 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     );
     let port = if is_hypothetical { None } else { named_port.or_else(live::port_in_this_pod) };
     let (lines, json) = if let Some(port) = port {
-        let fields =
-            [("url", url.into()), ("method", method.into()), ("client", client.to_string())];
+        let fields = [
+            ("url", url.into()),
+            ("method", method.into()),
+            ("client", client.to_string()),
+            ("gateway", text("gateway").into()),
+        ];
         let headers = headers.into_iter().map(|header| ("header", header));
         let answer = live::ask(port, &fields.into_iter().chain(headers).collect::<Vec<_>>())?;
         (answer.lines, serde_json::to_string_pretty(&answer.explanation)?)

@@ -10,7 +10,7 @@ use hawsepipe_controller::{SafeDefault, extensions};
 
 use super::{key_and_value, many};
 use crate::args::flags::Flags;
-use crate::args::{self, Given};
+use crate::args::{self, Given, Purpose};
 
 /// The serving flags that the short help lists.
 const USUAL: [&str; 5] =
@@ -74,7 +74,7 @@ pub(super) fn are_chosen(matches: &ArgMatches) -> bool {
 
 pub(super) fn load(matches: &ArgMatches) -> anyhow::Result<Loaded> {
     let own = Given::of(matches);
-    let flags = own.flags().map_err(|fault| anyhow!(fault))?;
+    let flags = own.flags_for(Purpose::Audit).map_err(|fault| anyhow!(fault))?;
     let audit_options = |flags: &Flags| AuditOptions {
         options: flags.controller_options(),
         settings: many(matches, "set"),
@@ -98,8 +98,12 @@ pub(super) fn load(matches: &ArgMatches) -> anyhow::Result<Loaded> {
     about_flags.extend(remarks(&given));
     about_flags.extend(chosen.iter().flat_map(|it| &it.mounts).filter_map(|it| about_mount(it)));
     let flags = given.flags().map_err(|fault| anyhow!(fault))?;
+    let mut audit_options = audit_options(&flags);
+    if let Some(controller) = chosen {
+        audit_options.options.gateway.allocations = flags.allocations(&controller.name);
+    }
     Ok(Loaded {
-        audit: runtime.block_on(visit.audit(&audit_options(&flags)))?,
+        audit: runtime.block_on(visit.audit(&audit_options))?,
         about_flags,
         notes: notes(&found, chosen),
         release: chosen.and_then(|it| it.release.clone()),

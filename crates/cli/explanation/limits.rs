@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use hawsepipe_controller::RuleLimit;
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::table::{Action, Aspect, Rule, Source, Sources};
 use serde::Serialize;
@@ -33,17 +34,28 @@ impl fmt::Display for LimitFacts {
     }
 }
 
-/// The limits of a route that has a Service to forward to; none for any other.
-pub(super) fn of_route(rule: &Rule) -> Vec<LimitFacts> {
-    let forwards = matches!(rule.action, Action::Forward(_)) && !rule.origin.service.is_empty();
+/// The limits of a route that has a Service to forward to; none for any other. `own` are those in
+/// the fields of a custom resource.
+pub(super) fn of_route(rule: &Rule, own: Vec<RuleLimit>) -> Vec<LimitFacts> {
+    if !matches!(rule.action, Action::Forward(_)) || rule.origin.service.is_empty() {
+        return Vec::new();
+    }
     let is_limit = |aspect| match aspect {
+        _ if own.iter().any(|it| it.replaces.contains(&aspect)) => false,
         Aspect::Answer(reason) => reason == Reason::RateLimit,
         // The host decides that, before the route is known.
         Aspect::HeadSize => false,
         _ => true,
     };
-    let limits = rule.sources.iter().filter(|source| forwards && is_limit(source.decides));
-    limits.map(|source| LimitFacts::of(source)).collect()
+    let limits = rule.sources.iter().filter(|source| is_limit(source.decides));
+    let mut limits: Vec<_> = limits.map(|source| LimitFacts::of(source)).collect();
+    limits.extend(own.into_iter().map(|RuleLimit { name, value, .. }| LimitFacts {
+        text: format!("{name}: {value} (rule)"),
+        name: name.to_owned(),
+        value,
+        source: "rule",
+    }));
+    limits
 }
 
 /// What makes the proxy answer for `reason`.

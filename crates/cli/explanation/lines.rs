@@ -3,6 +3,7 @@
 use hawsepipe_controller::CertificateFacts;
 use hawsepipe_routing::table::VirtualHost;
 
+use super::resource::{self, ResourceFacts};
 use super::{BackendFacts, Explanation, Outcome, RouteFacts};
 
 /// The most endpoints or names that one line lists.
@@ -15,6 +16,12 @@ impl Explanation {
         let mut lines =
             vec![("Request", format!("{} {} from {}", self.method, self.url, self.client))];
         let mut add = |label, text| lines.push((label, text));
+        if let Some(facts) = &self.gateway {
+            add("Gateway", resource::gateway(facts));
+        }
+        for facts in &self.other_gateways {
+            add("Also at", format!("Gateway {}", resource::gateway(facts)));
+        }
         add(
             "Host",
             if self.host == VirtualHost::CATCH_ALL {
@@ -31,6 +38,12 @@ impl Explanation {
         }
         if let Some(facts) = &self.route {
             add("Route", route(facts));
+        }
+        for (label, text) in self.resource.iter().flat_map(ResourceFacts::rule_lines) {
+            add(label, text);
+        }
+        for rule in &self.losing_rules {
+            add("Also matches", resource::losing(rule));
         }
         for rule in &self.shadowed {
             add(
@@ -54,6 +67,9 @@ impl Explanation {
             if !shares.is_empty() {
                 add("Canary", shares.join(", "));
             }
+        }
+        for (label, text) in self.resource.iter().flat_map(ResourceFacts::forwarding_lines) {
+            add(label, text);
         }
         if let Some(target) = &self.target {
             add("Target", target.clone());
@@ -94,6 +110,16 @@ impl Explanation {
             Outcome::ConnectionRefused => {
                 "the connection is closed, since an address list refuses the client".to_owned()
             }
+            Outcome::Terminated => {
+                "decrypted and passed on as it is, so that no path or guard applies".to_owned()
+            }
+            Outcome::ConnectionClosed => {
+                "the connection is closed, since no route has a usable backend for it".to_owned()
+            }
+            Outcome::HandshakeRefused if self.gateway.is_some() => {
+                "the handshake fails, since the listener has no usable certificate or route"
+                    .to_owned()
+            }
             Outcome::HandshakeRefused => {
                 "the handshake fails, by the setting ssl-reject-handshake".to_owned()
             }
@@ -110,8 +136,7 @@ fn certificate(facts: &CertificateFacts) -> String {
 }
 
 fn route(facts: &RouteFacts) -> String {
-    let owner =
-        facts.ingress.as_ref().map(|ingress| format!(" of Ingress {ingress}")).unwrap_or_default();
+    let owner = facts.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
     let service =
         facts.service.as_ref().map(|service| format!(", to Service {service}")).unwrap_or_default();
     match facts.kind {

@@ -2,21 +2,26 @@
 //! adds the Kubernetes objects behind the table. The JSON is a stable interface: fields may be
 //! added, but none changed.
 
+mod handshake;
 mod health;
 mod limits;
 mod lines;
 mod reasons;
+mod resource;
+mod rules;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, ensure};
 use hawsepipe_controller::audit::Remark;
-use hawsepipe_controller::{CertificateFacts, Inspection, ShadowedRule};
+use hawsepipe_controller::{
+    CertificateFacts, Destination, GatewayFacts, Inspection, LosingRule, ResourceRule, ShadowedRule,
+};
 use hawsepipe_proxy::{DryRun, DryRunOutcome};
 use hawsepipe_routing::backend::{Balance, Choice, ChosenBy, Split, Upstream, Weighted};
 use hawsepipe_routing::matching::host_name;
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Listener, Rule, TlsServer, VirtualHost};
+use hawsepipe_routing::table::{ListenerKind, Rule, VirtualHost};
 use hawsepipe_routing::template::Variable;
 use http::header::HOST;
 use http::request::Parts;
@@ -25,6 +30,7 @@ use http::{HeaderName, HeaderValue, Request};
 use serde::Serialize;
 
 use self::limits::LimitFacts;
+use self::resource::ResourceFacts;
 
 /// The default client address. It is reserved for documentation (RFC 5737), and stands for any
 /// client on the internet.
@@ -34,6 +40,8 @@ pub(crate) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)
 pub(crate) struct ExplainRequest {
     head: Parts,
     peer: IpAddr,
+    /// See [`Destination::gateway`].
+    gateway: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -41,12 +49,20 @@ pub(crate) struct Explanation {
     method: String,
     url: String,
     client: IpAddr,
-    /// The matched host, as Ingress rules spell it; `_` for the catch-all.
+    /// The Gateway that gets the request, unless the Ingresses do.
+    gateway: Option<GatewayFacts>,
+    /// The other Gateways and ports that have routes for the host.
+    other_gateways: Vec<GatewayFacts>,
+    /// The matched host, as its rules spell it; `_` for the catch-all.
     host: String,
     certificate: Option<CertificateFacts>,
     /// The routes that matched earlier, before a snippet's rewrite changed the path.
     earlier_routes: Vec<RouteFacts>,
     route: Option<RouteFacts>,
+    /// The rule that gets the request, if a custom resource declares it.
+    resource: Option<ResourceFacts>,
+    /// The rules of custom resources that match the host and path, but do not get the request.
+    losing_rules: Vec<LosingRule>,
     /// The Ingress paths that also match the request, but do not get it.
     #[serde(rename = "rivals")]
     shadowed: Vec<ShadowedRule>,
@@ -73,6 +89,9 @@ struct RouteFacts {
     kind: &'static str,
     ingress: Option<String>,
     service: Option<String>,
+    /// The Ingress, or the rule of a custom resource, in words.
+    #[serde(skip)]
+    owner: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -124,6 +143,10 @@ enum Outcome {
         reason: &'static str,
     },
     PassedThrough,
+    /// A TLSRoute's backend gets what the proxy has decrypted.
+    Terminated,
+    /// No TLSRoute has a usable backend for the server name.
+    ConnectionClosed,
     HandshakeRefused,
     /// The host uses TLS passthrough, and an IP allowlist or denylist refuses the client.
     ConnectionRefused,
@@ -156,7 +179,12 @@ impl ExplainRequest {
         }
         let authority = head.uri.authority().and_then(|it| it.as_str().rsplit('@').next());
         head.headers.try_entry(HOST)?.or_insert(authority.unwrap_or_default().parse()?);
-        Ok(Self { head, peer })
+        Ok(Self { head, peer, gateway: None })
+    }
+
+    /// Sends it to the Gateway with this name or address, whichever has its host.
+    pub(crate) fn through(self, gateway: Option<String>) -> Self {
+        Self { gateway, ..self }
     }
 
     /// The host name that the request is routed by, from its `Host` header.
@@ -168,20 +196,29 @@ impl ExplainRequest {
     pub(crate) fn explain(self, inspection: &Inspection<'_>) -> anyhow::Result<Explanation> {
         let (table, name, uri) = (inspection.table, self.host(), self.head.uri.clone());
         let method = self.head.method.to_string();
+        let is_https = uri.scheme() == Some(&Scheme::HTTPS);
+        let entrance = inspection.entrance(&Destination {
+            kind: if is_https { ListenerKind::Https } else { ListenerKind::Http },
+            address: uri.host().and_then(|it| it.trim_matches(['[', ']']).parse().ok()),
+            port: uri.port_u16(),
+            host: &name,
+            gateway: self.gateway.as_deref(),
+        })?;
         let DryRun { host, client, rules, guards, choice, target, outcome } =
-            DryRun::of(self.head, self.peer, table)?;
-        let server_name = uri
-            .host()
-            .filter(|_| uri.scheme() == Some(&Scheme::HTTPS))
-            .map(str::to_ascii_lowercase);
+            DryRun::on(entrance.listener, self.head, self.peer, table)?;
+        let server_name = uri.host().filter(|_| is_https).map(str::to_ascii_lowercase);
         let mut explanation = Explanation {
             method,
             url: uri.to_string(),
             client,
+            gateway: entrance.gateway(&name, &host),
+            other_gateways: entrance.others.clone(),
             host: host.name.to_string(),
             certificate: None,
             earlier_routes: Vec::new(),
             route: None,
+            resource: None,
+            losing_rules: Vec::new(),
             shadowed: Vec::new(),
             guards: Vec::new(),
             canary: None,
@@ -192,49 +229,19 @@ impl ExplainRequest {
             decided_by: Vec::new(),
             findings: Vec::new(),
         };
-        if let Some((server_name, tls)) =
-            server_name.zip(table.listeners.iter().find_map(Listener::tls))
+        if let Some(server_name) = &server_name
+            && let Some(outcome) =
+                explanation.add_handshake(inspection, &entrance, server_name, self.peer)
         {
-            let outcome = match tls.servers.find(&server_name).host {
-                TlsServer::Passthrough(rule) | TlsServer::Terminate(_, rule)
-                    if rule.admits(self.peer) =>
-                {
-                    explanation.backend =
-                        rule.backends.primary().map(|it| BackendFacts::of(it, None));
-                    Some(Outcome::PassedThrough)
-                }
-                TlsServer::Passthrough(_) | TlsServer::Terminate(..) => {
-                    Some(Outcome::ConnectionRefused)
-                }
-                TlsServer::Https(server) => server.is_refused.then_some(Outcome::HandshakeRefused),
-            };
-            if let Some(outcome) = outcome {
-                return Ok(Explanation { outcome, ..explanation });
-            }
-            explanation.certificate = inspection.certificate(&server_name);
+            explanation.findings =
+                inspection.resource_remarks(&entrance, (server_name, &host), None);
+            return Ok(Explanation { outcome, ..explanation });
         }
         let guards = guards.into_iter();
         explanation.guards = guards
             .map(|it| GuardFacts { name: it.name, passes: it.passes, detail: it.detail })
             .collect();
-        if let Some(((path, rule), earlier)) = rules.split_last() {
-            explanation.earlier_routes =
-                earlier.iter().map(|(path, rule)| RouteFacts::of(&host, path, rule)).collect();
-            explanation.route = Some(RouteFacts::of(&host, path, rule));
-            explanation.shadowed = inspection.shadowed_rules(&name, &host, path, rule);
-            explanation.canary = choice.and_then(|choice| CanaryFacts::of(&rule.backends, choice));
-            let primary = rule.backends.primary().filter(|_| !rule.origin.service.is_empty());
-            explanation.backend = primary.map(|primary| BackendFacts::of(primary, None));
-            explanation.findings = inspection.remarks(&host, rule, &explanation.shadowed);
-            explanation.limits = limits::of_route(rule);
-            let detail = "no-auth-locations exempts this route";
-            let waived = inspection.waived_guards(rule).into_iter();
-            explanation.guards.extend(waived.map(|name| GuardFacts {
-                name,
-                passes: Some(true),
-                detail: detail.into(),
-            }));
-        }
+        explanation.add_rules(inspection, &entrance, (&name, &host), &rules, choice);
         match outcome {
             DryRunOutcome::Forwarded(upstream, endpoint) => {
                 explanation.backend = Some(BackendFacts::of(&upstream, endpoint));
@@ -262,13 +269,17 @@ impl ExplainRequest {
 impl RouteFacts {
     fn of(host: &VirtualHost, asked: &[u8], rule: &Rule) -> Self {
         let origin = &rule.origin;
+        let is_of_ingress = !origin.name.is_empty() && origin.resource.is_none();
+        let ingress = is_of_ingress.then(|| format!("{}/{}", origin.namespace, origin.name));
+        let has_one_service = origin.resource.is_none() || rule.backends.backends.len() == 1;
+        let of_resource = ResourceRule::of(rule).map(|it| resource::declared(&it));
         Self {
+            owner: of_resource.or_else(|| Some(format!("Ingress {}", ingress.as_ref()?))),
             asked: String::from_utf8_lossy(asked).into_owned(),
             path: origin.path.to_string(),
             kind: host.match_kind(rule).name(),
-            ingress: (!origin.name.is_empty())
-                .then(|| format!("{}/{}", origin.namespace, origin.name)),
-            service: (!origin.service.is_empty())
+            ingress,
+            service: (!origin.service.is_empty() && has_one_service)
                 .then(|| format!("{}:{}", origin.service, origin.port)),
         }
     }

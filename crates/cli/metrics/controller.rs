@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use hawsepipe_controller::objects::Name;
+use hawsepipe_controller::objects::{Name, ObjectRef};
 use hawsepipe_controller::{ControllerMetrics, Severity};
 use prometheus_client::metrics::MetricType::{Gauge, Unknown};
 
@@ -66,19 +66,7 @@ pub(super) fn describe(page: &mut Page, metrics: &ControllerMetrics, flags: &Fla
             silence.as_secs_f64(),
         );
     }
-    let findings = metrics
-        .findings
-        .iter()
-        .map(|((name, severity), count)| (about(name, "severity", word(*severity)), float(*count)));
-    page.table(Gauge, "hawsepipe_findings", "What is not honoured as written", findings);
-    let causes = metrics.causes.iter();
-    let causes = causes.map(|((name, cause), count)| (about(name, "cause", cause), float(*count)));
-    page.table(
-        Gauge,
-        "hawsepipe_findings_by_cause",
-        "Findings about Services, certificates and classes",
-        causes,
-    );
+    findings(page, metrics);
     let orphans = metrics.orphans.iter().flat_map(|(name, service, endpoints)| {
         [
             (about(name, "type", "no-service"), (*service).into()),
@@ -97,8 +85,43 @@ pub(super) fn describe(page: &mut Page, metrics: &ControllerMetrics, flags: &Fla
     certificates(page, metrics, flags);
 }
 
+fn findings(page: &mut Page, metrics: &ControllerMetrics) {
+    let findings = metrics.findings.iter().map(|((object, severity), count)| {
+        (about_object(object, "severity", word(*severity)), float(*count))
+    });
+    page.table(Gauge, "hawsepipe_findings", "What is not honoured as written", findings);
+    let causes = metrics.causes.iter();
+    let causes = causes
+        .map(|((object, cause), count)| (about_object(object, "cause", cause), float(*count)));
+    page.table(
+        Gauge,
+        "hawsepipe_findings_by_cause",
+        "Findings about Services, certificates and classes",
+        causes,
+    );
+    let resources = metrics.resources.iter().map(|((kind, verdict), count)| {
+        ([("kind", kind.name()), ("verdict", verdict.name())], float(*count))
+    });
+    page.table(Gauge, "hawsepipe_resources", "The controller's custom resources", resources);
+    let lacking = metrics
+        .resources_without_endpoints
+        .iter()
+        .map(|ObjectRef { kind, name }| (about(name, "kind", kind.name()), 1.0));
+    let help = "Custom resources that send traffic to a Service without a ready endpoint";
+    page.table(Gauge, "hawsepipe_resource_without_endpoints", help, lacking);
+}
+
 fn about<'a>(name: &'a Name, key: &'static str, value: &'a str) -> [(&'static str, &'a str); 3] {
     [("namespace", name.namespace()), ("ingress", name.name()), (key, value)]
+}
+
+fn about_object<'a>(
+    object: &'a ObjectRef,
+    key: &'static str,
+    value: &'a str,
+) -> [(&'static str, &'a str); 4] {
+    let [namespace, name, last] = about(&object.name, key, value);
+    [namespace, name, ("kind", object.kind.name()), last]
 }
 
 fn word(severity: Severity) -> &'static str {

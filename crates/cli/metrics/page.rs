@@ -75,16 +75,16 @@ impl Page {
     }
 
     /// A family with a sample for each of `rows`.
-    pub(super) fn table<'a, const N: usize>(
+    pub(super) fn table<'a>(
         &mut self,
         kind: MetricType,
         name: &str,
         help: &'static str,
-        rows: impl IntoIterator<Item = ([(&'static str, &'a str); N], f64)>,
+        rows: impl IntoIterator<Item = (impl AsRef<[(&'static str, &'a str)]>, f64)>,
     ) {
         let samples = rows
             .into_iter()
-            .map(|(labels, value)| (self.labels(&labels), Sample::Number(value)))
+            .map(|(labels, value)| (self.labels(labels.as_ref()), Sample::Number(value)))
             .collect();
         self.family(kind, name, help).samples = samples;
     }

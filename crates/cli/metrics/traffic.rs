@@ -229,16 +229,18 @@ fn requests(page: &mut Page, proxy: &Proxy, flags: &Flags) {
         } else {
             it.status.to_string()
         };
-        let route = [
+        let mut route = vec![
             ("namespace", &*it.namespace),
             ("ingress", &it.ingress),
             ("service", &it.service),
             ("canary", &it.canary),
         ];
+        // The series of an Ingress have exactly ingress-nginx's labels.
+        route.extend((it.kind != "Ingress").then_some(("kind", it.kind)));
         let more = [("path", &*it.path), ("method", it.method), ("status", &status)];
         let host = options.per_host.then_some(("host", &*it.host));
         labelled.push((
-            page.labels(&route.into_iter().chain(more).chain(host).collect::<Vec<_>>()),
+            page.labels(&route.iter().copied().chain(more).chain(host).collect::<Vec<_>>()),
             histograms,
         ));
         let [_, connect, ..] = histograms;
@@ -269,13 +271,13 @@ fn requests(page: &mut Page, proxy: &Proxy, flags: &Flags) {
             Unknown,
             "_ingress_upstream_latency_seconds_sum",
             help,
-            latencies.iter().map(|(route, (sum, _))| (*route, *sum)),
+            latencies.iter().map(|(route, (sum, _))| (route, *sum)),
         );
         page.table(
             Unknown,
             "_ingress_upstream_latency_seconds_count",
             help,
-            latencies.iter().map(|(route, (_, count))| (*route, *count)),
+            latencies.iter().map(|(route, (_, count))| (route, *count)),
         );
     }
 }

@@ -348,7 +348,7 @@ impl Control {
                 _ = catch_unwind(AssertUnwindSafe(|| look(&inspection)));
             }
             Query::Backends(answer) => {
-                _ = answer.send(self.front_ends.ingress.backends_as_json(&self.objects));
+                _ = answer.send(self.front_ends.backends_as_json(&self.objects));
             }
             Query::Resign(done) => {
                 (self.has_resigned, self.writer) = (true, None);
@@ -390,13 +390,14 @@ impl Control {
             ..ControllerMetrics::default()
         };
         for finding in self.front_ends.ingress.findings().into_iter().collect::<HashSet<_>>() {
-            let name = &finding.object.name;
-            *metrics.findings.entry((name.clone(), finding.severity)).or_default() += 1;
+            let object = &finding.object;
+            *metrics.findings.entry((object.clone(), finding.severity)).or_default() += 1;
             if let Some(code) = finding.cause.code() {
-                *metrics.causes.entry((name.clone(), code.label)).or_default() += 1;
+                *metrics.causes.entry((object.clone(), code.label)).or_default() += 1;
             }
         }
         self.front_ends.ingress.describe(&self.objects, &mut metrics);
+        self.front_ends.describe_resources(&self.objects, &mut metrics);
         metrics
     }
 

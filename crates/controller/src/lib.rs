@@ -29,6 +29,8 @@ pub use self::inspect::overview::OverviewRequest;
 pub use self::inspect::queries::{
     ControllerMetrics, History, QueryReceiver, QuerySender, SourceHealth,
 };
+pub use self::inspect::resources::entrance::{Destination, Entrance, GatewayFacts, NoEntrance};
+pub use self::inspect::resources::rules::{LosingRule, ResourceRule, RuleLimit};
 pub use self::objects::certificate::{CertificateDetails, NoDefaultCertificate};
 pub use self::options::{
     AddressRange, GatewayOptions, Options, Publishing, ServiceType, StatusOptions, WebhookOptions,

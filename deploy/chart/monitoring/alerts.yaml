@@ -11,35 +11,40 @@ groups:
 
       - alert: HawsepipeIngressNotServed
         expr: |
-          max by (controller_class, namespace, ingress) (
+          max by (controller_class, kind, namespace, ingress) (
             hawsepipe_findings{severity=~"closed|rejected"}
           ) > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.ingress }} is closed or rejected; its Events say why."
+          summary: "{{ with $labels.kind }}{{ . }} {{ end }}{{ $labels.namespace }}/{{ $labels.ingress }} is closed or rejected; its Events say why."
 
       - alert: HawsepipeIngressWithoutPods
-        expr: max by (controller_class, namespace, ingress) (nginx_ingress_controller_orphan_ingress) > 0
+        expr: |
+          max by (controller_class, kind, namespace, ingress) (
+            nginx_ingress_controller_orphan_ingress
+              or hawsepipe_resource_without_endpoints
+              or hawsepipe_findings_by_cause{kind=~".+Route", cause=~"service-not-found|port-not-found"}
+          ) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.ingress }} leads to a Service that is missing or has no ready pod."
+          summary: "{{ with $labels.kind }}{{ . }} {{ end }}{{ $labels.namespace }}/{{ $labels.ingress }} leads to a Service that is missing or has no ready pod."
 
       - alert: HawsepipeServerErrors
         # The second condition keeps a few failures of a quiet Ingress from counting.
         expr: |
-          sum by (controller_class, namespace, ingress) (rate(nginx_ingress_controller_requests{status=~"5.."}[5m]))
-            / sum by (controller_class, namespace, ingress) (rate(nginx_ingress_controller_requests[5m]))
+          sum by (controller_class, kind, namespace, ingress) (rate(nginx_ingress_controller_requests{status=~"5.."}[5m]))
+            / sum by (controller_class, kind, namespace, ingress) (rate(nginx_ingress_controller_requests[5m]))
             > 0.05
-          and sum by (controller_class, namespace, ingress) (rate(nginx_ingress_controller_requests[5m])) > 1
+          and sum by (controller_class, kind, namespace, ingress) (rate(nginx_ingress_controller_requests[5m])) > 1
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.ingress }} answers {{ $value | humanizePercentage }} of its requests with 5xx."
+          summary: "{{ with $labels.kind }}{{ . }} {{ end }}{{ $labels.namespace }}/{{ $labels.ingress }} answers {{ $value | humanizePercentage }} of its requests with 5xx."
 
       - alert: HawsepipeBuildFailed
         expr: min by (controller_class) (nginx_ingress_controller_config_last_reload_successful) == 0

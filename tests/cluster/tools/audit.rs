@@ -1,8 +1,10 @@
 //! `hawsepipe check` and `explain` against a cluster.
 
-use hawsepipe_harness::{Behaviour, Cluster, Ingress, Process, Rule, manifest};
+use hawsepipe_harness::gateway::{class, gateway, http_route, listener, to, with_certificates};
+use hawsepipe_harness::{Authority, Behaviour, Cluster, HOST, Ingress, Process, Rule, manifest};
 use serde_json::{Value, json};
 
+use crate::gateways::install as install_definitions;
 use crate::{BINARY, backend, cluster};
 
 pub(crate) fn run(kubeconfig: &std::path::Path, arguments: &[&str]) -> (Option<i32>, Value) {
@@ -98,4 +100,58 @@ fn audit_takes_the_running_controllers_flags_and_only_reads() {
         !calls.is_empty() && calls.iter().all(|call| ["get", "list"].contains(&&*call.verb)),
         "{calls:?}"
     );
+}
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn check_and_explain_read_gateways_without_a_leader() {
+    let (cluster, app) = (cluster(), backend("app", Behaviour::default()));
+    install_definitions(&cluster, &["GatewayClass", "Gateway"], "v1");
+    install_definitions(&cluster, &["HTTPRoute"], "v1beta1");
+    let mut https = with_certificates(listener("https", "HTTPS", 443, ""), &["shop"]);
+    let by_label = json!({"from": "Selector", "selector": {"matchLabels": {"edge": "yes"}}});
+    https["allowedRoutes"]["namespaces"] = by_label;
+    let mut labelled = manifest::named("Namespace", "shop");
+    labelled["metadata"]["labels"] = json!({"edge": "yes"});
+    let mut routes = [
+        http_route("orphan", &[to("app")]),
+        http_route("unlabelled", &[to("app")]),
+        http_route("shop/web", &[to("idle")]),
+    ];
+    routes[0]["spec"]["parentRefs"] = json!([{"name": "mian"}]);
+    for route in &mut routes {
+        route["apiVersion"] = "gateway.networking.k8s.io/v1beta1".into();
+    }
+    cluster.apply(&app);
+    cluster.apply(&vec![class(), gateway("main", &[https])]);
+    cluster.apply(&manifest::tls_secret("shop", &Authority::shared().issue(HOST, &[HOST])));
+    cluster.apply(&manifest::in_namespace("shop", &manifest::service("idle", None, 80)));
+    cluster.apply(&routes.to_vec());
+    // Applying an object of a namespace removes its labels, so they come last.
+    cluster.apply(&labelled);
+
+    let as_admin = |arguments: &[&str]| run(&cluster.admin_kubeconfig(), arguments);
+    let (code, report) = as_admin(&["check", "--gateway-service-type=ClusterIP"]);
+    let resources = report["resources"].as_array().unwrap().iter();
+    let verdicts: Value = resources
+        .map(|it| json!([it["name"], it["verdict"], it["findings"][0]["field"]]))
+        .collect();
+    let expected = json!([
+        ["main", "ok", null],
+        ["orphan", "other-class", "parentRefs"],
+        ["unlabelled", "rejected", "parentRefs"],
+        ["web", "warnings", "backendRefs"],
+    ]);
+    assert_eq!((code, verdicts), (Some(1), expected));
+    assert_eq!(as_admin(&["check"]).1["resources"][0]["verdict"], "rejected");
+    let (_, explanation) =
+        as_admin(&["explain", "--gateway-service-type=ClusterIP", &format!("https://{HOST}/")]);
+    assert_eq!(
+        [&explanation["resource"]["name"], &explanation["certificate"]["secret"]],
+        ["shop/web", "default/shop"]
+    );
+
+    let (code, confined) = run(&cluster.confined_kubeconfig(), &["check"]);
+    assert_eq!((code, &confined["resources"]), (Some(0), &json!([])));
+    assert!(confined["notes"].to_string().contains("httproutes"), "{confined}");
 }

@@ -82,6 +82,7 @@ async fn explanation(parameters: &Parameters, state: &State) -> anyhow::Result<O
         &parameters.all("header"),
         client,
     )?;
+    let request = request.through(parameters.last("gateway"));
     let explained = state.queries.inspect(move |inspection| request.explain(inspection)).await;
     Ok(explained.transpose()?.map(|it| json!({"lines": it.lines(), "explanation": it})))
 }

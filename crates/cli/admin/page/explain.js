@@ -7,7 +7,7 @@ import { Feed, Refusal, ask } from "./feed.js";
 
 const PERIOD = 2000;
 /** The fields that a link brings along. Headers may hold credentials, so they are not among them. */
-const IN_LINKS = ["method", "url", "client"];
+const IN_LINKS = ["method", "url", "client", "gateway"];
 
 const form = /** @type {HTMLFormElement} */ (byId("question"));
 
@@ -52,12 +52,19 @@ function field(name) {
   return /** @type {HTMLInputElement} */ (form.elements.namedItem(name));
 }
 
+/** Shows the field for a Gateway, which only a controller with Gateways needs. */
+export function offerGateways() {
+  field("gateway").hidden = false;
+}
+
 /**
  * Fills in the form, and asks.
  * @param {string} url
+ * @param {string} gateway
  */
-export function explain(url) {
+export function explain(url, gateway) {
   field("url").value = url;
+  field("gateway").value = gateway;
   form.requestSubmit();
   byId("explain").scrollIntoView();
 }
@@ -76,5 +83,6 @@ export function startExplaining(link, remember) {
     void explanation.refresh();
   });
   for (const name of IN_LINKS) field(name).value = link.get(name) ?? "";
+  if (link.has("gateway")) offerGateways();
   if (link.has("url")) form.requestSubmit();
 }

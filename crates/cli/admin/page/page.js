@@ -4,7 +4,7 @@
 import { alert, showAlerts } from "./alerts.js";
 import { showTraffic } from "./charts.js";
 import { byId, clock, counted, duration, element, show } from "./dom.js";
-import { explain, explanation, startExplaining } from "./explain.js";
+import { explain, explanation, offerGateways, startExplaining } from "./explain.js";
 import { Feed, ask } from "./feed.js";
 import { showCertificates, showTables } from "./tables.js";
 
@@ -43,6 +43,7 @@ const traffic = new Feed(TRAFFIC_PERIOD, () => ask("traffic"), () => {
 /** @type {Feed<Overview>} */
 const overview = new Feed(OVERVIEW_PERIOD, loadOverview, () => {
   if (overview.latest) showTables(overview.latest.table, overview.latest.search, overview.latest.expanded);
+  if (overview.latest?.table?.has_gateways) offerGateways();
   showState();
 });
 
@@ -122,7 +123,7 @@ document.addEventListener("keydown", (event) => {
 byId("lists").addEventListener("click", ({ target }) => {
   const data = target instanceof Element ? target.closest("button")?.dataset : undefined;
   // A drag that selects a host's name ends in a click too.
-  if (data?.explain && getSelection()?.isCollapsed) explain(data.explain);
+  if (data?.explain && getSelection()?.isCollapsed) explain(data.explain, data.gateway ?? (overview.latest?.table?.has_gateways ? "none" : ""));
   if (data?.expand) {
     if (!expanded.delete(data.expand)) expanded.add(data.expand);
     void overview.refresh();

@@ -38,15 +38,28 @@ const FEW_ENDPOINTS = 4;
 
 /** @param {Route} route */
 export function routeCells(route) {
-  const { host, path, aliases, backend } = route;
+  const { aliases, backend } = route;
   const about = [route.match, route.passthrough && "TLS passthrough", aliases.length > 0 && `also ${aliases.join(", ")}`];
-  const url = `${route.has_tls ? "https" : "http"}://${host === "_" ? "unknown.invalid" : host.replace("*", "any")}${path}`;
   return [
-    [element("button", place(route), "link", { "data-explain": url, title: "Explain" }), note(about.filter(Boolean).join(" · "))],
+    [explainButton(route), note(about.filter(Boolean).join(" · "))],
     [route.ingress],
     [!route.reply && backend?.service],
     target(route),
   ];
+}
+
+/**
+ * A route's host and path, as the button that explains it.
+ * @param {{host: string, path: string, has_tls: boolean}} route
+ * @param {number} [port]
+ * @param {string} [gateway]
+ */
+export function explainButton(route, port, gateway) {
+  const { host, path, has_tls } = route;
+  const name = host === "_" ? "unknown.invalid" : host.replace("*", "any");
+  const authority = port && port !== (has_tls ? 443 : 80) ? `${name}:${port}` : name;
+  const url = `${has_tls ? "https" : "http"}://${authority}${path}`;
+  return element("button", place(route), "link", { "data-explain": url, title: "Explain", ...(gateway ? { "data-gateway": gateway } : {}) });
 }
 
 /**
@@ -59,7 +72,7 @@ function target({ closed, reply, backend, has_stand_in }) {
   return [...endpoints(backend), backend.count === 0 && has_stand_in && note("its default-backend answers instead")];
 }
 
-/** @param {Place} row */
+/** @param {{host: string, path: string}} row */
 function place({ host, path }) {
   return [element("strong", [host === "_" ? "(any host)" : host]), path];
 }
@@ -68,7 +81,7 @@ function place({ host, path }) {
  * @param {Backend} backend
  * @returns {Content[]}
  */
-function endpoints({ key, count, ejected, endpoints: listed, cause }) {
+export function endpoints({ key, count, ejected, endpoints: listed, cause }) {
   if (count === 0) return [element("strong", ["no endpoints"], "bad"), note(cause ?? "")];
   const items = listed.map((it) => element("li", [it.address, it.ejected && " (ejected)"], it.ejected && "bad"));
   return [

@@ -1,6 +1,7 @@
-// The lists of routes, canaries, TCP and UDP services, certificates and findings, and their summary.
+// The lists of Gateways, routes, canaries, TCP and UDP services, certificates and findings, and their summary.
 
 import { byId, counted, element, figure, note, show } from "./dom.js";
+import { gatewayCells, resourceRouteCells, resourceStreamCells } from "./resources.js";
 import { canaryCells, certificateCells, findingCells, remarks, routeCells, streamCells, toggle } from "./rows.js";
 
 /**
@@ -13,19 +14,23 @@ import { canaryCells, certificateCells, findingCells, remarks, routeCells, strea
  *
  * @typedef {object} Table
  * @property {number} ingresses
+ * @property {number} resources The custom resources that declare routes.
  * @property {number} hosts
- * @property {List<import("./rows.js").Route>} routes
+ * @property {boolean} has_gateways
+ * @property {List<import("./resources.js").Gateway>} gateways
+ * @property {List<import("./rows.js").Route | import("./resources.js").Route>} routes
  * @property {List<import("./rows.js").Canary>} canaries
- * @property {List<import("./rows.js").Stream>} streams
+ * @property {List<import("./rows.js").Stream | import("./resources.js").Stream>} streams
  * @property {List<import("./rows.js").Certificate>} certificates
  * @property {List<import("./rows.js").Finding>} findings
  *
- * @typedef {"routes" | "canaries" | "streams" | "certificates" | "findings"} Name
+ * @typedef {"gateways" | "routes" | "canaries" | "streams" | "certificates" | "findings"} Name
  * @typedef {{title: string, failing: string, columns: string[], hint?: string}} Heading
  */
 
 /** @type {Record<Name, Heading>} */
 const HEADINGS = {
+  gateways: { title: "Gateways", failing: "failing", columns: ["Gateway", "Addresses", "Listeners"] },
   routes: { title: "Routes", failing: "failing", columns: ["Route", "Ingress", "Service", "Endpoints"] },
   canaries: {
     title: "Canaries",
@@ -48,12 +53,15 @@ export function showTables(table, search, expanded) {
   byId("lists").hidden = !table;
   if (!table) return show("summary", []);
   const found = NAMES.filter((name) => table[name].count > 0);
-  const totals = `${counted(table.ingresses, "Ingress", "Ingresses")}, ${counted(table.hosts, "host")}`;
+  const resources = table.resources > 0 ? `${counted(table.resources, "route resource")}, ` : "";
+  const totals = `${counted(table.ingresses, "Ingress", "Ingresses")}, ${resources}${counted(table.hosts, "host")}`;
   const scope = !search ? totals : found.length > 0 ? `Searched ${totals}` : `Nothing matches “${search}” among ${totals}`;
   show("summary", [...found.map((name) => link(name, table[name])), note(scope)]);
-  list("routes", table.routes, routeCells, expanded);
+  HEADINGS.routes.columns[1] = table.resources > 0 ? "Declared in" : "Ingress";
+  list("gateways", table.gateways, gatewayCells, expanded);
+  list("routes", table.routes, (row) => ("resource" in row ? resourceRouteCells(row) : routeCells(row)), expanded);
   list("canaries", table.canaries, canaryCells, expanded);
-  list("streams", table.streams, streamCells, expanded);
+  list("streams", table.streams, (row) => ("resource" in row ? resourceStreamCells(row) : streamCells(row)), expanded);
   list("findings", table.findings, findingCells, expanded);
   showCertificates(table, expanded);
 }

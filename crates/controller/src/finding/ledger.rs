@@ -36,6 +36,8 @@ pub(crate) enum Scope {
     /// The flags, the settings, and the TCP and UDP services.
     Settings,
     Ingress(Name),
+    /// The certificates of a custom resource.
+    Resource(ObjectRef),
 }
 
 impl Stage {

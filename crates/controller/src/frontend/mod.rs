@@ -16,10 +16,12 @@ pub mod nginx;
 pub(crate) mod reading;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use self::backends::Backends;
 use self::contribution::{Contribution, Routing};
 use self::ingress::config::Config;
+use self::ingress::diagnosis::Shown;
 use crate::Options;
 use crate::finding::Ledger;
 use crate::objects::certificate::NoDefaultCertificate;
@@ -31,6 +33,8 @@ use crate::objects::{Changes, Objects};
 pub struct FrontEnds {
     pub(crate) ingress: ingress::Builder,
     pub(crate) gateway: gateway::Builder,
+    /// The options of the Gateway API front end, if they are not those of the Ingresses.
+    pub(crate) gateway_options: Option<Options>,
     /// What the Ingress front end gave last.
     of_ingresses: Option<Routing>,
 }
@@ -51,13 +55,19 @@ impl FrontEnds {
     }
 
     pub(crate) fn around(ingress: ingress::Builder) -> Self {
-        Self { ingress, gateway: gateway::Builder::default(), of_ingresses: None }
+        Self {
+            ingress,
+            gateway: gateway::Builder::default(),
+            gateway_options: None,
+            of_ingresses: None,
+        }
     }
 
     /// Builds from whatever `objects` holds now, and gives all findings.
     pub(crate) fn build(&mut self, objects: &Objects) -> Contribution {
         self.of_ingresses = self.ingress.build(objects).routing;
         self.advance_others(objects, &Changes { selection: true, ..Changes::default() }, true);
+        self.ingress.diagnose(objects, &Changes::default(), SystemTime::now());
         let findings = self.ingress.findings().into_iter().cloned().collect();
         Contribution { routing: self.routing(), findings }
     }
@@ -89,8 +99,18 @@ impl FrontEnds {
         let Some((config, routing)) = config.as_deref().zip(self.of_ingresses.as_ref()) else {
             return false;
         };
+        let options = self.gateway_options.as_ref().unwrap_or(options);
         let mut context = Context { objects, options, config, backends, ledger };
-        self.gateway.advance(&mut context, changes, routing, has_new_ingresses)
+        let has_changed = self.gateway.advance(&mut context, changes, routing, has_new_ingresses);
+        for (owner, listeners) in self.gateway.revised_owners().filter(|_| has_changed) {
+            let shown = listeners.map(|it| Shown {
+                field: "certificateRefs",
+                host: Arc::clone(&it.hostname),
+                certificates: it.certificates.clone(),
+            });
+            self.ingress.diagnosis.set_certificates(owner, shown.collect());
+        }
+        has_changed
     }
 
     fn routing(&self) -> Option<Routing> {

@@ -1,5 +1,6 @@
 //! For each finding: what ingress-nginx does in its place, and what to write instead.
 
+use super::resources;
 use crate::declared::{Annotations, ConfigSettings, Declared};
 use crate::finding::{Cause, Finding, SafeDefault, Severity};
 
@@ -8,10 +9,15 @@ const SAME_REFUSAL: &str = "Also refuses it.";
 const OPEN: &str = "Serves the route without this protection, and does not report it.";
 const HONOURS: &str = "Applies it.";
 
-/// What ingress-nginx does, and what to write instead.
+/// What ingress-nginx does, and what to write instead. It reads no custom resources, so for those
+/// the first is empty.
 pub(super) fn about(finding: &Finding) -> (&'static str, String) {
-    let particular = finding.rule.map(SafeDefault::advice).or_else(|| by_cause(finding));
+    let is_custom = finding.object.kind.is_custom();
+    let of_resource = resources::advice::instead(finding).filter(|_| is_custom).map(|it| ("", it));
+    let particular =
+        finding.rule.map(SafeDefault::advice).or(of_resource).or_else(|| by_cause(finding));
     let theirs = particular.map_or_else(|| by_severity(finding), |(theirs, _)| theirs);
+    let theirs = if is_custom { "" } else { theirs };
     let spec = if finding.is_about_config_map() {
         ConfigSettings::spec(&finding.field)
     } else {

@@ -7,19 +7,23 @@ use foldhash::HashMap;
 use hawsepipe_routing::table::Listener;
 
 use super::inspection::Inspection;
+use super::resources::audit::ResourceAudit;
+use super::resources::with_verdicts;
 use crate::frontend::FrontEnds;
 use crate::frontend::contribution::{Built, merge};
 use crate::objects::certificate::NoDefaultCertificate;
-use crate::objects::{Changes, ConfigMap, Event, Kind, Name, Object, Objects, Version};
+use crate::objects::{Changes, ConfigMap, Event, Kind, Name, Object, ObjectRef, Objects, Version};
 use crate::{Finding, Options, Severity};
 
-pub use super::report::{IngressReport, Remark, Report, Summary, Verdict, Weight};
+pub use super::report::{IngressReport, Remark, Report, ResourceReport, Summary, Verdict, Weight};
 
 /// Objects that were read once from a cluster or from files, and a record of what could not be
 /// read.
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    pub(super) objects: Objects,
+    pub(crate) objects: Objects,
+    /// The only namespace whose objects were listed.
+    pub(crate) namespace: Option<String>,
     /// Kinds of which there may be more objects than were read.
     pub(crate) partial_kinds: Vec<Kind>,
     /// Objects that RBAC did not permit reading.
@@ -48,6 +52,8 @@ pub struct Audit {
     /// One build for each ingress class that is audited. The controller's own class comes first.
     builds: Vec<(FrontEnds, Built)>,
     about_settings: Vec<Finding>,
+    /// Custom resources have no ingress class, so only the first build's are audited.
+    resources: ResourceAudit,
 }
 
 impl Snapshot {
@@ -73,8 +79,11 @@ impl Snapshot {
         }
     }
 
-    fn may_exist(&self, kind: Kind, name: &Name) -> bool {
-        self.partial_kinds.contains(&kind) || self.forbidden.contains(&(kind, name.clone()))
+    pub(super) fn may_exist(&self, kind: Kind, name: &Name) -> bool {
+        let is_elsewhere = |own: &String| ![own, ""].contains(&name.namespace());
+        (kind.is_custom() && self.namespace.as_ref().is_some_and(is_elsewhere))
+            || self.partial_kinds.contains(&kind)
+            || self.forbidden.contains(&(kind, name.clone()))
     }
 
     /// Builds the tables.
@@ -96,17 +105,17 @@ impl Snapshot {
             self.objects.config_map(&name).map(|map| map.data.clone()).unwrap_or_default();
         data.extend(audit_options.settings.iter().cloned());
 
+        if self.stands_for_cluster(&options) {
+            self.assume_usual_class(&options);
+        }
+
         // Rejected settings give no table, so the offending keys are removed and the build is
         // repeated. That way the Ingresses are still audited.
         let mut about_settings = Vec::new();
-        let own = loop {
-            let map = ConfigMap {
-                uid: None,
-                version: Version(None),
-                data: data.clone(),
-                annotations: BTreeMap::new(),
-            };
-            self.insert(name.clone(), Object::ConfigMap(Arc::new(map)));
+        let record =
+            options.gateway.allocations.get_or_insert_with(|| Name::new("", "allocations")).clone();
+        let mut own = loop {
+            self.insert_config_map(&name, data.clone());
             let (builder, built) = self.build(options.clone())?;
             let is_final = built.table.is_some() || data.is_empty();
             let size = data.len();
@@ -122,6 +131,13 @@ impl Snapshot {
                 data.clear();
             }
         };
+        let mut unplaced = Vec::new();
+        if let Some((data, findings)) = own.0.allocate(&self.objects, &record) {
+            self.insert_config_map(&record, data);
+            (own, unplaced) = (self.build(options.clone())?, findings);
+        }
+        let mut resources = own.0.audit_resources(&self);
+        resources.findings.extend(unplaced);
         let others = self
             .objects
             .ingresses()
@@ -143,11 +159,28 @@ impl Snapshot {
             Some(stored) => Event::Apply(name, stored),
             None => Event::Delete(Kind::ConfigMap, name),
         });
-        Ok(Audit { snapshot: self, builds, about_settings })
+        Ok(Audit { snapshot: self, builds, about_settings, resources })
+    }
+
+    fn insert_config_map(&mut self, name: &Name, data: BTreeMap<String, String>) {
+        let map =
+            ConfigMap { uid: None, version: Version(None), data, annotations: BTreeMap::new() };
+        self.insert(name.clone(), Object::ConfigMap(Arc::new(map)));
+    }
+
+    /// Whether files come with a flag that places Gateways only in a cluster. Then they are placed as
+    /// they would be there, and not on their own ports.
+    fn stands_for_cluster(&self, options: &Options) -> bool {
+        self.is_from_files
+            && (options.gateway.service_type.is_some() || !options.gateway.pool.is_empty())
     }
 
     fn build(&self, options: Options) -> Result<(FrontEnds, Built), NoDefaultCertificate> {
+        let in_cluster = self
+            .stands_for_cluster(&options)
+            .then(|| Options { standalone: false, ..options.clone() });
         let mut builder = FrontEnds::new(Arc::new(options))?;
+        builder.gateway_options = in_cluster;
         let built = merge(builder.build(&self.objects));
         Ok((builder, built))
     }
@@ -161,6 +194,11 @@ impl Audit {
             .flat_map(|(it, _)| {
                 it.ingress.absent().into_iter().chain(it.gateway.absent(&self.snapshot.objects))
             })
+            // The routes without a parent are not in any build.
+            .chain(self.resources.findings.iter().filter_map(|it| {
+                let ObjectRef { kind, name } = it.cause.missing_object()?;
+                matches!(kind, Kind::Secret | Kind::ConfigMap).then_some((kind, name))
+            }))
             .collect()
     }
 
@@ -205,7 +243,26 @@ impl Audit {
         self.snapshot.remark(finding)
     }
 
-    /// The verdict on each Ingress, and the findings about the settings.
+    fn resource_reports(&self) -> Vec<ResourceReport> {
+        let Some((front_ends, built)) = self.builds.first() else { return Vec::new() };
+        let mut remarks: HashMap<&ObjectRef, Vec<Remark>> = HashMap::default();
+        let findings = built.findings.iter().chain(&self.resources.findings);
+        for finding in findings.filter(|it| it.object.kind.is_custom()) {
+            let remark = self.snapshot.resource_remark(finding, front_ends);
+            remarks.entry(&finding.object).or_default().extend(remark);
+        }
+        let report = |object: ObjectRef| {
+            let is_judged = front_ends.is_ours(&object) || self.resources.assumed.contains(&object);
+            ResourceReport::new(
+                &object,
+                is_judged,
+                remarks.get(&object).cloned().unwrap_or_default(),
+            )
+        };
+        with_verdicts(&self.snapshot.objects).map(report).collect()
+    }
+
+    /// The verdict on each Ingress and custom resource, and the findings about the settings.
     pub fn report(&self) -> Report {
         let mut remarks: HashMap<Name, Vec<Remark>> = HashMap::default();
         for finding in self.ingress_findings() {
@@ -222,6 +279,7 @@ impl Audit {
         });
         Report::new(
             ingresses.collect(),
+            self.resource_reports(),
             self.about_settings.iter().map(|finding| self.remark(finding)).collect(),
             self.snapshot.notes.clone(),
         )

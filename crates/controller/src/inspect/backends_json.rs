@@ -7,22 +7,26 @@ use hawsepipe_routing::backend::{Balance, Upstream};
 use http::HeaderName;
 use serde_json::{Value, json};
 
-use crate::frontend::ingress::Builder;
+use crate::frontend::FrontEnds;
 use crate::frontend::ingress::features::canary::CanaryRules;
 use crate::objects::{Objects, PortRef, ServicePortRef};
 
-impl Builder {
+impl FrontEnds {
     pub(crate) fn backends_as_json(&self, objects: &Objects) -> String {
         let mut all = BTreeMap::from([(
             "upstream-default-backend".to_owned(),
             item("upstream-default-backend", None, objects),
         )]);
-        let targets = self.backends.targets();
+        let targets = self.ingress.backends.targets();
         let target = |upstream: &Upstream| targets.get(&Arc::as_ptr(&upstream.backend));
-        for primary in self.rules().filter_map(|rule| rule.backends.primary()) {
-            Self::enter(&mut all, primary, target(primary), objects);
+        let of_resources = self.resource_splits().flat_map(|(_, split)| &split.backends);
+        let of_resources = of_resources.map(|it| &it.upstream).filter(|it| target(it).is_some());
+        for upstream in
+            of_resources.chain(self.ingress.rules().filter_map(|rule| rule.backends.primary()))
+        {
+            Self::enter(&mut all, upstream, target(upstream), objects);
         }
-        for (rule, rules) in self.hosts.values().flat_map(|built| &built.canaries) {
+        for (rule, rules) in self.ingress.hosts.values().flat_map(|built| &built.canaries) {
             let [primary, canary] = &*rule.backends.backends else { continue };
             let (primary, canary) = (&primary.upstream, &canary.upstream);
             let entry = Self::enter(&mut all, primary, target(primary), objects);
@@ -31,7 +35,8 @@ impl Builder {
             set(own, "noServer", true.into());
             set(own, "trafficShapingPolicy", shaping(Some(rules)));
         }
-        let passthroughs = self.hosts.values().filter_map(|built| built.passthrough.as_ref());
+        let passthroughs =
+            self.ingress.hosts.values().filter_map(|built| built.passthrough.as_ref());
         for upstream in passthroughs.filter_map(|rule| rule.backends.primary()) {
             if let Some(entry) = all.get_mut(upstream.backend.name()) {
                 set(entry, "sslPassthrough", true.into());

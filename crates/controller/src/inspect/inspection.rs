@@ -7,15 +7,16 @@ use std::sync::Arc;
 use hawsepipe_routing::filters::Guard;
 use hawsepipe_routing::matching::PathType;
 use hawsepipe_routing::matching::SearchBudget;
-use hawsepipe_routing::table::{Listener, MatchKind, Rule, Table, VirtualHost};
+use hawsepipe_routing::table::{Listener, MatchKind, Rule, Table, TlsServer, VirtualHost};
+use hawsepipe_routing::tls::names_cover;
 use serde::Serialize;
 
 use super::audit::Snapshot;
 use super::report::Remark;
+use crate::frontend::FrontEnds;
 use crate::frontend::ingress::prepare::path_pattern;
 use crate::frontend::ingress::{Builder, class};
 use crate::frontend::reading::Reads;
-use crate::frontend::{FrontEnds, gateway};
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, Objects, Path};
 use crate::{Cause, Finding};
@@ -28,7 +29,7 @@ pub struct Inspection<'a> {
     /// The table.
     pub table: &'a Arc<Table>,
     pub(crate) builder: &'a Builder,
-    pub(crate) gateways: &'a gateway::Builder,
+    pub(crate) front_ends: &'a FrontEnds,
     pub(crate) objects: &'a Objects,
     pub(crate) findings: Vec<&'a Finding>,
     /// Present if the objects were read from a cluster by a command, which may not read them all.
@@ -74,7 +75,7 @@ impl FrontEnds {
         Inspection {
             table,
             builder: &self.ingress,
-            gateways: &self.gateway,
+            front_ends: self,
             objects,
             findings,
             snapshot: None,
@@ -99,9 +100,16 @@ impl Builder {
 }
 
 impl Inspection<'_> {
-    /// The certificate of a handshake for `name`.
-    pub fn certificate(&self, name: &str) -> Option<CertificateFacts> {
-        let key = self.table.listeners.iter().find_map(Listener::tls)?.certificates.find(name);
+    /// The certificate of a handshake for `name` on `listener`, with a client that takes any kind of key.
+    pub fn certificate(&self, listener: &Listener, name: &str) -> Option<CertificateFacts> {
+        let tls = listener.tls()?;
+        let (TlsServer::Https(server) | TlsServer::Terminate(server, _)) =
+            tls.servers.find(name).host
+        else {
+            return None;
+        };
+        let own = server.certificates.iter().min_by_key(|it| !names_cover(&it.names, name));
+        let key = own.map_or_else(|| tls.certificates.find(name), |it| &it.key);
         self.certificate_facts(
             self.certificates().find(|certificate| Arc::ptr_eq(&certificate.key, key))?,
         )
@@ -109,7 +117,8 @@ impl Inspection<'_> {
 
     pub(crate) fn certificates(&self) -> impl Iterator<Item = &Arc<Certificate>> {
         let of_hosts = self.builder.hosts.values().filter_map(|built| built.certificate.as_ref());
-        of_hosts.chain(self.default_certificate())
+        let of_resources = self.front_ends.resource_certificates().map(|(_, it)| it);
+        of_hosts.chain(self.default_certificate()).chain(of_resources)
     }
 
     fn default_certificate(&self) -> Option<&Arc<Certificate>> {
@@ -140,6 +149,9 @@ impl Inspection<'_> {
         rule: &Rule,
         shadowed: &[ShadowedRule],
     ) -> Vec<Remark> {
+        if rule.origin.resource.is_some() {
+            return Vec::new();
+        }
         let name = Name::new(&rule.origin.namespace, &rule.origin.name);
         let host = if host.is_catch_all() { "" } else { &host.name };
         let secret =
@@ -176,7 +188,8 @@ impl Inspection<'_> {
     /// The kinds of guard that the Ingress behind `rule` has, and that `no-auth-locations` waives.
     pub fn waived_guards(&self, rule: &Rule) -> Vec<&'static str> {
         let exempt = self.builder.config.iter().flat_map(|config| &config.values.no_auth_locations);
-        let is_exempt = { exempt }.any(|start| rule.origin.path.starts_with(start.as_str()));
+        let is_exempt = rule.origin.resource.is_none() && { exempt }
+            .any(|start| rule.origin.path.starts_with(start.as_str()));
         let entry =
             self.builder.ingresses.get(&Name::new(&rule.origin.namespace, &rule.origin.name));
         let Some(served) = entry.and_then(|it| it.served.as_ref()).filter(|_| is_exempt) else {
@@ -205,6 +218,9 @@ impl Inspection<'_> {
         path: &[u8],
         winner: &Rule,
     ) -> Vec<ShadowedRule> {
+        if host.scope.is_some() || winner.origin.resource.is_some() {
+            return Vec::new();
+        }
         let own_host = if host.is_catch_all() { "" } else { &host.name };
         let domain = name.split_once('.').map(|(_, domain)| domain);
         let fits = |rule: &str| {

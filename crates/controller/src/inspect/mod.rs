@@ -11,3 +11,4 @@ pub(crate) mod inspection;
 pub(crate) mod overview;
 pub(crate) mod queries;
 pub(crate) mod report;
+pub(crate) mod resources;

@@ -1,6 +1,6 @@
 //! Queries from other tasks and threads to the control loop, which alone holds the objects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,10 +8,11 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
 use super::inspection::Inspection;
+use super::report;
 use crate::Severity;
 use crate::frontend::ingress::review::Verdict;
 use crate::objects::certificate::CertificateDetails;
-use crate::objects::{Ingress, Name};
+use crate::objects::{Ingress, Kind, Name, ObjectRef};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -109,17 +110,21 @@ pub struct SourceHealth {
 pub struct ControllerMetrics {
     /// The counts of builds and admission reviews since the start.
     pub history: History,
-    /// A digest of the Ingresses and settings in service; equal on replicas that agree.
+    /// A digest of the Ingresses, custom resources and settings in service; equal on replicas that agree.
     pub config_hash: u32,
     /// `None` if this pod has never led.
     pub is_leading: Option<bool>,
     /// How long ago the API server last answered, if there is one.
     pub api_silence: Option<Duration>,
     /// The number of findings about each object.
-    pub findings: BTreeMap<(Name, Severity), u64>,
+    pub findings: BTreeMap<(ObjectRef, Severity), u64>,
     /// The number of findings about each object by their cause, for the causes that have a name.
-    pub causes: BTreeMap<(Name, &'static str), u64>,
-    /// The routes that refuse every request because a guard cannot be applied.
+    pub causes: BTreeMap<(ObjectRef, &'static str), u64>,
+    /// The number of this controller's custom resources, by kind and verdict.
+    pub resources: BTreeMap<(Kind, report::Verdict), u64>,
+    /// Those of them that send traffic to a Service without a ready endpoint.
+    pub resources_without_endpoints: BTreeSet<ObjectRef>,
+    /// The routes that refuse every request because a guard or a filter cannot be applied.
     pub closed_routes: u64,
     /// Each Ingress, whether it lacks a Service, and whether it lacks endpoints.
     pub orphans: Vec<(Name, bool, bool)>,

@@ -6,14 +6,16 @@ use std::fmt;
 use serde::Serialize;
 
 use super::advice;
-use crate::objects::Ingress;
+use crate::objects::{Ingress, ObjectRef};
 use crate::{Finding, Severity};
 
-/// What would become of Ingresses, settings and flags.
+/// What would become of Ingresses, custom resources, settings and flags.
 #[derive(Debug, Serialize)]
 pub struct Report {
     /// The report on each Ingress, sorted by namespace and name.
     pub ingresses: Vec<IngressReport>,
+    /// The report on each custom resource, sorted by kind, namespace and name.
+    pub resources: Vec<ResourceReport>,
     /// The findings about the settings and the ConfigMaps that they name.
     pub settings: Vec<Remark>,
     /// The findings about flags.
@@ -22,6 +24,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// How many Ingresses have each verdict.
     pub summary: Summary,
+    /// How many custom resources have each verdict.
+    pub resource_summary: Summary,
 }
 
 /// What would become of one Ingress.
@@ -36,8 +40,20 @@ pub struct IngressReport {
     pub findings: Vec<Remark>,
 }
 
-/// What would become of an Ingress, in a word.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+/// What would become of one custom resource.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct ResourceReport {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub verdict: Verdict,
+    /// Its findings, the most severe first.
+    pub findings: Vec<Remark>,
+}
+
+/// What would become of an Ingress or a custom resource, in a word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// It is served as written.
@@ -52,7 +68,7 @@ pub enum Verdict {
     OtherClass,
 }
 
-/// How many Ingresses have each [`Verdict`].
+/// How many objects have each [`Verdict`].
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names are the verdicts")]
@@ -75,7 +91,7 @@ pub struct Remark {
     pub value: String,
     /// What is wrong and what will happen, worded to come after the value.
     pub message: String,
-    /// What ingress-nginx does with it.
+    /// What ingress-nginx does with it; empty for a custom resource.
     pub ingress_nginx: String,
     /// What to write or do instead.
     pub instead: String,
@@ -88,6 +104,9 @@ pub struct Remark {
     /// The existing object's name that was probably meant, if the value names a missing one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub did_you_mean: Option<String>,
+    /// The kind and name of its custom resource, where it stands among those of other objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
 }
 
 /// A [`Severity`], or `Unverified` if an object that the finding depends on could not be read.
@@ -102,21 +121,74 @@ pub enum Weight {
     Rejected,
 }
 
-impl Report {
-    pub(super) fn new(
-        ingresses: Vec<IngressReport>,
-        settings: Vec<Remark>,
-        notes: Vec<String>,
-    ) -> Self {
-        let count = |verdict| ingresses.iter().filter(|it| it.verdict == verdict).count();
-        let summary = Summary {
+impl From<Severity> for Weight {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Note => Self::Note,
+            Severity::Warning => Self::Warning,
+            Severity::Closed => Self::Closed,
+            Severity::Rejected => Self::Rejected,
+        }
+    }
+}
+
+impl Verdict {
+    /// The verdict on an object of this controller's, given its gravest finding.
+    pub(super) fn of(gravest: Option<Weight>) -> Self {
+        match gravest {
+            None | Some(Weight::Note | Weight::Unverified) => Self::Ok,
+            Some(Weight::Warning) => Self::Warnings,
+            Some(Weight::Closed) => Self::Closed,
+            Some(Weight::Rejected) => Self::Rejected,
+        }
+    }
+
+    /// Its name in reports and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warnings => "warnings",
+            Self::Closed => "closed",
+            Self::Rejected => "rejected",
+            Self::OtherClass => "other-class",
+        }
+    }
+}
+
+impl Summary {
+    fn of(verdicts: &(impl Iterator<Item = Verdict> + Clone)) -> Self {
+        let count = |verdict| verdicts.clone().filter(|it| *it == verdict).count();
+        Self {
             ok: count(Verdict::Ok),
             warnings: count(Verdict::Warnings),
             closed: count(Verdict::Closed),
             rejected: count(Verdict::Rejected),
             other_class: count(Verdict::OtherClass),
-        };
-        Self { ingresses, settings: gravest_first(settings), flags: Vec::new(), notes, summary }
+        }
+    }
+
+    /// Whether nothing is closed or rejected.
+    pub fn passes(&self) -> bool {
+        self.closed + self.rejected == 0
+    }
+}
+
+impl Report {
+    pub(super) fn new(
+        ingresses: Vec<IngressReport>,
+        resources: Vec<ResourceReport>,
+        settings: Vec<Remark>,
+        notes: Vec<String>,
+    ) -> Self {
+        Self {
+            summary: Summary::of(&ingresses.iter().map(|it| it.verdict)),
+            resource_summary: Summary::of(&resources.iter().map(|it| it.verdict)),
+            ingresses,
+            resources,
+            settings: gravest_first(settings),
+            flags: Vec::new(),
+            notes,
+        }
     }
 
     /// Whether the settings or the flags keep the controller from serving anything.
@@ -124,22 +196,15 @@ impl Report {
         self.settings.iter().chain(&self.flags).any(|remark| remark.severity == Weight::Rejected)
     }
 
-    /// Whether every Ingress of the controller's would be served.
+    /// Whether every Ingress and custom resource of the controller's would be served.
     pub fn passes(&self) -> bool {
-        self.summary.closed + self.summary.rejected == 0 && !self.would_not_start()
+        self.summary.passes() && self.resource_summary.passes() && !self.would_not_start()
     }
 }
 
 impl IngressReport {
     pub(super) fn new(ingress: &Ingress, is_ours: bool, findings: Vec<Remark>) -> Self {
-        let findings = gravest_first(findings);
-        let verdict = match findings.first().map(|it| it.severity) {
-            _ if !is_ours => Verdict::OtherClass,
-            None | Some(Weight::Note | Weight::Unverified) => Verdict::Ok,
-            Some(Weight::Warning) => Verdict::Warnings,
-            Some(Weight::Closed) => Verdict::Closed,
-            Some(Weight::Rejected) => Verdict::Rejected,
-        };
+        let (verdict, findings) = judge(is_ours, findings);
         Self {
             namespace: ingress.name.namespace().to_owned(),
             name: ingress.name.name().to_owned(),
@@ -148,6 +213,21 @@ impl IngressReport {
             findings,
         }
     }
+}
+
+impl ResourceReport {
+    pub(super) fn new(object: &ObjectRef, is_ours: bool, findings: Vec<Remark>) -> Self {
+        let (verdict, findings) = judge(is_ours, findings);
+        let (namespace, name) = (object.name.namespace().to_owned(), object.name.name().to_owned());
+        Self { kind: object.kind.name(), namespace, name, verdict, findings }
+    }
+}
+
+/// The verdict on an object, and its findings with the gravest first.
+fn judge(is_ours: bool, findings: Vec<Remark>) -> (Verdict, Vec<Remark>) {
+    let findings = gravest_first(findings);
+    let verdict = Verdict::of(findings.first().map(|it| it.severity));
+    (if is_ours { verdict } else { Verdict::OtherClass }, findings)
 }
 
 fn gravest_first(mut remarks: Vec<Remark>) -> Vec<Remark> {
@@ -159,6 +239,9 @@ fn gravest_first(mut remarks: Vec<Remark>) -> Vec<Remark> {
 
 impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(object) = &self.object {
+            write!(f, "{object}: ")?;
+        }
         match &*self.value {
             "" => write!(f, "{} {}", self.field, self.message),
             value => write!(f, "{} {value:?} {}", self.field, self.message),
@@ -171,12 +254,7 @@ impl Remark {
     pub(crate) fn of(finding: &Finding) -> Self {
         let (ingress_nginx, instead) = advice::about(finding);
         Self {
-            severity: match finding.severity {
-                Severity::Note => Weight::Note,
-                Severity::Warning => Weight::Warning,
-                Severity::Closed => Weight::Closed,
-                Severity::Rejected => Weight::Rejected,
-            },
+            severity: finding.severity.into(),
             field: finding.field.clone(),
             value: finding.value.clone(),
             message: finding.message(),
@@ -185,6 +263,7 @@ impl Remark {
             instead,
             cause: finding.cause.code().map(|code| code.label),
             did_you_mean: finding.cause.code().and(finding.cause.fix()).map(str::to_owned),
+            object: None,
         }
     }
 
@@ -201,6 +280,7 @@ impl Remark {
             rule: None,
             cause: None,
             did_you_mean: None,
+            object: None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -29,6 +30,8 @@ pub struct Meta {
     /// When it was created, in Unix seconds. Without a `creationTimestamp` it counts as the youngest.
     pub(crate) created: i64,
     pub(crate) generation: i64,
+    /// A hash of its spec, which is the same on every replica.
+    pub(crate) digest: u64,
     pub(crate) observed: Observed,
 }
 
@@ -197,6 +200,7 @@ pub(super) fn decode<S: Spec>(
         status: Option<Value>,
     }
     drop_nulls(&mut document);
+    let digest = foldhash::quality::FixedState::default().hash_one(document.get("spec"));
     let mut note = |path: serde_ignored::Path<'_>| note_unknown(path.to_string());
     let Whole::<S> { api_version, metadata, spec, status, .. } =
         serde_path_to_error::deserialize(serde_ignored::Deserializer::new(document, &mut note))?;
@@ -218,6 +222,7 @@ pub(super) fn decode<S: Spec>(
         uid: metadata.uid.map(Box::from),
         created: metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
         generation: metadata.generation.unwrap_or_default(),
+        digest,
         observed: Observed(Mutex::new((version, status))),
     };
     Ok((name, Object::Resource(Arc::new(Resource { meta, spec }))))

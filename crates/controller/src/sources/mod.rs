@@ -16,6 +16,7 @@ mod own_pod;
 mod release;
 mod stray_text;
 mod survey;
+mod survey_resources;
 mod zone;
 
 use std::path::PathBuf;

@@ -20,10 +20,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, BadFile};
-use super::{ClusterAccess, ConnectError, SourceError, files, kubeconfig};
+use super::{ClusterAccess, ConnectError, SourceError, files, kubeconfig, survey_resources};
 use crate::inspect::audit::{Audit, AuditOptions, Snapshot};
 use crate::objects::certificate::NoDefaultCertificate;
-use crate::objects::{Event, Kind, Lean, Name, Object, Reduce};
+use crate::objects::{Definition, Event, Kind, Lean, Name, Object, Reduce};
 
 const PAGE: u32 = 500;
 const CONCURRENT_REQUESTS: usize = 16;
@@ -77,10 +77,16 @@ impl Snapshot {
     }
 
     pub(crate) fn of_objects(objects: Vec<(Name, Object)>) -> Self {
-        let mut survey = Self::default();
-        survey.is_from_files = true;
-        survey.partial_kinds =
-            vec![Kind::Service, Kind::EndpointSlice, Kind::Secret, Kind::ConfigMap];
+        let built_in = [
+            Kind::Service,
+            Kind::EndpointSlice,
+            Kind::Secret,
+            Kind::ConfigMap,
+            Kind::NamespaceLabels,
+        ];
+        let partial_kinds =
+            built_in.into_iter().chain(Definition::all().map(|it| it.kind)).collect();
+        let mut survey = Self { partial_kinds, is_from_files: true, ..Self::default() };
         for (name, object) in objects {
             if survey.has(object.kind(), &name) {
                 survey.notes.push(format!(
@@ -117,12 +123,9 @@ impl Visit {
     /// Reads what the premises make relevant, and builds its tables.
     pub async fn audit(&self, audit_options: &AuditOptions) -> Result<Audit, SurveyError> {
         let mut survey = self.survey(audit_options).await?;
-        let mut wanted: BTreeSet<_> = audit_options
-            .options
-            .settings
-            .iter()
-            .map(|name| (Kind::ConfigMap, name.clone()))
-            .collect();
+        let options = &audit_options.options;
+        let named = options.settings.iter().chain(&options.gateway.allocations);
+        let mut wanted: BTreeSet<_> = named.map(|name| (Kind::ConfigMap, name.clone())).collect();
         let mut asked = wanted.clone();
         // The settings name further ConfigMaps, and decide which Secrets may be named.
         loop {
@@ -178,6 +181,8 @@ impl Visit {
         survey.partial_kinds.extend(
             permitted::<EndpointSlice, _>(slices)?.is_none().then_some(Kind::EndpointSlice),
         );
+        survey.namespace = namespace.map(str::to_owned);
+        survey_resources::read(&self.client, &audit_options.options, &mut survey).await?;
         Ok(survey)
     }
 
@@ -230,24 +235,33 @@ async fn read<K: Reduce>(
     .await
 }
 
-/// Goes through a list page by page.
+/// Goes through a list. As when serving, an object that cannot be decoded counts as absent.
 pub(super) async fn each<K: Resource + DeserializeOwned>(
     api: Api<K>,
     filter: &ListParams,
     mut take: impl FnMut(K),
+) -> kube::Result<()> {
+    let path = api.resource_url().to_owned();
+    pages(&api.into_client(), &path, filter, |it| _ = it.decode().map(&mut take)).await
+}
+
+/// Goes through the list at `path`, page by page.
+pub(super) async fn pages(
+    client: &Client,
+    path: &str,
+    filter: &ListParams,
+    mut take: impl FnMut(Lean),
 ) -> kube::Result<()> {
     #[derive(Deserialize)]
     struct Page {
         metadata: ListMeta,
         items: Option<Vec<Lean>>,
     }
-    let (mut filter, requests) = (filter.clone().limit(PAGE), Request::new(api.resource_url()));
-    let client = api.into_client();
+    let (mut filter, requests) = (filter.clone().limit(PAGE), Request::new(path));
     loop {
         let request = requests.list(&filter).map_err(kube::Error::BuildRequest)?;
         let page: Page = client.request(request).await?;
-        // As when serving, an object that cannot be decoded counts as absent.
-        page.items.into_iter().flatten().filter_map(|it| it.decode().ok()).for_each(&mut take);
+        page.items.into_iter().flatten().for_each(&mut take);
         filter.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if filter.continue_token.is_none() {
             return Ok(());

@@ -46,7 +46,8 @@ enum Negotiated {
     Http1,
     Http2,
     /// Bytes that go to a backend as they are: TLS that it terminates, or what the proxy has decrypted.
-    Passthrough(Arc<StreamRule>),
+    /// It comes with the server name, which is empty if the client sent none.
+    Passthrough(Arc<StreamRule>, String),
 }
 
 /// Serves one connection to an HTTP or TLS listener, to its end.
@@ -72,9 +73,9 @@ pub(crate) async fn serve(
         Negotiated::Http2 => {
             Box::pin(http2::serve(Rc::new(Activity::new(connection)), stream)).await;
         }
-        Negotiated::Passthrough(rule) => {
+        Negotiated::Passthrough(rule, name) => {
             let ends = ProxyAddresses { source: connection.source, destination: connection.local };
-            Box::pin(l4::tcp::pass_through(&connection.worker, stream, &rule, ends)).await?;
+            Box::pin(l4::tcp::pass_through(&connection.worker, stream, &rule, ends, name)).await?;
         }
     }
     Ok(())
@@ -154,7 +155,7 @@ async fn open_tls(
             TlsServer::Https(server) => (server, None),
             TlsServer::Terminate(server, rule) => (server, Some(Arc::clone(rule))),
             TlsServer::Passthrough(rule) => {
-                return Ok((Box::new(socket), Negotiated::Passthrough(Arc::clone(rule))));
+                return Ok((Box::new(socket), Negotiated::Passthrough(Arc::clone(rule), name)));
             }
         };
         let protocols = match (&rule, connection.policy.limits.http2) {
@@ -174,7 +175,7 @@ async fn open_tls(
         }
     })?;
     let protocol = match rule {
-        Some(rule) => Negotiated::Passthrough(rule),
+        Some(rule) => Negotiated::Passthrough(rule, name.clone()),
         None if session.is_http2 => Negotiated::Http2,
         None => Negotiated::Http1,
     };

@@ -140,6 +140,8 @@ impl Exchange {
     fn write_line(&self, line: &Line<'_>, skipped: u64) {
         let rule = self.rule.as_deref();
         let origin = rule.map(|rule| &rule.origin).filter(|origin| !origin.name.is_empty());
+        let resource = origin.and_then(|origin| origin.resource.as_deref());
+        let object = origin.map(|it| text(format!("{}/{}", it.namespace, it.name)));
         let sources = rule.map_or(&self.host.sources, |rule| &rule.sources).iter();
         let deciding = sources.filter(|source| source.decides == line.aspect);
         let deciding = deciding.map(ToString::to_string).collect::<Vec<_>>().join("; ");
@@ -158,7 +160,10 @@ impl Exchange {
                     method = text(self.head.method.as_str()),
                     host = text(&*self.host_name()),
                     path = text(self.raw_path()),
-                    ingress = origin.map(|it| text(format!("{}/{}", it.namespace, it.name))),
+                    ingress = object.as_ref().filter(|_| resource.is_none()),
+                    kind = resource.map(|it| it.kind),
+                    route = resource.and(object.as_ref()),
+                    rule = resource.map(|it| text(&*it.rule)),
                     backend = origin.and(self.backend()).map(|backend| text(backend.name())),
                     endpoint = self.record.attempts.last.as_ref().map(|last| tracing::field::display(last.address)),
                     decided_by = (!deciding.is_empty()).then_some(&deciding),

@@ -126,6 +126,8 @@ impl Exchange {
 
             Variable::Namespace => out.text(&*origin?.namespace),
             Variable::IngressName => out.text(&*origin?.name),
+            Variable::RouteKind => out.text(origin.filter(|it| !it.name.is_empty())?.kind()),
+            Variable::RouteRule => out.text(&*origin?.resource.as_ref()?.rule),
             Variable::ServiceName => out.text(&*origin?.service),
             Variable::ServicePort => out.text(&*origin?.port),
             Variable::LocationPath => out.text(&*origin?.path),

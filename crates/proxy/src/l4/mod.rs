@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hawsepipe_routing::backend::Upstream;
-use hawsepipe_routing::table::{Listener, ListenerKind, StreamRule};
+use hawsepipe_routing::table::{ListenerKind, StreamRule};
 use hawsepipe_routing::template::Variable;
 
 use crate::net::tunnel::Traffic;
@@ -24,6 +24,8 @@ struct Session {
     upstream: Upstream,
     client: SocketAddr,
     local: SocketAddr,
+    /// The name that a TLS client asked for (SNI).
+    server_name: Option<String>,
     /// Absent if no endpoint could be reached.
     endpoint: Option<SocketAddr>,
     started: Instant,
@@ -31,21 +33,22 @@ struct Session {
 }
 
 impl Session {
-    /// `None` if the listener's rule has no backend.
+    /// `None` if the rule has no backend.
     fn begin(
         worker: &Rc<Worker>,
-        listener: &Listener,
+        kind: ListenerKind,
+        rule: &Arc<StreamRule>,
         client: SocketAddr,
         local: SocketAddr,
     ) -> Option<Self> {
-        let rule = listener.stream()?;
         Some(Self {
             worker: Rc::clone(worker),
-            kind: listener.id().kind,
+            kind,
             upstream: rule.choose()?.clone(),
             rule: Arc::clone(rule),
             client,
             local,
+            server_name: None,
             endpoint: None,
             started: Instant::now(),
             traffic: Traffic::default(),
@@ -62,6 +65,7 @@ impl Session {
             Variable::StreamProtocol => {
                 out.text(if self.kind == ListenerKind::Tcp { "TCP" } else { "UDP" })
             }
+            Variable::TlsServerName => out.text(self.server_name.as_deref()?),
             Variable::Status => out.text(self.endpoint.map_or("502", |_| "200")),
             Variable::BytesSent | Variable::UpstreamBytesReceived => {
                 out.number(self.traffic.sent.get())

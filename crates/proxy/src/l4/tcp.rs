@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hawsepipe_routing::backend::Upstream;
-use hawsepipe_routing::table::{ListenerId, StreamRule};
+use hawsepipe_routing::table::{ListenerId, ListenerKind, StreamRule};
 use hawsepipe_routing::template::Part;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -18,7 +18,7 @@ use crate::backend;
 use crate::net::proxy_protocol::{self, ProxyAddresses};
 use crate::net::socket::Socket;
 use crate::net::stream::{Peeked, Stream};
-use crate::net::tunnel::{self, Traffic};
+use crate::net::tunnel;
 use crate::tls::backend::Tls;
 use crate::worker::Worker;
 
@@ -34,7 +34,8 @@ pub(crate) async fn serve(
     local: SocketAddr,
 ) -> io::Result<()> {
     let begun = worker.shared.table.load().listener(id).and_then(|listener| {
-        Some((Session::begin(&worker, listener, peer, local)?, Arc::clone(&listener.clients)))
+        let session = Session::begin(&worker, id.kind, listener.stream()?, peer, local)?;
+        Some((session, Arc::clone(&listener.clients)))
     });
     let Some((mut session, policy)) = begun else { return Ok(()) };
     let mut client = Peeked::new(Socket::new(stream), &[]);
@@ -55,15 +56,18 @@ pub(crate) async fn serve(
 
 /// Passes on a TLS connection: either whole, with its ClientHello still unread, or decrypted.
 pub(crate) async fn pass_through(
-    worker: &Worker,
+    worker: &Rc<Worker>,
     client: Stream,
-    rule: &StreamRule,
+    rule: &Arc<StreamRule>,
     ends: ProxyAddresses,
+    server_name: String,
 ) -> io::Result<()> {
-    if let Some(upstream) = rule.choose()
-        && let Some((backend, _permit)) = connect(rule, upstream, ends).await?
-    {
-        let backend: Stream = match &upstream.tls {
+    let begun = Session::begin(worker, ListenerKind::Tcp, rule, ends.source, ends.destination);
+    let Some(mut session) = begun else { return Ok(()) };
+    session.server_name = Some(server_name).filter(|name| !name.is_empty());
+    if let Some((backend, _permit)) = connect(rule, &session.upstream, ends).await? {
+        let endpoint = backend.peer_addr().ok();
+        let backend: Stream = match &session.upstream.tls {
             None => Box::new(Socket::new(backend)),
             Some(profile) => {
                 let [Part::Text(name)] = profile.name.parts() else { return Ok(()) };
@@ -72,7 +76,8 @@ pub(crate) async fn pass_through(
                 timeout(HANDSHAKE_TIMEOUT, securing).await??
             }
         };
-        tunnel::run(client, backend, rule.idle_timeout, &Traffic::default()).await;
+        session.endpoint = endpoint;
+        tunnel::run(client, backend, rule.idle_timeout, &session.traffic).await;
     }
     Ok(())
 }

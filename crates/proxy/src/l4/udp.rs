@@ -52,9 +52,9 @@ pub(crate) async fn serve(
         };
         let local = SocketAddr::new(client.local.unwrap_or(local.ip()), local.port());
         let table = worker.shared.table.load();
-        let session = table
-            .accepting(id, local.ip())
-            .and_then(|it| Session::begin(&worker, it, client.sender, local));
+        let session = table.accepting(id, local.ip()).and_then(|it| {
+            Session::begin(&worker, it.id().kind, it.stream()?, client.sender, local)
+        });
         let Some(mut session) = session.filter(|it| it.rule.admits(client.sender.ip())) else {
             continue;
         };

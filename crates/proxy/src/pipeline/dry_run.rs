@@ -14,11 +14,10 @@ use hawsepipe_ports::Sharing;
 use hawsepipe_routing::backend::{Choice, Upstream};
 use hawsepipe_routing::filters::Filter;
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Action, ListenerKind, Rule, Table, VirtualHost};
+use hawsepipe_routing::table::{Action, Listener, ListenerKind, Rule, Table, VirtualHost};
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 use http::request::Parts;
-use http::uri::Scheme;
 
 use super::{MAX_REROUTES, admission, affinity, backend_head, choose_rule, too_many_reroutes};
 use crate::body::{BodyFault, Inbound};
@@ -69,8 +68,8 @@ pub enum DryRunOutcome {
 /// Why there is no dry run.
 #[derive(Debug, thiserror::Error)]
 pub enum DryRunError {
-    /// The table has no listener for the URL's scheme.
-    #[error("no listener serves {0}")]
+    /// The listener is not one of the table's, or takes no requests.
+    #[error("this {0} listener serves no requests")]
     NoListener(ListenerKind),
     /// The crypto provider lacks something.
     #[error("cannot set up TLS")]
@@ -85,17 +84,21 @@ struct Trace {
 }
 
 impl DryRun {
-    /// The dry run of a request from `peer`. Its URI is absolute, and says how it connects; its
-    /// `Host` header says what it asks for.
-    pub fn of(mut head: Parts, peer: IpAddr, table: &Arc<Table>) -> Result<Self, DryRunError> {
-        let is_https = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let (kind, usual_port) =
-            if is_https { (ListenerKind::Https, 443) } else { (ListenerKind::Http, 80) };
-        let listener = table.first_listener(kind).ok_or(DryRunError::NoListener(kind))?;
+    /// The dry run of a request from `peer` to a `listener` of `table`. Its URI is absolute, and gives
+    /// the server name of a TLS connection; its `Host` header says what it asks for.
+    pub fn on(
+        listener: &Listener,
+        mut head: Parts,
+        peer: IpAddr,
+        table: &Arc<Table>,
+    ) -> Result<Self, DryRunError> {
+        let (kind, is_https) = (listener.id().kind, listener.tls().is_some());
+        let usual_port = if is_https { 443 } else { 80 };
         let options = Options { sharing: Sharing::Exclusive, metrics: None };
         let shared = Arc::new(Shared::new(options, table, 0, Exporter::default())?);
         let worker = Rc::new(Worker::new(shared, Arc::default(), sync_channel(0).0));
-        let local = (Ipv4Addr::UNSPECIFIED, head.uri.port_u16().unwrap_or(usual_port));
+        let address = listener.own_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let local = (address, head.uri.port_u16().unwrap_or(usual_port));
         let mut connection = Connection::new(worker, listener, (peer, 0).into(), local.into());
         if let Some(name) = head.uri.host().filter(|_| is_https) {
             connection.security = Security::Tls(Session::simulated(name));

@@ -48,6 +48,7 @@ pub const MEASURES: usize = Measure::BytesSent as usize + 1;
 pub struct Labels {
     pub namespace: Arc<str>,
     pub ingress: Arc<str>,
+    pub kind: &'static str,
     pub service: Arc<str>,
     pub path: Arc<str>,
     pub method: &'static str,
@@ -108,11 +109,13 @@ impl AllSeries {
     pub(crate) fn count(&mut self, sample: &Sample<'_>, options: &MetricOptions) {
         let Sample { name, is_defined, canary, .. } = *sample;
         let Origin { namespace, name: ingress, service, path, .. } = sample.origin;
+        let kind = sample.origin.kind();
         let method = METHODS.into_iter().find(|method| *method == sample.method);
         let method = method.unwrap_or("invalid_method");
         let status = if options.status_classes { sample.status / 100 * 100 } else { sample.status };
         let key_for = |host: &str| {
-            self.hasher.hash_one((namespace, ingress, service, path, method, status, host, canary))
+            let route = (namespace, ingress, kind, service, path);
+            self.hasher.hash_one((route, method, status, host, canary))
         };
         let mut host = if options.per_host { name } else { "" };
         let mut is_undefined = options.per_host && !is_defined;
@@ -130,6 +133,7 @@ impl AllSeries {
                 labels: Labels {
                     namespace,
                     ingress,
+                    kind,
                     service,
                     path,
                     method,
@@ -167,6 +171,7 @@ impl AllSeries {
             let is_theirs = |origin: &Origin| {
                 (&origin.path, &origin.name, &origin.namespace, &origin.service)
                     == (&labels.path, &labels.ingress, &labels.namespace, &labels.service)
+                    && origin.kind() == labels.kind
             };
             let router = table.listener(*listener).and_then(Listener::router);
             router.map(|router| router.find(host_name).host).is_some_and(|host| {

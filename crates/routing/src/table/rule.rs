@@ -206,6 +206,11 @@ pub struct ResourceOrigin {
 }
 
 impl Origin {
+    /// The kind of the declaring object.
+    pub fn kind(&self) -> &'static str {
+        self.resource.as_ref().map_or("Ingress", |resource| resource.kind)
+    }
+
     /// The name of what gives the rule its guards. Rules of a namespace that agree in it are guarded
     /// alike.
     pub fn guard_source(&self) -> &str {

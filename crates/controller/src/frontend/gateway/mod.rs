@@ -20,6 +20,7 @@ pub(crate) mod rules;
 mod table;
 #[cfg(test)]
 mod tests;
+pub(crate) mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

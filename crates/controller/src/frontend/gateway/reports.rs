@@ -189,7 +189,7 @@ impl Builder {
     }
 
     /// The Gateway of ours that `object` is, or that it names as a ListenerSet.
-    fn gateway_of(&self, object: &ObjectRef) -> Option<&Gateway> {
+    pub(super) fn gateway_of(&self, object: &ObjectRef) -> Option<&Gateway> {
         match object.kind {
             Kind::Gateway => self.gateways.get(&object.name),
             Kind::ListenerSet => self.gateways.get(self.set_parents.get(&object.name)?),
@@ -248,7 +248,7 @@ impl Builder {
     }
 
     /// The Gateways whose routes use a Service that a policy targets.
-    fn ancestors(&self, policy: &Name) -> BTreeSet<&Name> {
+    pub(super) fn ancestors(&self, policy: &Name) -> BTreeSet<&Name> {
         let services = self.policies.get(policy).into_iter().flat_map(Policy::targets);
         let users = services.flat_map(|(service, _)| {
             self.users.get(&ObjectRef::new(Kind::Service, &service)).collect::<Vec<_>>()
@@ -387,7 +387,7 @@ impl Builder {
     }
 
     /// What the leader must give a Gateway.
-    fn needs(&self, gateway: &Gateway, options: &Options) -> Needs {
+    pub(super) fn needs(&self, gateway: &Gateway, options: &Options) -> Needs {
         let spec = &gateway.resource.spec;
         match &gateway.placement {
             Ok(Placement::Shared) => Needs::IngressAddresses,

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::filters::AddressSet;
-use hawsepipe_routing::table::{
-    Listener, ListenerId, ListenerKind, ListenerProtocol, TlsServers, VirtualHost,
-};
+use hawsepipe_routing::table::{Listener, ListenerId, ListenerKind, ListenerProtocol, TlsServers};
 
 use super::Builder;
 use super::parent::Gateway;
@@ -91,11 +89,6 @@ impl Builder {
                 }
             }
         }
-    }
-
-    /// The virtual hosts that have rules.
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = &Arc<VirtualHost>> {
-        self.gateways.values().flat_map(|gateway| gateway.ports.values()).flat_map(Port::hosts)
     }
 
     /// Adds its part to that of the Ingresses.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Overview;
 use crate::inspect::inspection::Inspection;
 use crate::inspect::report::Remark;
+use crate::inspect::resources;
 use crate::objects::{Kind, Name, ObjectRef};
 use crate::{Finding, Severity};
 
@@ -73,19 +74,23 @@ fn row(finding: &Finding) -> Value {
 
 impl Overview<'_> {
     pub(super) fn findings(&self) -> Value {
-        // A rejected Ingress may have no route, and must still be found by its hosts.
+        // A rejected object may have no route, and must still be found by its hosts.
         let host_names = |object: &ObjectRef| {
             let ingress = self.inspection.objects.ingress(&object.name);
             let rules =
                 ingress.iter().filter(|_| object.kind == Kind::Ingress).flat_map(|it| &it.rules);
-            self.search.relevant(&rules.map(|rule| &*rule.host).collect::<Vec<_>>())
+            let of_resource = resources::host_names(self.inspection.objects, object);
+            let all: Vec<_> = rules
+                .map(|rule| &*rule.host)
+                .chain(of_resource.iter().map(String::as_str))
+                .collect();
+            self.search.relevant(&all).into_iter().map(str::to_owned).collect::<Vec<_>>()
         };
         let mut known = HashMap::default();
         let mut rank = |finding: &Finding| {
             let object = &finding.object;
             let names = &*known.entry(object.clone()).or_insert_with(|| host_names(object));
-            let hosts = names.iter().filter_map(|&name| self.inspection.builder.hosts.get(name));
-            self.search.rank(&hosts.collect::<Vec<_>>(), || {
+            self.search.rank_by_names(names.iter().map(String::as_str), || {
                 format!("{:?} {:?} {finding} {}", finding.severity, object.kind, names.join(" "))
             })
         };

@@ -5,7 +5,9 @@ mod backends;
 mod canaries;
 mod certificates;
 mod findings;
+mod gateways;
 mod replies;
+mod resources;
 mod routes;
 mod search;
 mod streams;
@@ -46,7 +48,7 @@ struct Overview<'a> {
 }
 
 impl Inspection<'_> {
-    /// The routes, canaries, TCP and UDP services, certificates and findings that match the search.
+    /// The Gateways, routes, canaries, TCP and UDP services, certificates and findings that match the search.
     pub fn overview(&self, request: &OverviewRequest) -> Value {
         let mut hosts: Vec<_> = self.builder.hosts.values().collect();
         hosts.sort_unstable_by_key(|built| &built.name);
@@ -58,9 +60,17 @@ impl Inspection<'_> {
             backends: BackendIndex::new(&self.builder.backends),
             findings: FindingIndex::new(self),
         };
+        let of_ingresses = overview.hosts.iter().map(|built| &built.host);
+        let gateways = self.front_ends.gateway.gateways.values();
+        let all = of_ingresses.chain(gateways.flat_map(|it| it.hosts().map(|(_, host)| host)));
+        let names: foldhash::HashSet<_> =
+            all.filter(|it| !it.is_catch_all()).map(|it| &it.name).collect();
         json!({
             "ingresses": self.builder.ingresses.len(),
-            "hosts": overview.hosts.iter().filter(|built| !built.name.is_empty()).count(),
+            "resources": self.front_ends.gateway.routes.len(),
+            "hosts": names.len(),
+            "has_gateways": !self.front_ends.gateway.gateways.is_empty(),
+            "gateways": overview.gateways(),
             "routes": overview.routes(),
             "canaries": overview.canaries(),
             "streams": overview.streams(),

@@ -6,6 +6,7 @@ use hawsepipe_routing::table::Rule;
 use serde_json::{Value, json};
 
 use super::backends::is_healthy;
+use super::resources::ResourceRoute;
 use super::search::Rank;
 use super::{Overview, findings, replies};
 use crate::frontend::ingress::host::BuiltHost;
@@ -71,22 +72,34 @@ impl<'a> Route<'a> {
     }
 }
 
+/// A row of the list.
+enum Row<'a> {
+    Ingress(Route<'a>),
+    Resource(ResourceRoute<'a>),
+}
+
 impl Overview<'_> {
     /// The best matches come first, and among equals those that fail.
     pub(super) fn routes(&self) -> Value {
         let all = self.hosts.iter().flat_map(|&built| {
             built.host.declared_rules().map(move |rule| Route::new(built, rule))
         });
-        let mut found: Vec<_> = all
-            .filter_map(|route| Some((self.route_rank(&route, "")?, !route.is_failing(), route)))
-            .collect();
+        let of_ingresses = all
+            .filter_map(|it| Some((self.route_rank(&it, "")?, !it.is_failing(), Row::Ingress(it))));
+        let of_resources = self.resource_routes().into_iter();
+        let of_resources =
+            of_resources.map(|(rank, it)| (rank, !it.is_failing(), Row::Resource(it)));
+        let mut found: Vec<_> = of_ingresses.chain(of_resources).collect();
         found.sort_by_key(|(rank, works, _)| (*rank, *works));
-        let mut seen = HashSet::default();
+        let (mut ingresses, mut resources) = (HashSet::default(), HashSet::default());
         self.list(
             "routes",
             &found,
             |(_, works, _)| !works,
-            |(.., route)| self.route_row(route, seen.insert(route.ingress())),
+            |(.., row)| match row {
+                Row::Ingress(route) => self.route_row(route, ingresses.insert(route.ingress())),
+                Row::Resource(route) => self.resource_row(route, &mut resources),
+            },
         )
     }
 

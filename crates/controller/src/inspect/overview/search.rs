@@ -4,8 +4,9 @@
 //! needs only one of those, and has it also if it belongs to the host that would serve the name.
 
 use hawsepipe_routing::matching::{SearchBudget, host_name};
-use hawsepipe_routing::table::{Listener, Rule};
+use hawsepipe_routing::table::{Listener, Rule, VirtualHost};
 
+use crate::frontend::gateway::parent::Gateway;
 use crate::frontend::ingress::host::BuiltHost;
 use crate::frontend::ingress::names::twin_of;
 use crate::inspect::inspection::Inspection;
@@ -23,9 +24,10 @@ pub(super) struct Search<'a> {
 struct Site<'a> {
     /// The word, in lower case.
     word: String,
-    host: &'a BuiltHost,
-    /// The rule that would get the word's path, if it has one.
-    rule: Option<&'a Rule>,
+    /// The names of the hosts that would serve it: that of the Ingresses, and each Gateway's.
+    hosts: Vec<&'a str>,
+    /// The rules that would get the word's path, if it has one.
+    rules: Vec<&'a Rule>,
 }
 
 /// How well a row matches. The best sorts first.
@@ -54,13 +56,23 @@ impl<'a> Search<'a> {
 
     /// The rank of a row that belongs to `hosts` and shows `text`; `None` if it does not match.
     pub(super) fn rank(&self, hosts: &[&BuiltHost], text: impl FnOnce() -> String) -> Option<Rank> {
+        self.rank_by_names(hosts.iter().map(|built| &*built.name), text)
+    }
+
+    /// As [`Self::rank`], given the names of the hosts.
+    pub(super) fn rank_by_names<'n>(
+        &self,
+        hosts: impl IntoIterator<Item = &'n str>,
+        text: impl FnOnce() -> String,
+    ) -> Option<Rank> {
         if self.words.is_empty() && self.sites.is_empty() {
             return Some(Rank::Text);
         }
         let text = text().to_lowercase();
         if !self.words.iter().all(|word| text.contains(word)) {
             None
-        } else if self.sites.iter().any(|site| hosts.iter().any(|it| it.name == site.host.name)) {
+        } else if hosts.into_iter().any(|name| self.sites.iter().any(|it| it.hosts.contains(&name)))
+        {
             Some(Rank::Host)
         } else {
             let has_site = self.sites.iter().any(|site| text.contains(&site.word));
@@ -70,7 +82,7 @@ impl<'a> Search<'a> {
 
     /// Whether `rule` would serve one of the URLs.
     pub(super) fn leads_to(&self, rule: &Rule) -> bool {
-        self.sites.iter().filter_map(|site| site.rule).any(|found| std::ptr::eq(found, rule))
+        self.sites.iter().flat_map(|site| &site.rules).any(|found| std::ptr::eq(*found, rule))
     }
 
     /// A few of `names` that match the search as well as all of them do. One object may have
@@ -78,7 +90,7 @@ impl<'a> Search<'a> {
     pub(super) fn relevant<'n>(&self, names: &[&'n str]) -> Vec<&'n str> {
         let containing = |word: &str| names.iter().find(|name| name.contains(word));
         let served =
-            self.sites.iter().filter_map(|it| names.iter().find(|name| ***name == *it.host.name));
+            self.sites.iter().filter_map(|it| names.iter().find(|name| it.hosts.contains(name)));
         self.all_words().filter_map(containing).chain(served).copied().collect()
     }
 
@@ -101,18 +113,29 @@ impl<'a> Site<'a> {
         let target = word.split(['?', '#']).next()?;
         let (authority, path) = target.split_at(target.find('/').unwrap_or(target.len()));
         let name = host_name::parse(authority.as_bytes())?;
+        let gateways = inspection.front_ends.gateway.gateways.values();
+        let of_gateways =
+            gateways.flat_map(Gateway::open_ports).map(|it| &**it.router.find(&name).host);
+        let of_gateways = of_gateways.filter(|host| !host.is_catch_all());
+        let (mut hosts, mut rules) = (Vec::new(), Vec::new());
+        for host in Self::of_ingresses(&name, inspection).into_iter().chain(of_gateways) {
+            // The request has no headers, so only a negated condition holds.
+            let found = host.find(path.as_bytes(), &SearchBudget::default(), |it| Ok(it.negated));
+            rules.extend(found.ok().filter(|_| !path.is_empty()).map(|found| &**found.rule));
+            hosts.extend(host.with_wider().map(|it| &*it.name));
+        }
+        (!hosts.is_empty()).then(|| Self { word: word.to_lowercase(), hosts, rules })
+    }
+
+    fn of_ingresses(name: &str, inspection: &'a Inspection<'a>) -> Option<&'a VirtualHost> {
         let router = inspection.table.listeners.iter().find_map(Listener::router)?;
         // An alias that is a regular expression could otherwise match every ordinary word.
-        if !name.contains('.') && !router.has_exact(&name) {
+        if !name.contains('.') && !router.has_exact(name) {
             return None;
         }
-        let found = &router.find(&name).host.name;
+        let found = &router.find(name).host.name;
         let hosts = &inspection.builder.hosts;
-        let host = hosts
-            .get(found)
-            .or_else(|| hosts.values().find(|built| twin_of(built).as_ref() == Some(found)))?;
-        let rule = host.host.find(path.as_bytes(), &SearchBudget::default(), |_| Ok(true));
-        let rule = rule.ok().filter(|_| !path.is_empty()).map(|found| &**found.rule);
-        Some(Self { word: word.to_lowercase(), host, rule })
+        let twin = || hosts.values().find(|built| twin_of(built).as_ref() == Some(found));
+        Some(&hosts.get(found).or_else(twin)?.host)
     }
 }

@@ -1,4 +1,4 @@
-//! The status page's list of TCP and UDP services.
+//! The status page's list of TCP and UDP services, and of the routes for TCP, UDP and TLS.
 
 use std::sync::Arc;
 
@@ -7,8 +7,10 @@ use hawsepipe_routing::table::{ListenerId, ListenerKind};
 use serde_json::{Value, json};
 
 use super::backends::is_healthy;
+use super::resources::ResourceStream;
 use super::{Overview, findings};
 use crate::Finding;
+use crate::frontend::gateway::parent::Gateway;
 use crate::objects::Kind;
 
 struct Stream<'a> {
@@ -29,10 +31,19 @@ impl Stream<'_> {
     }
 }
 
+/// A row of the list.
+enum Row<'a> {
+    Service(Stream<'a>),
+    Resource(ResourceStream<'a>),
+}
+
 impl Overview<'_> {
     pub(super) fn streams(&self) -> Value {
+        let gateways = self.inspection.front_ends.gateway.gateways.values();
+        let of_gateways: foldhash::HashSet<_> =
+            gateways.flat_map(Gateway::open_ports).map(|it| it.id).collect();
         let all = self.inspection.table.listeners.iter().filter_map(|listener| {
-            let rule = listener.stream()?;
+            let rule = listener.stream().filter(|_| !of_gateways.contains(&listener.id()))?;
             Some(Stream {
                 id: listener.id(),
                 backend: &rule.backends.primary()?.backend,
@@ -46,9 +57,21 @@ impl Overview<'_> {
                 || format!("{} {} {}", it.id.kind, it.id.port, self.backend_text(it.backend));
             self.search.rank(&[], text).is_some()
         };
-        let mut found: Vec<_> = all.filter(is_wanted).collect();
-        found.sort_by_key(|it| (!it.is_failing(), it.id.port));
-        self.list("streams", &found, Stream::is_failing, |it| self.stream_row(it))
+        let services =
+            all.filter(is_wanted).map(|it| (!it.is_failing(), it.id.port, Row::Service(it)));
+        let routes = self.resource_streams().into_iter();
+        let routes = routes.map(|it| (!it.is_failing(), it.listener.port, Row::Resource(it)));
+        let mut found: Vec<_> = services.chain(routes).collect();
+        found.sort_by_key(|(works, port, _)| (*works, *port));
+        self.list(
+            "streams",
+            &found,
+            |(works, ..)| !works,
+            |(.., row)| match row {
+                Row::Service(stream) => self.stream_row(stream),
+                Row::Resource(stream) => self.resource_stream_row(stream),
+            },
+        )
     }
 
     fn stream_row(&self, stream: &Stream<'_>) -> Value {

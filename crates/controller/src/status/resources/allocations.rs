@@ -83,7 +83,7 @@ impl Allocations {
         self.held.entry(name(holder)?).or_default().insert(slot, port).map(drop)
     }
 
-    pub(super) fn to_data(&self) -> BTreeMap<String, String> {
+    pub(crate) fn to_data(&self) -> BTreeMap<String, String> {
         let key = |slot: &Slot| match slot {
             Slot::Port(number) => format!("port.{number}"),
             Slot::Address(address) => format!("address.{address}").replace(':', "-"),
@@ -126,7 +126,7 @@ impl Allocations {
     }
 
     /// Releases all that Gateways hold which are no longer `is_known`, and frees what has rested.
-    pub(super) fn retain(&mut self, is_known: impl Fn(&Name) -> bool, now: i64) {
+    pub(crate) fn retain(&mut self, is_known: impl Fn(&Name) -> bool, now: i64) {
         self.resting.retain(|_, (released, _)| now.saturating_sub(*released) < REST_SECONDS);
         for (name, holdings) in self.held.extract_if(.., |name, _| !is_known(name)) {
             self.resting.extend(holdings.into_keys().map(|slot| (slot, (now, name.clone()))));
@@ -134,7 +134,7 @@ impl Allocations {
     }
 
     /// Gives a Gateway what it needs, and releases the rest. After an error it has what it had.
-    pub(super) fn assign(
+    pub(crate) fn assign(
         &mut self,
         gateway: &Name,
         needs: &Needs,

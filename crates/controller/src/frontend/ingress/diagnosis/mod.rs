@@ -8,6 +8,7 @@
 
 mod class;
 mod expiry;
+mod resources;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -21,9 +22,10 @@ use super::Builder;
 use super::prepare::Prepared;
 use crate::Finding;
 use crate::finding::{Cause, Findings, Scope, Stage};
-use crate::objects::{Changes, Kind, Name, Objects, spelling};
+use crate::objects::{Changes, Kind, Name, ObjectRef, Objects, spelling};
 
 pub(crate) use self::class::examine as examine_class;
+pub(crate) use self::resources::Shown;
 
 /// How long a Service, a port or an IngressClass may be missing before that is announced.
 const GRACE: Duration = Duration::from_secs(10);
@@ -39,6 +41,8 @@ pub(crate) struct Diagnosis {
     missing: BTreeSet<Name>,
     /// When each scope's findings change by themselves.
     timers: BTreeSet<(SystemTime, Scope)>,
+    /// The certificates of custom resources.
+    shown: HashMap<ObjectRef, Vec<Shown>>,
 }
 
 /// What the findings of one scope depend on.
@@ -123,7 +127,16 @@ impl Builder {
     }
 
     fn examine<'a>(&self, scope: &Scope, objects: &'a Objects, now: SystemTime) -> Examination<'a> {
-        let Scope::Ingress(name) = scope else { return self.examine_settings(objects, now) };
+        let name = match scope {
+            Scope::Settings => return self.examine_settings(objects, now),
+            Scope::Resource(object) => {
+                let mut examination = Examination::of(object.kind, &object.name, objects, now);
+                examination
+                    .certificates(self.diagnosis.shown.get(object).map_or(&[], Vec::as_slice));
+                return examination;
+            }
+            Scope::Ingress(name) => name,
+        };
         let mut examination = Examination::of(Kind::Ingress, name, objects, now);
         if let Some(entry) = self.ingresses.get(name) {
             entry.served.iter().for_each(|prepared| examination.ingress(prepared));
