@@ -10,6 +10,9 @@
     wrong-prefix:
       annotations: {jwt-secret: keys}
       rules: [{path: /wrong-prefix}]
+    our-prefix:
+      annotations: {hawsepipe.io/auth-url: "http://auth.test/"}
+      rules: [{path: /our-prefix}]
     misspelt-option:
       annotations: {hawsepipe.io/jwt-secret: keys, hawsepipe.io/jwt-audiences: shop}
       rules: [{path: /misspelt-option}]
@@ -50,6 +53,7 @@
     - {request: {url: "http://{host}/sound"}, expect: {status: 401}}
     - {request: {url: "http://{host}/misspelt"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/wrong-prefix"}, expect: {status: 503, backend: none}}
+    - {request: {url: "http://{host}/our-prefix"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/misspelt-option"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/empty"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/empty-list"}, expect: {status: 503, backend: none}}

@@ -1,6 +1,6 @@
 //! Annotations through an `ExtensionRef`, and that no fault opens a guarded path.
 
-use hawsepipe_harness::gateway::{http_route, prefix, route, to};
+use hawsepipe_harness::gateway::{http_route, prefix, resource, route, to};
 use hawsepipe_harness::{Backend, Behaviour, Manifest, Protocol, Request, eventually, manifest};
 use serde_json::{Value, json};
 
@@ -266,4 +266,15 @@ fn the_narrowest_delegation_decides_for_a_route_without_names() {
     let settings = [("hostname-delegations", "*.x.test=infra, shop.x.test=default")];
     Site::with_settings(&settings, &route("HTTPRoute", "all", &[], &[to("a")]))
         .assert_routes(&[("http://shop.x.test/", "a"), ("http://blog.x.test/", "404")]);
+}
+
+#[test]
+fn a_backup_that_asks_for_tls_is_never_reached_in_plain_text() {
+    let backup = manifest::config_map("guard", [("backup-service", "b:80")]);
+    let mut site = Site::serving(&vec![http_route("web", &[guarded(to("a"))]), backup]);
+    site.assert_routes(&[("/", "a")]);
+    let validation = json!({"hostname": "b.test", "wellKnownCACertificates": "System"});
+    let spec = json!({"targetRefs": [{"name": "b"}], "validation": validation});
+    site.proxy.apply(&resource("BackendTLSPolicy", "b", spec));
+    site.assert_routes(&[("/", "503")]);
 }

@@ -30,8 +30,19 @@ pub(crate) fn read(
         let name =
             if prefix == OWN_PREFIX && Annotations::spec(name).is_none() { key } else { name };
         if prefix != options.annotations_prefix && name != key {
-            if prefix.ends_with("ingress.kubernetes.io") && Annotations::spec(name).is_some() {
-                findings.ignore(key, text, Cause::WrongPrefix(options.annotations_prefix.clone()));
+            let cause = || Cause::WrongPrefix(options.annotations_prefix.clone());
+            match Annotations::spec(name) {
+                // No other controller reads this prefix, so the guard was meant for us.
+                Some(spec)
+                    if prefix == OWN_PREFIX
+                        && spec.turns_guard_on
+                        && options.annotation(ingress, name).is_none() =>
+                {
+                    findings.by_rule(SafeDefault::MistypedGuard, |it| it.close(key, text, cause()));
+                }
+                Some(_) if prefix == OWN_PREFIX || prefix.ends_with("ingress.kubernetes.io") => {
+                    findings.ignore(key, text, cause()); }
+                _ => {}
             }
             continue;
         }

@@ -144,6 +144,11 @@ impl Profile {
         })
     }
 
+    /// The Service port that stands in for a backend without endpoints.
+    pub(crate) fn backup(&self) -> Option<&ServicePortRef> {
+        self.0.overrides.backup.as_ref()
+    }
+
     /// Its address lists, for connections whose requests are not seen.
     pub(crate) fn stream_guards(&self) -> Box<[Arc<AddressGuard>]> {
         self.0.policy.access.of_connections().into_iter().collect()

@@ -113,7 +113,23 @@ impl Compiler<'_, '_> {
             .backend_refs
             .iter()
             .map(|it| self.target("backendRefs", &it.reference(), Via::Pods));
-        Shared { spec, origin, extension, is_closed, targets: targets.collect() }
+        let targets: Vec<_> = targets.collect();
+        is_closed |= self.exposes_backup(&extension, &targets);
+        Shared { spec, origin, extension, is_closed, targets }
+    }
+
+    /// A backup is reached like the backend that it stands in for. That must not be in plain text if
+    /// it has a BackendTLSPolicy.
+    fn exposes_backup(&mut self, extension: &Extension, targets: &[Option<Target>]) -> bool {
+        let Some(backup) = extension.profile.backup().map(|it| &it.service) else { return false };
+        self.references.note(Kind::Service, backup);
+        let is_exposed = self.policies.of_service(backup).next().is_some()
+            && targets.iter().flatten().any(|it| matches!(it.tls, Ok(None)));
+        if is_exposed {
+            let cause = "has a BackendTLSPolicy, but stands in for a backend without one";
+            self.findings.close("backup-service", backup.name(), cause);
+        }
+        is_exposed
     }
 
     /// Makes the findings about an extension the route's own.
