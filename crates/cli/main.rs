@@ -3,6 +3,8 @@
 mod admin;
 mod args;
 mod commands;
+mod comparison;
+mod conversion;
 mod demo;
 mod explanation;
 mod health_probe;

@@ -1,8 +1,9 @@
-//! `check`, `explain`, `ingress` and the status page, as their users run them.
+//! `check`, `explain`, `convert`, `ingress` and the status page, as their users run them.
 
 mod agreement;
 mod browser;
 mod check;
+mod convert;
 mod diagnosis;
 mod explain;
 mod gateways;

@@ -1,6 +1,8 @@
-//! The subcommands that print a result and exit: `check`, `explain`, `ingress` and `completions`.
+//! The subcommands that print a result and exit: `check`, `explain`, `convert`, `ingress` and
+//! `completions`.
 
 mod check;
+mod convert;
 mod explain;
 mod ingress;
 pub(crate) mod invocation;
@@ -18,18 +20,19 @@ use clap_complete::Shell;
 /// The exit status of a command that could not run, which is also that of a mistyped flag.
 const COULD_NOT_RUN: u8 = 2;
 
-pub(crate) fn all() -> [Command; 4] {
+pub(crate) fn all() -> [Command; 5] {
     let completions = Command::new("completions")
         .about("Prints the completions for a shell")
         .arg(Arg::new("shell").required(true).value_parser(EnumValueParser::<Shell>::new()))
         .after_help("Example:\n  source <(hawsepipe completions bash)");
-    [check::command(), explain::command(), ingress::command(), completions]
+    [check::command(), explain::command(), convert::command(), ingress::command(), completions]
 }
 
 /// Runs one of [`all`].
 pub(crate) fn run(name: &str, matches: &ArgMatches) -> ExitCode {
     let outcome = match name {
         "check" => check::run(matches),
+        "convert" => convert::run(matches),
         "explain" => explain::run(matches),
         "ingress" => ingress::run(matches),
         _ => completions(matches),

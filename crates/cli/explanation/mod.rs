@@ -187,6 +187,10 @@ impl ExplainRequest {
         Self { gateway, ..self }
     }
 
+    pub(crate) fn into_head(self) -> Parts {
+        self.head
+    }
+
     /// The host name that the request is routed by, from its `Host` header.
     pub(crate) fn host(&self) -> String {
         let name = self.head.headers.get(HOST).and_then(|host| host_name::parse(host.as_bytes()));

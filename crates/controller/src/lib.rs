@@ -4,6 +4,7 @@
 //! joins the two. This is the only crate that knows Kubernetes and the names of annotations.
 
 mod control;
+pub mod convert;
 pub mod declared;
 pub mod extensions;
 mod fault;

@@ -41,6 +41,7 @@ pub use self::backend::overload_refusals;
 pub use self::filters::auth::describe::GuardCheck;
 pub use self::listener::{BindError, BindResult};
 pub use self::pipeline::dry_run::{DryRun, DryRunError, DryRunOutcome};
+pub use self::pipeline::observer::{Observation, Observer};
 pub use self::pressure::Budget;
 pub use self::repair::target::escape as escape_target;
 pub use self::runtime::{Proxy, StartError};

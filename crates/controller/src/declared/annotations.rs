@@ -424,6 +424,12 @@ crate::declare! {
             /// The id of a request in its audit log.
             modsecurity_transaction_id: Text, high, unsupported;
         }
+        ("Gateway API", open) {
+            /// In the ConfigMap of an `ExtensionRef`: the rule has an Ingress's defaults for the body limit, request buffering and HSTS. Without `backendRefs` it leads to the default backend, and its first backend stands in for any other that has no endpoints.
+            ingress_defaults: Bool = "false", own;
+            /// In the ConfigMap of an `ExtensionRef`: the rule only redirects to its path with a final `/`, as an Ingress does for `/a` if it has the path `/a/`.
+            add_slash: Bool = "false", own;
+        }
         ("Logs and traces", open) {
             /// Writes requests to the access log.
             enable_access_log: Bool = "true";

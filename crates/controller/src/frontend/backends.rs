@@ -168,6 +168,16 @@ impl Backends {
             self.get_with(target, own.map_or(Via::Pods, |it| it.via), options, objects);
     }
 
+    /// Every backend in use, with the port that it stands for and how that is reached.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (ServicePortRef, Via, Arc<Backend>)> {
+        self.by_service.iter().flat_map(|(service, used)| {
+            used.entries.iter().filter_map(|entry| {
+                let port = ServicePortRef { service: service.clone(), port: entry.port.clone() };
+                Some((port, entry.via, entry.backend.upgrade()?))
+            })
+        })
+    }
+
     /// The backend of `--default-backend-service`; without the flag, one that stays empty.
     pub(crate) fn default_backend(&mut self, objects: &Objects) -> Arc<Backend> {
         match self.options.default_backend.clone() {

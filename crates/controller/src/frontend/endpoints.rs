@@ -55,7 +55,11 @@ pub(crate) fn has_port(service: &Service, wanted: &PortRef, via: Via) -> bool {
 }
 
 /// The Service port with this number or name; failing that, the one with this `targetPort`.
-fn find_port<'a>(service: &'a Service, wanted: &PortRef, via: Via) -> Option<&'a ServicePort> {
+pub(crate) fn find_port<'a>(
+    service: &'a Service,
+    wanted: &PortRef,
+    via: Via,
+) -> Option<&'a ServicePort> {
     let ports = || service.ports.iter().filter(|port| *port.protocol == *via.protocol());
     let by_itself = ports().find(|port| match wanted {
         PortRef::Number(number) => port.number == *number,

@@ -50,7 +50,7 @@ pub struct AuditOptions {
 pub struct Audit {
     pub(crate) snapshot: Snapshot,
     /// One build for each ingress class that is audited. The controller's own class comes first.
-    builds: Vec<(FrontEnds, Built)>,
+    pub(crate) builds: Vec<(FrontEnds, Built)>,
     about_settings: Vec<Finding>,
     /// Custom resources have no ingress class, so only the first build's are audited.
     resources: ResourceAudit,
@@ -79,7 +79,7 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn may_exist(&self, kind: Kind, name: &Name) -> bool {
+    pub(crate) fn may_exist(&self, kind: Kind, name: &Name) -> bool {
         let is_elsewhere = |own: &String| ![own, ""].contains(&name.namespace());
         (kind.is_custom() && self.namespace.as_ref().is_some_and(is_elsewhere))
             || self.partial_kinds.contains(&kind)

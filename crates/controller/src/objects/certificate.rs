@@ -13,7 +13,7 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 use super::Name;
 
 /// A certificate chain with its private key.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Certificate {
     pub(crate) key: Arc<CertifiedKey>,
     /// The DNS names of the leaf, or its common name if it has none; in lower case.

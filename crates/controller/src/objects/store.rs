@@ -55,7 +55,7 @@ impl Changes {
 }
 
 /// The latest version of every object.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Objects {
     all: BTreeMap<(Kind, Name), Object>,
     slices_by_service: HashMap<Name, Vec<Name>>,

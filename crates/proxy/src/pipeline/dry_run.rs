@@ -78,9 +78,9 @@ pub enum DryRunError {
 
 /// What a dry run has seen so far.
 #[derive(Default)]
-struct Trace {
-    rules: Vec<(Vec<u8>, Arc<Rule>)>,
-    guards: Vec<GuardCheck>,
+pub(super) struct Trace {
+    pub(super) rules: Vec<(Vec<u8>, Arc<Rule>)>,
+    pub(super) guards: Vec<GuardCheck>,
 }
 
 impl DryRun {
@@ -88,28 +88,11 @@ impl DryRun {
     /// the server name of a TLS connection; its `Host` header says what it asks for.
     pub fn on(
         listener: &Listener,
-        mut head: Parts,
+        head: Parts,
         peer: IpAddr,
         table: &Arc<Table>,
     ) -> Result<Self, DryRunError> {
-        let (kind, is_https) = (listener.id().kind, listener.tls().is_some());
-        let usual_port = if is_https { 443 } else { 80 };
-        let options = Options { sharing: Sharing::Exclusive, metrics: None };
-        let shared = Arc::new(Shared::new(options, table, 0, Exporter::default())?);
-        let worker = Rc::new(Worker::new(shared, Arc::default(), sync_channel(0).0));
-        let address = listener.own_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-        let local = (address, head.uri.port_u16().unwrap_or(usual_port));
-        let mut connection = Connection::new(worker, listener, (peer, 0).into(), local.into());
-        if let Some(name) = head.uri.host().filter(|_| is_https) {
-            connection.security = Security::Tls(Session::simulated(name));
-        }
-        let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        head.uri = format!("{}{query}", head.uri.path()).parse().unwrap_or_default();
-
-        let admission = admission::admit(&Rc::new(connection), head, None, Instant::now());
-        let (mut exchange, admitted) = admission.ok_or(DryRunError::NoListener(kind))?;
-        let mut trace = Trace::default();
-        let outcome = admitted.and_then(|()| trace.route(&mut exchange));
+        let (mut exchange, trace, outcome) = follow(worker(table)?, listener, head, peer)?;
         // Manifests often come without endpoints, and the target is of interest all the same.
         let has_target = outcome.as_ref().err().is_none_or(|it| it.reason == Reason::NoEndpoints);
         if exchange.decisions.backend.is_none() {
@@ -135,6 +118,41 @@ impl DryRun {
             },
         })
     }
+}
+
+/// A worker that sends, counts and logs nothing.
+pub(super) fn worker(table: &Arc<Table>) -> Result<Rc<Worker>, DryRunError> {
+    let options = Options { sharing: Sharing::Exclusive, metrics: None };
+    let shared = Arc::new(Shared::new(options, table, 0, Exporter::default())?);
+    Ok(Rc::new(Worker::new(shared, Arc::default(), sync_channel(0).0)))
+}
+
+/// A request at the end of its filters, what it has met, and its backend or the proxy's answer.
+type Followed = (Box<Exchange>, Trace, Result<Upstream, Answer>);
+
+/// Takes a request through its filters; see [`DryRun::on`].
+pub(super) fn follow(
+    worker: Rc<Worker>,
+    listener: &Listener,
+    mut head: Parts,
+    peer: IpAddr,
+) -> Result<Followed, DryRunError> {
+    let (kind, is_https) = (listener.id().kind, listener.tls().is_some());
+    let usual_port = if is_https { 443 } else { 80 };
+    let address = listener.own_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    let local = (address, head.uri.port_u16().unwrap_or(usual_port));
+    let mut connection = Connection::new(worker, listener, (peer, 0).into(), local.into());
+    if let Some(name) = head.uri.host().filter(|_| is_https) {
+        connection.security = Security::Tls(Session::simulated(name));
+    }
+    let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    head.uri = format!("{}{query}", head.uri.path()).parse().unwrap_or_default();
+
+    let admission = admission::admit(&Rc::new(connection), head, None, Instant::now());
+    let (mut exchange, admitted) = admission.ok_or(DryRunError::NoListener(kind))?;
+    let mut trace = Trace::default();
+    let outcome = admitted.and_then(|()| trace.route(&mut exchange));
+    Ok((exchange, trace, outcome))
 }
 
 /// The length of the body that the request would have.

@@ -12,6 +12,7 @@ mod fastcgi;
 mod forward;
 mod internal_redirect;
 mod mirrors;
+pub(crate) mod observer;
 mod response;
 
 use std::sync::Arc;

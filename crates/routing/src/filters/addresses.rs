@@ -20,6 +20,11 @@ impl AddressSet {
         Self(ranges.into())
     }
 
+    /// Its ranges, in order.
+    pub fn ranges(&self) -> &[IpNet] {
+        &self.0
+    }
+
     /// Whether `address` is in the set.
     pub fn contains(&self, address: IpAddr) -> bool {
         let after = self.0.partition_point(|range| range.addr() <= address);

@@ -127,6 +127,14 @@ impl<T> Paths<T> {
         matches!(self.index, Index::Patterns(_))
     }
 
+    /// The patterns of the last of [`Self::rules`], in the same order.
+    pub fn listed_patterns(&self) -> &[Pattern] {
+        match &self.index {
+            Index::Tree { between, .. } => between.as_ref().map_or(&[], |it| &it.patterns),
+            Index::Patterns(patterns) => patterns,
+        }
+    }
+
     /// The rules that have a path.
     pub fn rules(&self) -> &[T] {
         &self.rules

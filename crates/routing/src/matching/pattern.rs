@@ -166,6 +166,11 @@ impl Pattern {
         &self.0.text
     }
 
+    /// Whether letter case matters to it.
+    pub fn case(&self) -> Case {
+        self.0.case
+    }
+
     /// Whether the pattern matches `subject`.
     pub fn is_match(&self, subject: &[u8], budget: &SearchBudget) -> Result<bool, TooCostly> {
         if !self.may_match(subject) {

@@ -116,7 +116,7 @@ impl VirtualHost {
             return Ok(by_path);
         }
         let stem = own.origin.path.trim_end_matches('/');
-        let rank = if self.paths.are_patterns() {
+        let rank = if self.paths.are_patterns() || self.match_kind(own) == MatchKind::Regex {
             Rank::Pattern
         } else if own.origin.is_exact || stem.as_bytes() == path {
             Rank::Exact

@@ -16,6 +16,9 @@ use crate::objects::gateway::{ClientValidation, ListenerSpec, Text, choose, kind
 use crate::objects::{Kind, ObjectRef};
 use crate::status::PortKey;
 
+/// The key in `tls.options` by which a listener without a usable certificate shows the default one.
+pub(crate) const DEFAULT_CERTIFICATE: &str = "hawsepipe.io/default-certificate";
+
 /// What a listener speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -212,7 +215,16 @@ impl Listener {
                 Err(problem) => self.unresolved.push(problem),
             }
         }
-        if spec.tls.certificate_refs.is_empty() {
+        if spec
+            .tls
+            .options
+            .get(DEFAULT_CERTIFICATE)
+            .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        {
+            if self.certificates.is_empty() {
+                self.certificates.push(Arc::clone(&config.default_certificate));
+            }
+        } else if spec.tls.certificate_refs.is_empty() {
             self.unresolved.push(Problem::new(REASON, FIELD, "", "is empty"));
         }
         if let Some(check) = check {

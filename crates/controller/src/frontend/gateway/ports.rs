@@ -19,7 +19,7 @@ use hawsepipe_routing::table::{
 use hawsepipe_routing::tls::ServerTls;
 
 use super::listener::{Listener, Protocol};
-use super::rules::{self, Match};
+use super::rules::{self, Match, OwnHost};
 use crate::frontend::Context;
 use crate::frontend::backends::Held;
 use crate::frontend::delegations::Delegations;
@@ -234,12 +234,19 @@ impl Port {
         delegations: &Delegations,
     ) -> VirtualHost {
         let served_name = intersection(name, &listener.hostname).unwrap_or(name);
+        let own = own_host(listener, name);
+        let snippet = own.and_then(|it| it.snippet.as_ref());
+        // A `server-snippet` may be a guard, so a rule whose own does not apply is invalid.
+        let applied = |it: &Match| match it.host.as_ref().and_then(|it| it.snippet.as_ref()) {
+            Some(wanted) if Some(wanted) != snippet => Arc::new(rules::invalidated(&it.rule)),
+            _ => Arc::clone(&it.rule),
+        };
         let mut entries = Vec::new();
         for ((_, route, _), compiled, has_lost) in listener.attached.of_name(name) {
             let is_foreign = delegations.is_foreign(served_name, &[route.namespace()]);
             // The guarded paths of a route that has lost the name must not fall to a wider rule.
             for it in compiled.matches.iter().filter(|it| !has_lost || it.rule.is_guarded) {
-                let rule = adapted(&it.rule, is_foreign.as_ref(), listener);
+                let rule = adapted(&applied(it), is_foreign.as_ref(), listener);
                 entries
                     .push((it, if has_lost { Arc::new(rules::invalidated(&rule)) } else { rule }));
             }
@@ -252,9 +259,11 @@ impl Port {
                 && &*it.path == "/"
                 && rule.conditions.is_empty()
         };
-        let wider = self.served(position, name).skip(1).flatten().next();
+        let wider =
+            self.served(position, name).skip(1).flatten().next().filter(|_| snippet.is_none());
         let is_catch_all = self.is_shared && served_name.is_empty();
-        let template = if is_catch_all { &templates.shared_catch_all } else { &*templates.host };
+        let usual = own.map_or(&*templates.host, |it| &it.template);
+        let template = if is_catch_all { &templates.shared_catch_all } else { usual };
         let fallback = template.paths.fallback();
         let is_confusable = entries.iter().any(|(it, rule)| {
             let has_own_guard = rule.is_guarded && !rule.origin.guard_source().is_empty();
@@ -273,6 +282,15 @@ impl Port {
         };
         on_listener(listener, served_name, host)
     }
+}
+
+/// What the oldest rule that asks anything of the whole host `name` asks. Only the namespace of the
+/// host's oldest route may, so that a newcomer cannot rewrite or answer others' requests.
+fn own_host<'a>(listener: &'a Listener, name: &'a str) -> Option<&'a OwnHost> {
+    let routes = || listener.attached.of_name(name).filter(|(.., has_lost)| !has_lost);
+    let ((_, oldest, _), ..) = routes().next()?;
+    let own = routes().filter(|((_, route, _), ..)| route.namespace() == oldest.namespace());
+    own.flat_map(|(_, compiled, _)| &compiled.matches).find_map(|it| it.host.as_deref())
 }
 
 /// `rule` on `listener`, for the requests of which `is_foreign` does not hold.

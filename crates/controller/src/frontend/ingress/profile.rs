@@ -2,7 +2,7 @@
 //!
 //! They are parsed and lowered exactly as an Ingress's are, so every guard, limit and setting means
 //! the same everywhere. Only the defaults that are peculiar to ingress-nginx are left out: the limit
-//! on bodies, their buffering, HSTS and the redirect to HTTPS.
+//! on bodies, their buffering, HSTS and the redirect to HTTPS. `ingress-defaults` keeps the first three.
 
 use std::sync::Arc;
 
@@ -24,21 +24,19 @@ use super::{host, parse};
 use crate::declared::syntax::BackendScheme;
 use crate::finding::Findings;
 use crate::frontend::Context;
-use crate::frontend::nginx::is_cosmetic;
 use crate::frontend::reading::Reading;
 use crate::objects::{Ingress, ServicePortRef};
 use crate::{Finding, Options, Severity};
 
-/// The annotations that are about a whole host or another Ingress, and whether each is a guard.
-const NOT_FOR_RULES: [(&str, bool); 12] = [
-    ("app-root", false),
+/// The annotations that are about a host's names or TLS, or about another Ingress, and whether each
+/// is a guard.
+pub(crate) const NOT_FOR_RULES: [(&str, bool); 10] = [
     ("auth-tls-match-cn", true),
     ("auth-tls-secret", true),
     ("auth-tls-verify-client", true),
     ("canary", false),
     ("from-to-www-redirect", false),
     ("server-alias", false),
-    ("server-snippet", true),
     ("ssl-ciphers", false),
     ("ssl-passthrough", false),
     ("ssl-prefer-server-ciphers", false),
@@ -47,7 +45,13 @@ const NOT_FOR_RULES: [(&str, bool); 12] = [
 
 /// A set of annotations, parsed.
 #[derive(Debug)]
-pub(crate) struct Profile(Prepared);
+pub(crate) struct Profile {
+    prepared: Prepared,
+    pub(crate) has_ingress_defaults: bool,
+    adds_slash: bool,
+    /// The text of its `server-snippet`.
+    pub(crate) host_snippet: Option<Arc<str>>,
+}
 
 impl Profile {
     /// Parses `annotations`, which have their whole keys, as those of the object that `reading` is
@@ -66,12 +70,15 @@ impl Profile {
         let mut values = parse::read(&ingress, config, options, &mut reading.findings);
         let is_given =
             |name| options.annotation(&ingress, name).is_some_and(|it| !it.trim().is_empty());
+        let (has_ingress_defaults, adds_slash) = (values.ingress_defaults, values.add_slash);
+        let host_snippet = values.server_snippet.as_deref().map(Arc::from);
         let is_chosen = |name| is_given(name) || config.data.contains_key(name);
-        values.proxy_request_buffering &= is_chosen("proxy-request-buffering");
+        values.proxy_request_buffering &=
+            has_ingress_defaults || is_chosen("proxy-request-buffering");
         values.force_ssl_redirect = (values.force_ssl_redirect && is_chosen("force-ssl-redirect"))
             || (values.ssl_redirect && is_given("ssl-redirect"));
         values.ssl_redirect = false;
-        let has_body_limit = is_chosen("proxy-body-size");
+        let has_body_limit = has_ingress_defaults || is_chosen("proxy-body-size");
         if !has_body_limit {
             values.proxy_body_size = 0;
         }
@@ -81,20 +88,22 @@ impl Profile {
                 _ => BackendScheme::Grpc,
             };
         }
-        let earlier = earlier.map(|earlier| &earlier.0);
+        let earlier = earlier.map(|earlier| &earlier.prepared);
         let mut prepared =
             prepare::assemble(&ingress, values, earlier, config, options, reading, config.serial);
         let sources = prepared.policy.sources.iter();
         prepared.policy = Arc::new(Policy {
-            closed: prepared.policy.closed || reading.findings.has(Severity::Rejected),
-            has_hsts: false,
+            closed: prepared.policy.closed
+                || matches!(prepared.snippets.host, Some(None))
+                || reading.findings.has(Severity::Rejected),
+            has_hsts: has_ingress_defaults,
             sources: sources
                 .filter(|it| has_body_limit || it.decides != Aspect::BodySize)
                 .cloned()
                 .collect(),
             ..Policy::clone(&prepared.policy)
         });
-        Self(prepared)
+        Self { prepared, has_ingress_defaults, adds_slash, host_snippet }
     }
 
     /// The rule for `path`, which is matched as `kind` or else by `pattern`, with `backend` as its
@@ -107,10 +116,12 @@ impl Profile {
         findings: &mut Vec<Finding>,
     ) -> Rule {
         self.with_builder(context, |builder| {
-            let mut route = builder.route(Some(&self.0), path, backend, true);
-            route.handler = Handler::Backend;
+            let mut route = builder.route(Some(&self.prepared), path, backend, true);
+            if !self.has_ingress_defaults {
+                route.handler = Handler::Backend;
+            }
             route.origin.is_exact = kind == PathType::Exact && pattern.is_none();
-            route.rewrites = self.0.rewrites(path, kind);
+            route.rewrites = self.prepared.rewrites(path, kind);
             route.pattern = match pattern {
                 Some(pattern) if route.rewrites || route.directives.is_some() => {
                     Some(pattern.clone())
@@ -119,8 +130,15 @@ impl Profile {
                 _ => None,
             };
             findings.append(&mut builder.findings);
-            builder.lowering.rule(&route)
+            let rule = builder.lowering.rule(&route);
+            if self.adds_slash { lower::add_slash(&rule) } else { rule }
         })
+    }
+
+    /// Its [empty host](Self::empty_host), if `server-snippet` or `app-root` make that its own.
+    pub(crate) fn own_host(&self, context: &mut Context<'_>) -> Option<VirtualHost> {
+        (self.host_snippet.is_some() || self.prepared.host_overrides.app_root.is_some())
+            .then(|| self.empty_host(false, context))
     }
 
     /// A host with the settings' guards and snippets, that answers 404. With `has_probes`, it also
@@ -137,7 +155,12 @@ impl Profile {
             ..self.rule(root, None, context, &mut Vec::new())
         };
         self.with_builder(context, |builder| {
-            let features = HostFeatures { is_catch_all: has_probes, ..HostFeatures::default() };
+            let features = HostFeatures {
+                is_catch_all: has_probes,
+                is_closed: matches!(self.prepared.snippets.host, Some(None)),
+                app_root: self.prepared.host_overrides.app_root.clone(),
+                ..HostFeatures::default()
+            };
             let paths = lower::only(Arc::new(not_found));
             let host = builder.lowering.host(VirtualHost::CATCH_ALL.into(), features, paths);
             VirtualHost { locations: builder.locations(), ..host }
@@ -146,12 +169,12 @@ impl Profile {
 
     /// The Service port that stands in for a backend without endpoints.
     pub(crate) fn backup(&self) -> Option<&ServicePortRef> {
-        self.0.overrides.backup.as_ref()
+        self.prepared.overrides.backup.as_ref()
     }
 
     /// Its address lists, for connections whose requests are not seen.
     pub(crate) fn stream_guards(&self) -> Box<[Arc<AddressGuard>]> {
-        self.0.policy.access.of_connections().into_iter().collect()
+        self.prepared.policy.access.of_connections().into_iter().collect()
     }
 
     fn with_builder<T>(
@@ -160,10 +183,12 @@ impl Profile {
         make: impl FnOnce(&mut HostBuilder<'_, '_>) -> T,
     ) -> T {
         let Context { objects, config, .. } = *context;
-        let (uses, level) = (Uses::default(), scripted::host_level(None, config));
+        let own = self.prepared.snippets.host.as_ref();
+        let level = scripted::host_level(own.and_then(Option::as_deref), config);
+        let uses = Uses::default();
         make(&mut HostBuilder {
             name: "*",
-            members: &[&self.0],
+            members: &[&self.prepared],
             context: &mut host::Context {
                 objects,
                 config,
@@ -172,7 +197,7 @@ impl Profile {
             },
             aliases: Vec::new(),
             has_certificate: false,
-            snippet_owner: None,
+            snippet_owner: own.map(|_| &self.prepared),
             lowering: Lowering { config, host_level: level.as_ref(), host_client_auth: None },
             findings: Vec::new(),
             reported: foldhash::HashSet::default(),
@@ -185,9 +210,7 @@ fn is_for_rules(key: &str, text: &str, findings: &mut Findings) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
     match NOT_FOR_RULES.iter().find(|(known, _)| *known == name) {
         None => return true,
-        Some((_, true)) if name != "server-snippet" || !is_cosmetic(text) => {
-            findings.close(name, text, CAUSE);
-        }
+        Some((_, true)) => findings.close(name, text, CAUSE),
         Some(_) => findings.ignore(name, text, CAUSE),
     }
     false

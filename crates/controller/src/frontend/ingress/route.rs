@@ -20,7 +20,7 @@ use crate::nginx::Directives;
 use crate::objects::ServicePortRef;
 
 /// The path of ACME HTTP-01 challenges (RFC 8555 section 8.3).
-const ACME_CHALLENGES: &str = "/.well-known/acme-challenge";
+pub(crate) const ACME_CHALLENGES: &str = "/.well-known/acme-challenge";
 
 /// One path of one host, like a `location` in ingress-nginx's nginx.conf. It is lowered to the
 /// table's `Rule` by [`super::lower`].

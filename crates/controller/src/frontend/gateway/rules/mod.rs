@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use hawsepipe_routing::backend::{Encryption, Split, Upstream};
 use hawsepipe_routing::matching::{PathType, Pattern};
-use hawsepipe_routing::table::{Rule, StreamRule};
+use hawsepipe_routing::table::{Rule, StreamRule, VirtualHost};
 
 use self::backends::Target;
 pub(super) use self::requests::invalidated;
@@ -69,6 +69,15 @@ pub(crate) struct Match {
     /// Among matches of the same path, and among patterns, the highest comes first.
     pub(super) rank: [usize; 4],
     pub(crate) rule: Arc<Rule>,
+    pub(super) host: Option<Arc<OwnHost>>,
+}
+
+/// What a rule's `server-snippet` and `app-root` ask of its whole host.
+#[derive(Debug)]
+pub(super) struct OwnHost {
+    pub(super) snippet: Option<Arc<str>>,
+    /// The host, without rules.
+    pub(super) template: VirtualHost,
 }
 
 impl Compiled {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::backend::{Protocol, Split, Weighted};
+use hawsepipe_routing::backend::{IfEmpty, Protocol, Split, Weighted};
 use hawsepipe_routing::filters::{Filter, Reply, ResponseFilter};
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::table::{Action, Origin, ResourceOrigin, Rule};
@@ -14,11 +14,12 @@ use http::StatusCode;
 use super::backends::{self, Target};
 use super::filters::{Steps, field_count, is_extension, is_guard};
 use super::matches::Matcher;
-use super::{Compiler, Match, forwarding};
+use super::{Compiler, Match, OwnHost, forwarding};
 use crate::finding::Cause;
 use crate::frontend::endpoints::Via;
 use crate::frontend::gateway::extensions::Extension;
 use crate::frontend::gateway::problem::Problem;
+use crate::frontend::hostnames::is_wide;
 use crate::objects::gateway::{BackendSpec, MatchSpec, RuleSpec};
 use crate::objects::{Kind, Name};
 use crate::{Finding, Severity};
@@ -34,6 +35,7 @@ struct Shared<'s> {
     /// An `ExtensionRef` is not to a ConfigMap.
     is_closed: bool,
     targets: Vec<Option<Target>>,
+    host: Option<Arc<OwnHost>>,
 }
 
 impl Compiler<'_, '_> {
@@ -109,13 +111,23 @@ impl Compiler<'_, '_> {
         if !origin.extensions.is_empty() {
             self.compiled.extensions.push(Arc::clone(&extension));
         }
+        let host = self.own_host(&extension).unwrap_or_else(|problem| {
+            problem.report(
+                &mut self.findings,
+                Severity::Closed,
+                "the rule is closed and answers 503",
+            );
+            self.compiled.unresolved.get_or_insert(problem);
+            is_closed = true;
+            None
+        });
         let targets = spec
             .backend_refs
             .iter()
             .map(|it| self.target("backendRefs", &it.reference(), Via::Pods));
         let targets: Vec<_> = targets.collect();
         is_closed |= self.exposes_backup(&extension, &targets);
-        Shared { spec, origin, extension, is_closed, targets }
+        Shared { spec, origin, extension, is_closed, targets, host }
     }
 
     /// A backup is reached like the backend that it stands in for. That must not be in plain text if
@@ -130,6 +142,17 @@ impl Compiler<'_, '_> {
             self.findings.close("backup-service", backup.name(), cause);
         }
         is_exposed
+    }
+
+    /// A request that falls through from a narrower host would bypass a wildcard's `server-snippet`.
+    fn own_host(&mut self, extension: &Extension) -> Result<Option<Arc<OwnHost>>, Problem> {
+        let (names, snippet) = (&self.route.spec.hostnames, extension.profile.host_snippet.clone());
+        if snippet.is_some() && (names.is_empty() || names.iter().any(|name| is_wide(name))) {
+            let cause = "needs a route with hostnames, none of them a wildcard";
+            return Err(Problem::new("InvalidExtension", "server-snippet", "", cause));
+        }
+        let template = extension.profile.own_host(self.context);
+        Ok(template.map(|template| Arc::new(OwnHost { snippet, template })))
     }
 
     /// Makes the findings about an extension the route's own.
@@ -184,7 +207,14 @@ impl Compiler<'_, '_> {
         };
         let Matcher { path, kind, pattern, conditions, rank } = matcher;
         let rule = Arc::new(Rule { conditions: conditions.into(), ..rule });
-        self.compiled.matches.push(Match { path, kind, pattern, rank, rule });
+        self.compiled.matches.push(Match {
+            path,
+            kind,
+            pattern,
+            rank,
+            rule,
+            host: shared.host.clone(),
+        });
     }
 
     /// The extension's rule, with all of the rule's backends.
@@ -200,6 +230,8 @@ impl Compiler<'_, '_> {
                 first.get_or_insert(rule);
                 directory = split.directory;
                 let Weighted { upstream, if_empty, .. } = split.backends.into_iter().next()?;
+                let has_primary = profile.has_ingress_defaults && !all.is_empty();
+                let if_empty = if has_primary { IfEmpty::Sibling(0) } else { if_empty };
                 Some((self.for_requests(target, upstream)?, if_empty))
             });
             let (upstream, if_empty) = own.unzip();
@@ -209,6 +241,9 @@ impl Compiler<'_, '_> {
         }
         let rule = first.unwrap_or_else(|| profile.rule(path, None, self.context, &mut findings));
         self.take_over(&findings);
+        if all.is_empty() && profile.has_ingress_defaults {
+            return rule;
+        }
         Rule { backends: Arc::new(Split { directory, ..backends::split(all) }), ..rule }
     }
 

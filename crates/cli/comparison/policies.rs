@@ -1,0 +1,232 @@
+//! The facts that one dry run cannot show, read from the rules that it went through: what guards ask
+//! for, limits, and what happens when something fails.
+//!
+//! Most are compared by their `Debug` text, so that a new field counts without a change here. Files of
+//! users, CAs and keys are compared by address, since both forms share the Secrets that hold them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hawsepipe_controller::convert::Form;
+use hawsepipe_proxy::Observation;
+use hawsepipe_routing::backend::{Balance, Cookie, Encryption, IfEmpty, Weighted};
+use hawsepipe_routing::filters::{Filter, Guard, Limits, ResponseFilter, ResponseFilters};
+use hawsepipe_routing::table::{Action, ErrorHandling, Rule};
+use hawsepipe_routing::tls::{BackendTls, TlsOffer};
+
+use super::facts::{Fact, Facts};
+
+pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
+    let mut mirrors = Vec::new();
+    for filter in seen.host.filters.iter().chain(seen.rules.iter().flat_map(|rule| &rule.filters)) {
+        let present = |aspect| Some(Fact::new(aspect, "present", format!("{filter:?}")));
+        let found = match filter {
+            Filter::Guard(it) => Some(guard(it)),
+            Filter::RateLimit(it) => {
+                facts.counters.push(Arc::as_ptr(&it.counters).addr());
+                Some(limit(it))
+            }
+            // A script may refuse requests that no sample is like.
+            Filter::Script(_) | Filter::InternalOnly => present("snippet"),
+            Filter::ReserveHeaders(names) if !names.is_empty() => {
+                present("removal of auth headers")
+            }
+            Filter::Mirror(it) => {
+                mirrors.push(format!("{it:?}"));
+                None
+            }
+            Filter::MirrorToBackend(it) => {
+                mirrors.push(format!("{} {}", form.label(&it.upstream.backend), it.share));
+                None
+            }
+            _ => None,
+        };
+        facts.guards.extend(found);
+    }
+    let locations =
+        seen.host.locations.iter().chain(seen.rules.iter().flat_map(|rule| &*rule.locations));
+    facts.guards.extend(
+        locations.map(|it| Fact::new("snippet's location", "present", format!("{:?}", it.matcher))),
+    );
+    // A URL may hold variables, such as the name of the rule's object.
+    let asked = seen.guards.iter().filter(|it| it.name == "external auth" && facts.is_forwarded);
+    let asked = asked.map(|it| &*it.detail).collect::<Vec<_>>().join(", ");
+    if !asked.is_empty() {
+        facts.add("auth service", asked);
+    }
+    if facts.is_forwarded && !mirrors.is_empty() {
+        facts.all.push(Fact::new("mirror", "present", mirrors.join(", ")));
+    }
+    facts.add("limits on the head", format!("{:?}", seen.host.head_limits));
+    let Some(rule) = seen.rules.last() else { return };
+    facts.all.extend(
+        rule.on_error
+            .as_deref()
+            .map(|it| Fact::new("sign-in or error pages", "present", on_error(form, it))),
+    );
+    facts.all.extend(rule.tracing.as_ref().map(|it| Fact::new("tracing", "on", format!("{it:?}"))));
+    facts.add("access log", if rule.access_log { "on" } else { "off" });
+}
+
+/// The facts of a request that `rule` forwards to one of `backends`.
+pub(super) fn of_forwarding(facts: &mut Facts, form: &Form, rule: &Rule, backends: &[&Weighted]) {
+    let body = &rule.body;
+    facts.add(
+        "body limit",
+        body.limit.map_or_else(|| "none".to_owned(), |it| format!("{it} bytes")),
+    );
+    let buffering = if body.buffered { "on" } else { "off" };
+    facts.all.push(Fact::new(
+        "request buffering",
+        buffering,
+        format!("{buffering} {} {:?}", body.in_memory, body.timeout),
+    ));
+    if let Action::Forward(forward) = &rule.action {
+        facts.add("timeouts", format!("{:?}, deadline {:?}", forward.timeouts, forward.deadline));
+        facts.all.push(Fact::new("retries", "", format!("{:?}", forward.retry)));
+    }
+    facts.all.push(Fact::new("treatment of responses", "", response(&rule.response)));
+    let mut of_each = |aspect, describe: &dyn Fn(&Weighted) -> String| {
+        let labelled = |it: &&Weighted| match backends {
+            [_] => describe(it),
+            _ => format!("{}: {}", form.label(&it.upstream.backend), describe(it)),
+        };
+        let all: BTreeSet<_> = backends.iter().map(labelled).collect();
+        facts.add(aspect, Vec::from_iter(all).join(", "));
+    };
+    of_each("balancing", &|it| balance(&it.upstream.balance));
+    of_each("health check, slow start and backup", &|it| {
+        it.upstream.backend.options().map_or_else(
+            || "none".to_owned(),
+            |options| {
+                let backup = options.backup.as_ref().map(|backup| form.label(backup));
+                format!("{:?} {:?} {backup:?}", options.check, options.slow_start)
+            },
+        )
+    });
+    of_each("protocol", &|it| format!("{:?}", it.upstream.protocol));
+    of_each("without endpoints", &|it| match &it.if_empty {
+        IfEmpty::Refuse(status, _) => status.to_string(),
+        IfEmpty::StandIn(other) => form.label(&other.backend).to_owned(),
+        IfEmpty::Sibling(at) => {
+            let sibling = rule.backends.backends.get(*at);
+            sibling.map_or("", |it| form.label(&it.upstream.backend)).to_owned()
+        }
+    });
+    let cookies = backends.iter().filter_map(|it| match &it.upstream.balance {
+        Balance::Sticky(sticky) => {
+            // The session has the path that applies, whether an annotation or the rule gave it.
+            let (name, domain) = (sticky.cookie.name.clone(), sticky.cookie.domain.clone());
+            Some(format!(
+                "{:?} {:?}",
+                sticky.path,
+                Cookie { name, domain, path: None, ..*sticky.cookie }
+            ))
+        }
+        _ => None,
+    });
+    let cookies = Vec::from_iter(cookies.collect::<BTreeSet<_>>()).join(", ");
+    facts.all.extend(
+        (!cookies.is_empty()).then(|| Fact::new("sticky cookie's attributes", "present", cookies)),
+    );
+    let encrypted =
+        backends.iter().map(|it| &it.upstream).filter(|it| it.encryption != Encryption::Never);
+    facts.guards.extend(encrypted.map(|it| {
+        let exact =
+            format!("{} {:?} {}", form.label(&it.backend), it.encryption, tls(it.tls.as_deref()));
+        Fact::new("TLS to the backend", "on", exact)
+    }));
+}
+
+fn balance(balance: &Balance) -> String {
+    match balance {
+        Balance::RoundRobin => "round robin".to_owned(),
+        Balance::Hash(hash) => {
+            format!("hash of {}, groups of {}", hash.text, hash.group_size.unwrap_or(1))
+        }
+        // A cookie with another tag is not recognised, and so its session moves.
+        Balance::Sticky(it) => format!("sticky cookie {} with the tag {}", it.cookie.name, it.tag),
+        other => format!("{other:?}"),
+    }
+}
+
+fn guard(it: &Guard) -> Fact {
+    let (aspect, exact) = match it {
+        Guard::Addresses(_) => ("address list", format!("{it:?}")),
+        Guard::BlockedHeader(_) => ("block list", format!("{it:?}")),
+        Guard::ClientCertificate(..) => ("client certificate", format!("{it:?}")),
+        Guard::Basic(password) | Guard::Digest(password) => {
+            ("password", format!("{it:?} {:p}", password.users))
+        }
+        Guard::External(auth) => (
+            "external auth",
+            format!("{:?} {:?} {}", auth.service, auth.variables, tls(auth.tls.as_deref())),
+        ),
+        Guard::AnyOf(all) => (
+            "any of several guards",
+            format!("{:?}", all.iter().map(|it| guard(it).exact).collect::<Vec<_>>()),
+        ),
+        other => ("token or key", format!("{other:?}")),
+    };
+    Fact::new(aspect, "present", exact)
+}
+
+fn limit(limits: &Limits) -> Fact {
+    let Limits {
+        key,
+        exempt,
+        rates,
+        in_progress,
+        rate_status,
+        in_progress_status,
+        is_dry_run,
+        counters: _,
+        log_level: _,
+    } = limits;
+    let exact = format!(
+        "{rates:?} {in_progress:?} {key:?} {exempt:?} {rate_status} {in_progress_status} {is_dry_run}"
+    );
+    Fact::new("rate limit", "present", exact)
+}
+
+pub(super) fn offer(offer: &TlsOffer) -> String {
+    format!("{:?} {:?} {}", offer.versions, offer.provider.cipher_suites, offer.own_order)
+}
+
+fn tls(tls: Option<&BackendTls>) -> String {
+    let Some(BackendTls {
+        trust,
+        depth,
+        name,
+        alternative_names,
+        sends_name,
+        identity,
+        offer: offered,
+    }) = tls
+    else {
+        return "unverified".to_owned();
+    };
+    let (trust, identity) = (trust.as_ref().map(Arc::as_ptr), identity.as_ref().map(Arc::as_ptr));
+    format!(
+        "CAs {trust:?} {depth} {name:?} {alternative_names:?} {sends_name} {identity:?} {}",
+        offer(offered)
+    )
+}
+
+/// The filters whose effect depends on what a backend answers. That of the others is in the head.
+fn response(filters: &ResponseFilters) -> String {
+    use ResponseFilter::{Cors, CorsPolicy, Hsts, ModifyHeaders};
+    let all = filters.from_backend.iter().chain(&filters.on_all);
+    let hidden =
+        all.filter(|it| !matches!(it, Hsts(_) | ModifyHeaders(_) | Cors(_) | CorsPolicy(_)));
+    format!("{:?} {:?}", hidden.collect::<Vec<_>>(), filters.passed_headers)
+}
+
+fn on_error(form: &Form, handling: &ErrorHandling) -> String {
+    let ErrorHandling { sign_in, pages, response, redirects, redirects_backend_errors } = handling;
+    let pages = pages.as_ref().map(|it| {
+        let backends = it.backends.iter().map(|it| form.label(&it.backend)).collect::<Vec<_>>();
+        (&it.statuses, it.spares_backend, backends, &it.forward, &it.reserved_headers)
+    });
+    format!("{sign_in:?} {pages:?} {redirects:?} {redirects_backend_errors} {response:?}")
+}
