@@ -141,6 +141,26 @@ metrics:
   # For those three, so that Prometheus and Grafana select them.
   labels: {}
 
+# One Valkey pod, through which the replicas share rate limits: docs/shared-rate-limits.md.
+rateLimitStore:
+  enabled: false
+  image: docker.io/valkey/valkey:8.1-alpine
+  imagePullSecrets: []
+  # A Secret with the key `password`. If this is empty, the chart makes one. Set it where the chart is
+  # rendered without a cluster, as by Argo CD, which would make a new password each time.
+  secretName: ""
+  # Beyond this, the store forgets the clients that have used the least.
+  maxMemory: 64mb
+  resources:
+    requests:
+      cpu: 50m
+      memory: 32Mi
+    limits:
+      memory: 128Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+
 serviceAccount:
   # If false, `name` must be an existing ServiceAccount. The chart binds its roles to it either way.
   create: true
@@ -159,7 +179,7 @@ networkPolicy:
   # Further ingress rules, such as for a port that a snippet opens.
   extraIngress: []
   # Egress rules. If this is empty, egress is not restricted. Otherwise it must allow the API server,
-  # DNS and every backend.
+  # DNS, every backend and any store of rate limits.
   egress: []
 
 # Of a Deployment.

@@ -10,6 +10,7 @@ mod legacy_certificates;
 mod limits;
 mod pki;
 mod safe_defaults;
+mod shared_limits;
 mod tls_client;
 mod tokens;
 

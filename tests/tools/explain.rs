@@ -107,6 +107,16 @@ fn the_proxys_own_answers_have_their_reasons() {
 }
 
 #[test]
+fn a_shared_limit_is_told_in_its_own_unit_and_says_that_it_lacks_a_store() {
+    let limit = [("global-rate-limit", "100"), ("global-rate-limit-window", "1h")];
+    let detail = "100 requests an hour, in each replica, since there is no store";
+    assert_eq!(
+        explain(&[&site("web", &limit)], &["web.test/"])["guards"],
+        json!([{"name": "rate limit", "passes": null, "detail": detail}])
+    );
+}
+
+#[test]
 fn without_endpoints_the_target_and_the_guards_are_still_told() {
     let explanation = explain(
         &[&site("web", &[("rewrite-target", "/new"), ("limit-rps", "5")])],

@@ -125,6 +125,7 @@ pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
     page.table(MetricType::Counter, "hawsepipe_tls_handshakes_refused", help, by_cause);
     limits(page);
     backends(page);
+    limit_store(page, proxy);
     subrequests(page, count);
 }
 
@@ -140,6 +141,22 @@ fn subrequests(page: &mut Page, count: impl Fn(Counter) -> f64) {
         ),
     ] {
         page.single(MetricType::Counter, name, help, count(which));
+    }
+}
+
+fn limit_store(page: &mut Page, proxy: &Proxy) {
+    let Some(store) = proxy.limit_store() else { return };
+    let help = "Whether the store of shared rate limits answers";
+    page.single(Gauge, "hawsepipe_rate_limit_store_up", help, f64::from(store.is_up));
+    for (name, help, count) in [
+        ("hawsepipe_rate_limit_store_failures", "Calls to the store that failed", store.failures),
+        (
+            "hawsepipe_rate_limit_unreported_requests",
+            "Admitted requests that did not fit into a report to the store",
+            store.unreported,
+        ),
+    ] {
+        page.single(MetricType::Counter, name, help, float(count));
     }
 }
 

@@ -12,6 +12,7 @@
 //! - `filters` has a file for each thing that the table can ask for on the way.
 //! - `exchange` holds what is known of a request and its connection.
 //! - `worker` holds what a thread's connections share.
+//! - `shared_limits` reports rate limits to the store that replicas share.
 //! - `backend` makes the attempts, over pooled connections.
 //! - `telemetry`, `body`, `headers`, `repair`, `spelling`, `tls`, `net`, `pressure` and `system` are
 //!   the tools of all these.
@@ -31,6 +32,7 @@ mod pressure;
 pub mod properties;
 mod repair;
 mod runtime;
+mod shared_limits;
 mod spelling;
 mod system;
 mod telemetry;
@@ -45,6 +47,7 @@ pub use self::pipeline::observer::{Observation, Observer};
 pub use self::pressure::Budget;
 pub use self::repair::target::escape as escape_target;
 pub use self::runtime::{Proxy, StartError};
+pub use self::shared_limits::LimitStoreStatus;
 pub use self::system::capacity;
 pub use self::system::tasks::panics;
 pub use self::telemetry::{counters, metrics};

@@ -5,7 +5,16 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels:
     {{- include "hawsepipe.labels" $ | nindent 4 }}
-{{- with .Values.settings }}
+{{- $settings := .Values.settings | default dict | deepCopy }}
+{{- if (.Values.rateLimitStore).enabled }}
+{{- if hasKey $settings "global-rate-limit-store" }}
+{{- fail "set either rateLimitStore.enabled or the setting global-rate-limit-store" }}
+{{- end }}
+{{- $store := printf "%s-limits" (include "hawsepipe.name" .) }}
+{{- $_ := set $settings "global-rate-limit-store" (printf "redis://%s.%s.svc" $store .Release.Namespace) }}
+{{- $_ := set $settings "global-rate-limit-store-secret" (.Values.rateLimitStore.secretName | default $store) }}
+{{- end }}
+{{- with $settings }}
 data:
   {{- range $key, $value := . }}
   {{ $key }}: {{ include "hawsepipe.text" $value | quote }}

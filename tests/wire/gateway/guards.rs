@@ -65,6 +65,14 @@ fn a_health_check_speaks_the_services_app_protocol() {
 }
 
 #[test]
+fn a_shared_rate_limit_holds_for_its_rule() {
+    let limit = [("global-rate-limit", "1"), ("global-rate-limit-window", "1h")];
+    let guard = vec![manifest::config_map("guard", limit)];
+    let site = Site::serving(&[beside_open(guarded(prefix("/admin", "a"))), guard].concat());
+    site.assert_routes(&[("/admin", "a"), ("/admin", "429"), ("/", "a")]);
+}
+
+#[test]
 fn whatever_keeps_a_guard_from_applying_closes_its_rule() {
     let admin = || prefix("/admin", "a");
     let mut site = Site::serving(&[beside_open(guarded(admin())), password()].concat());

@@ -404,6 +404,16 @@ crate::declare! {
             /// KiB that are sent before that limit starts.
             limit_rate_after: Count, inherits;
         }
+        "Shared rate limits" {
+            /// Requests from one client to this Ingress in each window, over all replicas.
+            global_rate_limit: Int, rejects;
+            /// That window, such as `1s` or `1h`.
+            global_rate_limit_window: Opt<GoDuration>, rejects;
+            /// What tells one client from another. Where it is empty, the client's address does.
+            global_rate_limit_key: Key = "$remote_addr", high, rejects;
+            /// Clients that `global-rate-limit` spares.
+            global_rate_limit_ignored_cidrs: Opt<Ranges>, medium, rejects;
+        }
         "Snippets" {
             /// nginx directives for this Ingress's routes.
             configuration_snippet: Opt<Text>, critical, snippet;

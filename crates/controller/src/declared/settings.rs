@@ -247,6 +247,16 @@ crate::declare! {
             /// The status over `limit-connections`.
             limit_conn_status_code: Status<400, 599> = "503";
         }
+        "Shared rate limits" {
+            /// The Valkey or Redis server through which replicas share rate limits, as a `redis://` or `rediss://` URL.
+            global_rate_limit_store: Text;
+            /// The Secret with the store's `password`, its `ca.crt` or both, as `NAME` or `NAMESPACE/NAME`.
+            global_rate_limit_store_secret: Text;
+            /// The status over `global-rate-limit`.
+            global_rate_limit_status_code: Status<400, 599> = "429";
+            /// `limit-rps` and `limit-rpm` count over all replicas too.
+            share_rate_limits: Bool = "false";
+        }
         "Global auth" {
             /// `auth-url` for all routes without their own.
             global_auth_url: Opt<Text>;

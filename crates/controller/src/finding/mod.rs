@@ -210,6 +210,11 @@ impl Findings {
         &self.object.name
     }
 
+    /// The kind of that object.
+    pub(crate) fn kind(&self) -> Kind {
+        self.object.kind
+    }
+
     pub(crate) fn has(&self, severity: Severity) -> bool {
         self.list.iter().any(|finding| finding.severity == severity)
     }

@@ -14,6 +14,7 @@ pub(crate) mod ingress;
 mod multimap;
 pub mod nginx;
 pub(crate) mod reading;
+mod shared_limits;
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -14,7 +14,7 @@ use super::certificate::{BadCertificate, Certificate};
 use super::{Kind, Name, Object, Reduce, Version};
 
 const TLS_KEYS: [&str; 4] = ["tls.crt", "tls.key", "ca.crt", "ca.crl"];
-const USED_KEYS: &[&str] = &["auth", "jwk", "client-secret", "cookie-secret"];
+const USED_KEYS: &[&str] = &["auth", "jwk", "client-secret", "cookie-secret", "password"];
 const MAX_HASH: usize = 512;
 
 /// The usable part of a Secret.

@@ -10,14 +10,18 @@ use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
 
 /// Counts the request, and says how long it must wait for its turn.
-pub(super) fn check(exchange: &mut Exchange, limits: &Limits) -> Result<Duration, Answer> {
+pub(super) fn check(exchange: &mut Exchange, limits: &Arc<Limits>) -> Result<Duration, Answer> {
     // A request that goes on to another rule is counted only once in each bucket.
     let bucket = (Arc::as_ptr(&limits.counters).addr(), limits.in_progress.is_some());
     if exchange.decisions.counted_in.contains(&bucket) {
         return Ok(Duration::ZERO);
     }
     exchange.decisions.counted_in.push(bucket);
-    let key = exchange.expand(&limits.key)?;
+    let mut key = exchange.expand(&limits.key)?;
+    if key.is_empty() && limits.falls_back_to_address {
+        // No header can hold a NUL, so none can name another client's bucket.
+        key = format!("\0{}", exchange.client.address).into_bytes();
+    }
     if key.is_empty() || limits.exempts(exchange.client.address) {
         return Ok(Duration::ZERO);
     }
@@ -28,6 +32,7 @@ pub(super) fn check(exchange: &mut Exchange, limits: &Limits) -> Result<Duration
         Err(_) if limits.is_dry_run => return Ok(Duration::ZERO),
         admission => admission.map_err(|status| Answer::new(status, Reason::RateLimit))?,
     };
+    exchange.connection.worker.shared.limits.note(limits, &key);
     exchange.decisions.permits.extend(admission.permit);
     Ok(if limits.is_dry_run { Duration::ZERO } else { admission.delay })
 }

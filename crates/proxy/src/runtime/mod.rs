@@ -12,6 +12,7 @@ use std::thread::{self, JoinHandle};
 use hawsepipe_routing::table::{ListenerId, ListenerKind, Table};
 
 use crate::listener::{BindError, BindResult, Listeners};
+use crate::shared_limits::LimitStoreStatus;
 use crate::telemetry::counters::Totals;
 use crate::telemetry::metrics::{Histograms, Labels};
 use crate::telemetry::{Exporter, LogWriter};
@@ -71,6 +72,7 @@ impl Proxy {
     /// progress is touched. Gives what became of each listener, in the table's order.
     pub fn update(&self, table: &Arc<Table>) -> Vec<BindResult> {
         self.shared.table.store(Arc::clone(table));
+        self.shared.limits.follow(table.settings.limit_store.as_ref());
         let Some(running) = &mut *self.running() else { return Vec::new() };
         let results = running.listeners.follow(&table.listeners);
         let bound = results.iter().flat_map(|it| it.addresses.iter().map(|at| (it.listener, *at)));
@@ -91,6 +93,11 @@ impl Proxy {
     /// The counts of connections, requests and pools.
     pub fn totals(&self) -> &Totals {
         &self.shared.totals
+    }
+
+    /// How the store of shared rate limits is doing, if the settings name one.
+    pub fn limit_store(&self) -> Option<LimitStoreStatus> {
+        self.shared.limits.status()
     }
 
     /// Whether it was started with [`Options::metrics`].

@@ -57,6 +57,7 @@ fn settings() -> Arc<Settings> {
         more_access_logs: Vec::new(),
         logs_auth_subrequests: false,
         keeps_double_slashes: false,
+        limit_store: None,
         variables: Arc::default(),
         error_log: hawsepipe_routing::table::ErrorLog::default(),
         tracing: Arc::new(Tracing {

@@ -10,6 +10,7 @@ use hawsepipe_routing::table::{ListenerId, ListenerKind, Table};
 
 use crate::counters::Totals;
 use crate::metrics::MetricOptions;
+use crate::shared_limits::SharedLimits;
 use crate::telemetry::Exporter;
 use crate::telemetry::allowance::Allowances;
 use crate::telemetry::refusal_log::RefusalLog;
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub(crate) connector: Arc<Connector>,
     pub(crate) totals: Totals,
     pub(crate) exporter: Exporter,
+    pub(crate) limits: SharedLimits,
     /// The connections that have been accepted so far.
     pub(crate) connections: AtomicU64,
     /// The lines that requests may add to the error log.
@@ -58,6 +60,7 @@ impl Shared {
             connector: Arc::new(Connector::new()?),
             totals: Totals((0..workers).map(|_| Arc::default()).collect()),
             exporter,
+            limits: SharedLimits::default(),
             error_lines: Allowances::default(),
             connections: AtomicU64::new(0),
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue};
 
 use crate::egress::Egress;
-use crate::filters::AddressSet;
+use crate::filters::{AddressSet, LimitStore};
 use crate::log_level::LogLevel;
 use crate::matching::ValueSet;
 use crate::template::Template;
@@ -29,6 +29,8 @@ pub struct Settings {
     pub tls_sessions: TlsSessions,
     /// Where URLs and external names may lead.
     pub egress: Egress,
+    /// Where replicas share rate limits.
+    pub limit_store: Option<LimitStore>,
     /// The reuse of connections to backends.
     pub pooling: Pooling,
     /// The access log of HTTP requests, unless it is off.

@@ -122,7 +122,7 @@ pub(crate) fn read(
             &snippets,
             &globals,
             options,
-            &mut reading.findings,
+            &mut reading,
         )),
         unclaimed: Arc::new(Policy::unclaimed(&defaults, &values, &globals, &mut reading)),
         server_tls: Arc::new(ServerTls {

@@ -103,7 +103,9 @@ impl Compiler<'_> {
         })?;
         let limits = Limits {
             key: zone.key.clone(),
+            falls_back_to_address: false,
             exempt: None,
+            shared_as: None,
             rates: [None; 2],
             in_progress: None,
             rate_status: StatusCode::SERVICE_UNAVAILABLE,

@@ -24,14 +24,28 @@ pub struct GuardCheck {
 pub(crate) fn rate_limit(exchange: &Exchange, limits: &Limits) -> GuardCheck {
     let [by_second, by_minute] = &limits.rates;
     let parts = [
-        by_second.as_ref().map(|rate| format!("{:.0} requests a second", rate.per_second)),
+        by_second.as_ref().map(|rate| in_words(rate.per_second)),
         by_minute.as_ref().map(|rate| format!("{:.0} requests a minute", rate.per_second * 60.0)),
+        limits.is_shared().then(|| match exchange.settings().limit_store {
+            Some(_) => "shared by all replicas".to_owned(),
+            None => "in each replica, since there is no store".to_owned(),
+        }),
         limits.in_progress.map(|count| format!("{count} requests at once")),
     ];
     GuardCheck {
         name: "rate limit",
         passes: limits.exempts(exchange.client.address).then_some(true),
         detail: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// A rate in the shortest unit that makes it a whole number.
+fn in_words(per_second: f64) -> String {
+    let units = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour"), (86_400.0, "a day")];
+    let mut counts = units.into_iter().map(|(seconds, unit)| (per_second * seconds, unit));
+    match counts.find(|(count, _)| (count - count.round()).abs() < count * 1e-12) {
+        Some((count, unit)) => format!("{count:.0} requests {unit}"),
+        None => format!("{:.2} requests an hour", per_second * 3600.0),
     }
 }
 

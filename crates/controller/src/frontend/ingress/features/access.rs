@@ -7,6 +7,7 @@ use hawsepipe_routing::filters::{
 };
 use hawsepipe_routing::log_level::LogLevel;
 use hawsepipe_routing::matching::ValueSet;
+use hawsepipe_routing::template::Template;
 use http::header::{AUTHORIZATION, REFERER, USER_AGENT};
 use ipnet::IpNet;
 
@@ -18,6 +19,7 @@ use crate::finding::{Cause, Findings};
 use crate::frontend::ingress::config;
 use crate::frontend::ingress::policy::Access;
 use crate::frontend::reading::Reading;
+use crate::frontend::shared_limits::{self, NEEDS_STORE, NOT_SHARED};
 
 /// The guards of an Ingress's routes. `earlier` belongs to the previous version of the Ingress,
 /// whose rate limit counters are carried over.
@@ -33,6 +35,7 @@ pub(crate) fn of_route(
     let denied =
         annotations.denylist_source_range.as_ref().unwrap_or(&settings.denylist_source_range);
     let limits = limits(annotations, settings, earlier, &mut reading.findings).map(Arc::new);
+    let global_limit = global_limit(annotations, scope, earlier, &mut reading.findings);
     let password = password(annotations, settings, reading);
     let (external, sign_in) = external_auth::of_route(annotations, scope, reading).unzip();
     let copied = external.iter().flat_map(|service| service.copied.iter().cloned());
@@ -45,6 +48,7 @@ pub(crate) fn of_route(
         .chain(tokens.iter().flat_map(credentials::key_headers));
     Access {
         limits,
+        global_limit: global_limit.map(Arc::new),
         addresses: addresses(denied, allowed.unwrap_or(&settings.whitelist_source_range)),
         blocked: unclaimed(settings).blocked,
         reserved_headers: secret.chain(identifying.iter().cloned()).collect(),
@@ -83,7 +87,6 @@ fn limits(
     earlier: Option<&Access>,
     findings: &mut Findings,
 ) -> Option<Limits> {
-    let positive = |number: i64| (number > 0).then(|| u32::try_from(number).unwrap_or(u32::MAX));
     let multiplier = positive(annotations.limit_burst_multiplier).unwrap_or_else(|| {
         findings.fall_back(
             "limit-burst-multiplier",
@@ -106,6 +109,7 @@ fn limits(
     let counters = earlier.and_then(|earlier| Some(Arc::clone(&earlier.limits.as_ref()?.counters)));
     (rates.iter().any(Option::is_some) || in_progress.is_some()).then(|| Limits {
         key: settings.limit_conn_zone_variable.clone(),
+        falls_back_to_address: false,
         exempt: exempt.map(|ranges| AddressSet::new(ranges)),
         rates,
         in_progress,
@@ -114,7 +118,58 @@ fn limits(
         is_dry_run: false,
         log_level: LogLevel::Warn,
         counters: counters.unwrap_or_default(),
+        shared_as: settings.share_rate_limits.then(|| shared_limits::name(findings, "limit")),
     })
+}
+
+/// `global-rate-limit`: a bucket that holds one window's requests, and drains in one window.
+fn global_limit(
+    annotations: &Annotations,
+    scope: &Scope<'_>,
+    earlier: Option<&Access>,
+    findings: &mut Findings,
+) -> Option<Limits> {
+    const LIMIT: &str = "global-rate-limit";
+    let window = annotations.global_rate_limit_window.filter(|window| !window.is_zero());
+    let limit = positive(annotations.global_rate_limit)?;
+    let Some(window) = window else {
+        let cause = "needs a global-rate-limit-window, such as 1m";
+        findings.close(LIMIT, &limit.to_string(), cause);
+        return None;
+    };
+    if scope.config.settings.limit_store.is_none() {
+        findings.warn(LIMIT, &limit.to_string(), NEEDS_STORE, NOT_SHARED);
+    }
+    let key = Template::parse(&annotations.global_rate_limit_key);
+    if let Err(unknown) = scope.config.snippets.check_key(&key) {
+        let consequence = "it has no value unless a snippet sets it";
+        let text = &annotations.global_rate_limit_key;
+        findings.warn("global-rate-limit-key", text, unknown, consequence);
+    }
+    let rate = Rate {
+        per_second: f64::from(limit) / window.as_secs_f64(),
+        burst: f64::from(limit - 1),
+        delay_after: None,
+    };
+    let status = scope.config.values.global_rate_limit_status_code;
+    let earlier = earlier.and_then(|earlier| earlier.global_limit.as_ref());
+    Some(Limits {
+        key,
+        falls_back_to_address: true,
+        exempt: annotations.global_rate_limit_ignored_cidrs.as_deref().map(AddressSet::new),
+        rates: [Some(rate), None],
+        in_progress: None,
+        rate_status: status,
+        in_progress_status: status,
+        is_dry_run: false,
+        log_level: LogLevel::Warn,
+        counters: earlier.map(|it| Arc::clone(&it.counters)).unwrap_or_default(),
+        shared_as: Some(shared_limits::name(findings, "global")),
+    })
+}
+
+fn positive(number: i64) -> Option<u32> {
+    (number > 0).then(|| u32::try_from(number).unwrap_or(u32::MAX))
 }
 
 fn password(

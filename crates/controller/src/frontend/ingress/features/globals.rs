@@ -10,10 +10,10 @@ use http::HeaderValue;
 
 use super::{access, headers, responses, telemetry, tls};
 use crate::declared::ConfigSettings;
-use crate::finding::Findings;
 use crate::frontend::ingress::policy::Globals;
 use crate::frontend::ingress::snippets::{Global, real_ip};
 use crate::frontend::reading::Reading;
+use crate::frontend::shared_limits;
 use crate::options::Options;
 
 pub(crate) fn for_routes(
@@ -62,8 +62,10 @@ pub(crate) fn for_process(
     snippets: &Global,
     globals: &Globals,
     options: &Options,
-    findings: &mut Findings,
+    reading: &mut Reading<'_>,
 ) -> Settings {
+    let limit_store = shared_limits::store(values, reading);
+    let findings = &mut reading.findings;
     let (inner, outer) = (&snippets.inner, &snippets.outer);
     let ignores_invalid = inner
         .ignores_invalid_headers
@@ -100,6 +102,7 @@ pub(crate) fn for_process(
             allowed: values.allowed_local_targets.clone(),
             admin_ports: options.admin_ports.clone(),
         },
+        limit_store,
         pooling: Pooling {
             max_idle: usize::try_from(values.upstream_keepalive_connections).unwrap_or(usize::MAX),
             max_requests: values.upstream_keepalive_requests,

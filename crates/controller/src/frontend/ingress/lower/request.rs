@@ -138,7 +138,9 @@ impl Lowering<'_> {
         let scripted = route.directives.iter().flat_map(move |it| {
             it.rate_limits.resolve(statuses.0).chain(it.concurrency_limits.resolve(statuses.1))
         });
-        route.policy.access.limits.clone().into_iter().chain(scripted.map(Arc::new))
+        let access = &route.policy.access;
+        let local = access.limits.clone().into_iter().chain(scripted.map(Arc::new));
+        local.chain(access.global_limit.clone())
     }
 
     /// The route's own mTLS check, and the host's check repeated for plain HTTP. The repeat is

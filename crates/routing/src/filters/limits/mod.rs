@@ -1,7 +1,10 @@
 //! Limits on a client's requests, with nginx's arithmetic.
 
+mod sharing;
+
 use std::hash::BuildHasher;
 use std::net::IpAddr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,6 +12,7 @@ use foldhash::HashMap;
 use http::StatusCode;
 use lru::LruCache;
 
+pub use self::sharing::{LimitStore, Usage};
 use super::addresses::AddressSet;
 use crate::cache;
 use crate::log_level::LogLevel;
@@ -22,8 +26,10 @@ const CLIENTS: usize = 8192;
 /// Rate and concurrency limits, whose counters several rules may share.
 #[derive(Debug, Clone)]
 pub struct Limits {
-    /// What tells clients apart. An empty key has no limit.
+    /// What tells clients apart. An empty key has no limit, unless `falls_back_to_address`.
     pub key: Template,
+    /// A request with an empty key is counted under its client's address.
+    pub falls_back_to_address: bool,
     /// Clients that have no limit.
     pub exempt: Option<AddressSet>,
     /// The per-second and per-minute rate limits. A request must pass both.
@@ -36,6 +42,8 @@ pub struct Limits {
     pub in_progress_status: StatusCode,
     /// Each client's usage. The counters outlive a table, and all workers share them.
     pub counters: Arc<LimitCounters>,
+    /// The name under which all replicas count the rates in the store; `None` counts them in each.
+    pub shared_as: Option<Arc<str>>,
     /// A request over a limit is only logged.
     pub is_dry_run: bool,
     /// The severity of the line that is logged for such a request.
@@ -58,6 +66,8 @@ pub struct Rate {
 pub struct LimitCounters {
     hasher: std::hash::RandomState,
     shards: [Mutex<Shard>; SHARDS],
+    /// Some shard has usage that the store has not been told.
+    awaits_report: AtomicBool,
 }
 
 /// Counts one request against the concurrency limit until it is dropped.
@@ -80,6 +90,11 @@ impl Limits {
     /// Whether `client` has no limit.
     pub fn exempts(&self, client: IpAddr) -> bool {
         self.exempt.as_ref().is_some_and(|set| set.contains(client))
+    }
+
+    /// Whether it has a rate that all replicas share.
+    pub fn is_shared(&self) -> bool {
+        self.shared_as.is_some() && self.rates.iter().any(Option::is_some)
     }
 
     /// Counts a request, unless it is over a limit.
@@ -148,11 +163,16 @@ struct Shard {
     /// The time of each client's last accepted request, and its buckets' levels then.
     buckets: LruCache<u64, (Instant, [f64; 2]), std::hash::RandomState>,
     in_progress: HashMap<u64, u64>,
+    unreported: sharing::Unreported,
 }
 
 impl Default for Shard {
     fn default() -> Self {
-        Self { buckets: cache::lru(CLIENTS), in_progress: HashMap::default() }
+        Self {
+            buckets: cache::lru(CLIENTS),
+            in_progress: HashMap::default(),
+            unreported: HashMap::default(),
+        }
     }
 }
 
@@ -162,10 +182,12 @@ mod tests {
 
     use super::*;
 
-    fn limits(rates: [Option<(f64, f64)>; 2], in_progress: Option<u64>) -> Limits {
+    pub(super) fn limits(rates: [Option<(f64, f64)>; 2], in_progress: Option<u64>) -> Limits {
         Limits {
             key: Template::default(),
+            falls_back_to_address: false,
             exempt: None,
+            shared_as: None,
             rates: rates.map(|rate| {
                 rate.map(|(per_second, burst)| Rate { per_second, burst, delay_after: None })
             }),
