@@ -108,8 +108,8 @@ impl Limits {
         let buckets = levels.iter_mut().zip(self.rates).filter_map(|(it, rate)| Some((it, rate?)));
         for ((level, rate), requests) in buckets.zip(requests) {
             // A level does not count the first request.
-            let shared = requests - 1.0 + later - drained(rate, then);
-            *level = (*level - drained(rate, *updated)).max(shared);
+            let of_all = requests - 1.0 + later - drained(rate, then);
+            *level = (*level - drained(rate, *updated)).max(of_all);
         }
         *updated = now;
     }
