@@ -103,19 +103,22 @@ fn client_refused_by_both(first: &Proxy, second: &Proxy) -> String {
 fn three_replicas_admit_within_a_tenth_of_one_limit_under_steady_load() {
     let (store, app) = (Store::new(), Backend::echo("app"));
     let _server = store.start();
-    let site = annotated("web", &[("global-rate-limit", "40"), ("global-rate-limit-window", "2s")]);
-    let replicas = [(); 3].map(|()| store.replica("redis", &app).with(&site).start());
+    let site = annotated("web", &[("global-rate-limit", "20"), ("global-rate-limit-window", "4s")]);
+    let replicas = [(); 3].map(|()| {
+        store.replica("redis", &app).setting("keep-alive-requests", "100000").with(&site).start()
+    });
     wait_until_up_is(1, &replicas);
+    let mut connections = replicas.each_ref().map(Proxy::connect);
     let (start, mut sent, mut admitted, mut allowed) = (Instant::now(), 0.0, 0.0, 0.0);
     // A stall of the machine adds a fixed error, so the load goes on until that no longer matters.
     // Replicas that did not share would stay at twice the limit or more.
     let is_close = holds_within(Duration::from_mins(1), || {
-        for replica in replicas.iter().cycle().take(6) {
+        for connection in &mut connections {
             sent += 1.0;
-            admitted += f64::from(passed(replica, "/", "", 1) == 1);
+            admitted += f64::from(connection.exchange(&Request::get("/")).status == 200);
         }
-        allowed = 40.0 + 20.0 * start.elapsed().as_secs_f64();
-        allowed >= 160.0 && sent >= 2.0 * allowed && (admitted - allowed).abs() <= allowed / 10.0
+        allowed = 20.0 + 5.0 * start.elapsed().as_secs_f64();
+        allowed >= 60.0 && sent >= 2.0 * allowed && (admitted - allowed).abs() <= allowed / 10.0
     });
     let outcome = format!("{admitted} of {sent} passed, where one limiter allows {allowed:.0}");
     assert!(is_close, "{outcome}");
@@ -203,7 +206,7 @@ fn a_wrong_password_or_ca_is_logged_and_a_changed_secret_needs_no_restart() {
     for (password, authority, up, line) in [
         (PASSWORD, &wrong, 0, "UnknownIssuer"),
         (PASSWORD, &right, 1, "sharing rate limits"),
-        ("guess", &right, 0, "authentication failed"),
+        ("guess", &right, 0, "WRONGPASS"),
     ] {
         replica.apply(&manifest::secret("store", [("password", password), ("ca.crt", authority)]));
         replica.process.stderr.wait_for(line);
