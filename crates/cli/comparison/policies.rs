@@ -174,6 +174,7 @@ fn guard(it: &Guard) -> Fact {
 fn limit(limits: &Limits) -> Fact {
     let Limits {
         key,
+        falls_back_to_address,
         exempt,
         rates,
         in_progress,
@@ -181,10 +182,14 @@ fn limit(limits: &Limits) -> Fact {
         in_progress_status,
         is_dry_run,
         counters: _,
+        shared_as,
         log_level: _,
     } = limits;
+    // The name holds the kind of the object, which a conversion changes.
+    let is_shared = shared_as.is_some();
     let exact = format!(
-        "{rates:?} {in_progress:?} {key:?} {exempt:?} {rate_status} {in_progress_status} {is_dry_run}"
+        "{rates:?} {in_progress:?} {key:?} {exempt:?} {rate_status} {in_progress_status} {is_dry_run} \
+         {falls_back_to_address} {is_shared}"
     );
     Fact::new("rate limit", "present", exact)
 }
