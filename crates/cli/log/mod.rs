@@ -96,6 +96,8 @@ fn filter(verbosity: i64, level: LogLevel) -> Targets {
         .with_target("hawsepipe", own)
         .with_target(TRAFFIC, traffic)
         .with_target(PORTS, own)
+        // Any client can make this crate warn.
+        .with_target("quinn_proto", LevelFilter::ERROR)
         // This module logs whole responses that it cannot decode, Secrets included.
         .with_target("kube_client::client", LevelFilter::OFF)
 }

@@ -40,7 +40,9 @@ crate::declare! {
             client_header_buffer_size: Size = "1k";
             /// Offers HTTP/2.
             use_http2: Bool = "true";
-            /// Streams at once on one HTTP/2 connection.
+            /// Offers [HTTP/3](http3.md) on the UDP port of each HTTPS port.
+            use_http3: Bool = "false";
+            /// Streams at once on one HTTP/2 or HTTP/3 connection.
             http2_max_concurrent_streams: Count = "128";
         }
         "The client's address" {

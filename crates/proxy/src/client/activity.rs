@@ -35,7 +35,7 @@ pub(super) struct Activity {
     http2_task: Cell<Option<Waker>>,
     /// What came of the latest attempt to take a piece of some response.
     pub(super) pull: Cell<Option<Pull>>,
-    /// For the task of the latest HTTP/2 stream: alive until the request's body is first read.
+    /// For the task of the latest stream: alive until the request's body is first read.
     pub(super) unread_body: Cell<Weak<()>>,
     pub(super) budget: FloodBudget,
     /// The latest HTTP/1 request has a body that has not been read to its end.

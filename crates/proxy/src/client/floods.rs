@@ -1,5 +1,5 @@
-//! HTTP/2 flood protection: closes connections that send rapid reset, PING or SETTINGS floods (RFC
-//! 9113 section 10.5).
+//! Flood protection: closes connections that send rapid reset, PING or SETTINGS floods (RFC 9113
+//! section 10.5). HTTP/3 has the same budget.
 //!
 //! h2 bounds the memory that such a client can take, but would acknowledge pings and cancel
 //! requests for ever. Here each of those costs credit, which time and real traffic earn back.
@@ -51,6 +51,18 @@ impl FloodBudget {
         self.add(PIECE + i64::try_from(length / BYTES_PER_UPDATE).unwrap_or(0));
     }
 
+    /// Takes `cost`, and says whether any credit is left, with what the time since `earned_until`
+    /// has earned.
+    pub(super) fn spend(&self, cost: i64, earned_until: &mut Instant) -> bool {
+        self.0.update(|budget| budget.saturating_sub(cost));
+        if self.0.get() < 0 {
+            let now = Instant::now();
+            let rested = now - std::mem::replace(earned_until, now);
+            self.add(i64::try_from(rested.as_millis()).unwrap_or(MAX_BUDGET));
+        }
+        self.0.get() >= 0
+    }
+
     fn add(&self, more: i64) {
         self.0.update(|budget| budget.saturating_add(more).min(MAX_BUDGET));
     }
@@ -100,23 +112,19 @@ impl FrameMeter {
         let [high, middle, low, kind, flags, ..] = self.header;
         let length = u32::from_be_bytes([0, high, middle, low]) as usize;
         (self.skipped, self.filled) = (length, 0);
-        match kind {
+        let cost = match kind {
             // h2 has limits of its own on small and padded DATA, and on the frames of one head.
-            DATA if length > 0 || flags & END_STREAM != 0 => {}
-            HEADERS | CONTINUATION => {}
-            _ => budget.add(-1),
-        }
+            DATA if length > 0 || flags & END_STREAM != 0 => 0,
+            HEADERS | CONTINUATION => 0,
+            _ => 1,
+        };
         match kind {
             PING if flags & ACK == 0 => self.owed += FRAME_HEADER + length,
             SETTINGS if flags & ACK == 0 => self.owed += FRAME_HEADER,
             _ => {}
         }
-        if budget.0.get() < 0 {
-            let now = Instant::now();
-            let rested = now - std::mem::replace(&mut self.earned_until, now);
-            budget.add(i64::try_from(rested.as_millis()).unwrap_or(MAX_BUDGET));
-        }
-        if budget.0.get() < 0 { Err(io::Error::other("an HTTP/2 flood")) } else { Ok(()) }
+        let has_credit = budget.spend(cost, &mut self.earned_until);
+        if has_credit { Ok(()) } else { Err(io::Error::other("an HTTP/2 flood")) }
     }
 }
 

@@ -3,14 +3,11 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use http::header::CONNECTION;
 use http::response::Parts;
 use http::{Request, Response};
-use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::rt::Executor;
 use hyper::server::conn::http2::Builder;
@@ -23,33 +20,22 @@ use super::batching::Batched;
 use super::floods::FrameMeter;
 use super::outgoing::Outgoing;
 use super::request::{self, InFlight, Received};
+use super::streams::{self, GOAWAY_TIMEOUT, MAX_PIECE};
 use crate::backend::Content;
-use crate::body::{BodyFault, ClientBody};
 use crate::net::deadline::Deadline;
 use crate::net::http2_windows;
 use crate::net::stream::{Observed, Stream};
-use crate::pressure::eviction::{self, Kind};
+use crate::pressure::eviction;
 use crate::system::tasks;
 
-/// The largest piece of a response's body. The send timeout restarts only when the client makes
-/// room for a whole piece, so pieces are kept small.
-const MAX_PIECE: usize = 32 * 1024;
 /// The most that is queued for one stream.
 const SEND_BUFFER: usize = 64 * 1024;
-/// RFC 9113 section 6.5.2 counts 32 more bytes for each field.
-const FIELD_OVERHEAD: usize = 32 * 1000;
-/// For sending the GOAWAY that tells an idle client of the close.
-const GOAWAY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(activity: Rc<Activity>, stream: Stream) {
     let limits = activity.limits();
     let service = service_fn(|request: Request<Incoming>| {
         let (head, body) = request.into_parts();
-        let body = (!body.is_end_stream()).then(|| -> ClientBody {
-            let unread = Rc::new(());
-            activity.unread_body.set(Rc::downgrade(&unread));
-            Box::pin(RequestBody { body, unread: Some(unread), last_piece: None, trailers: None })
-        });
+        let body = streams::request_body(&activity, body);
         request::serve(&activity, head, Received::default(), body, respond)
     });
     let observer = Watcher { activity: Rc::clone(&activity), meter: Some(FrameMeter::new()) };
@@ -57,9 +43,7 @@ pub(super) async fn serve(activity: Rc<Activity>, stream: Stream) {
     let mut server = pin!(
         Builder::new(Streams(Rc::clone(&activity)))
             .max_concurrent_streams(limits.max_streams)
-            .max_header_list_size(
-                u32::try_from(limits.max_head + FIELD_OVERHEAD).unwrap_or(u32::MAX)
-            )
+            .max_header_list_size(streams::max_field_section(limits))
             .initial_stream_window_size(http2_windows::STREAM)
             .initial_connection_window_size(http2_windows::connection())
             .max_send_buf_size(SEND_BUFFER)
@@ -116,101 +100,18 @@ fn respond(mut request: InFlight, mut head: Parts, content: Content) -> Response
     Outgoing::response(request, head, content, MAX_PIECE)
 }
 
-/// Runs each stream as a task, and resets a stream whose flow-control window stays closed for
-/// longer than the send timeout.
+/// Runs each stream as a task.
 #[derive(Clone)]
 struct Streams(Rc<Activity>);
 
 impl<F: Future + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         // Each layer around the stream would otherwise hold, and copy, its state once more.
-        let mut stream = Box::pin(stream);
+        let stream = Box::pin(stream);
         let activity = Rc::clone(&self.0);
         let unread_body = activity.unread_body.take();
-        let began = (unread_body.strong_count() > 0).then(Instant::now);
         tasks::spawn(eviction::evictable(move || async move {
-            let mut deadline = Deadline::default();
-            let mut blocked_since = None;
-            poll_fn(|cx| {
-                // Tasks take turns on one thread, so whatever sets `pull` during this poll is this
-                // stream.
-                let pull = &activity.pull;
-                pull.set(None);
-                if stream.as_mut().poll(cx).is_ready() {
-                    return Poll::Ready(());
-                }
-                match pull.get() {
-                    Some(Pull::Piece) => blocked_since = Some(Instant::now()),
-                    Some(Pull::Blocked) => _ = blocked_since.get_or_insert_with(Instant::now),
-                    Some(Pull::Waiting) => blocked_since = None,
-                    None => {}
-                }
-                // The body waits in memory while the request waits for a guard or a connection.
-                if let Some(since) = began.filter(|_| unread_body.strong_count() > 0) {
-                    eviction::mark(Kind::Stalled, since);
-                }
-                blocked_since.map_or(Poll::Pending, |since| {
-                    eviction::mark(Kind::Stalled, since);
-                    deadline.poll(cx, since + activity.send_timeout())
-                })
-            })
-            .await;
+            streams::supervise(&activity, unread_body, stream).await;
         }));
-    }
-}
-
-/// A request's body. The request is malformed if more follows its declared length, so the last
-/// piece is held until the stream ends: an HTTP/1 backend would act on the request as soon as it
-/// had the declared bytes.
-struct RequestBody {
-    body: Incoming,
-    /// See [`Activity::unread_body`].
-    unread: Option<Rc<()>>,
-    /// The piece that completes the declared length, while the stream's end has yet to come.
-    last_piece: Option<Frame<Bytes>>,
-    /// The trailers that ended the stream, until that piece has been given out.
-    trailers: Option<Frame<Bytes>>,
-}
-
-impl Body for RequestBody {
-    type Data = Bytes;
-    type Error = BodyFault;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyFault>>> {
-        self.unread = None;
-        if let Some(trailers) = self.trailers.take() {
-            return Poll::Ready(Some(Ok(trailers)));
-        }
-        loop {
-            let next = match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
-                Some(Ok(frame)) => Some(frame),
-                None if self.body.is_end_stream() => None,
-                // A stream that its client has reset can end without an error.
-                None | Some(Err(_)) => return Poll::Ready(Some(Err(BodyFault::Broken))),
-            };
-            let is_early = self.body.size_hint().exact() == Some(0) && !self.body.is_end_stream();
-            match next {
-                Some(frame) if is_early && frame.is_data() => {
-                    _ = self.last_piece.get_or_insert(frame);
-                }
-                next if self.last_piece.is_none() => return Poll::Ready(next.map(Ok)),
-                next => {
-                    self.trailers = next.filter(Frame::is_trailers);
-                    return Poll::Ready(self.last_piece.take().map(Ok));
-                }
-            }
-        }
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.last_piece.is_none() && self.trailers.is_none() && self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        let held = self.last_piece.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
-        self.body.size_hint() + SizeHint::with_exact(held as u64)
     }
 }

@@ -5,14 +5,16 @@ mod batching;
 mod floods;
 mod http1;
 mod http2;
+pub(crate) mod http3;
 mod outgoing;
 pub(crate) mod recorder;
 mod refused;
 mod request;
+mod streams;
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -86,8 +88,17 @@ async fn open_in_time(
     connection: &mut Connection,
     socket: Peeked<Socket>,
 ) -> io::Result<(Stream, Negotiated)> {
-    let (worker, accepted) = (Rc::clone(&connection.worker), Instant::now());
-    let deadline = accepted + connection.policy.limits.head_timeout;
+    let (worker, limit) = (Rc::clone(&connection.worker), connection.policy.limits.head_timeout);
+    in_time(&worker, limit, pin!(open(connection, socket))).await
+}
+
+/// Gives up on a new connection after `limit`, or sooner for a drain or to make room.
+async fn in_time<T>(
+    worker: &Worker,
+    limit: Duration,
+    opening: Pin<&mut impl Future<Output = io::Result<T>>>,
+) -> io::Result<T> {
+    let accepted = Instant::now();
     let drain = pin!(worker.drain.notified());
     let drained = async {
         if !worker.draining.get() {
@@ -98,7 +109,7 @@ async fn open_in_time(
     let evicted = std::future::poll_fn(|_| eviction::poll_idle(accepted + HEAD_GRACE));
     tokio::select! {
         biased;
-        opened = timeout_at(deadline.into(), open(connection, socket)) => opened?,
+        opened = timeout_at((accepted + limit).into(), opening) => opened?,
         () = drained => Err(io::ErrorKind::TimedOut.into()),
         () = evicted => Err(io::ErrorKind::TimedOut.into()),
     }

@@ -67,7 +67,10 @@ where
         let (mut request, admitted) = admission.ok_or(HungUp)?;
         let mut body = Inbound::new(body);
         let response = pipeline::serve(&mut request.exchange, admitted, &mut body).await;
-        let (head, content) = response.ok_or(HungUp)?.into_parts();
+        let (mut head, content) = response.ok_or(HungUp)?.into_parts();
+        if request.activity.limits().http3 {
+            super::http3::advertise(&request.exchange, &mut head.headers);
+        }
         Ok(respond(request, head, content))
     })
 }

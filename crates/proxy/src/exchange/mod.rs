@@ -7,6 +7,7 @@ pub(crate) mod connection;
 mod credentials;
 mod error_log;
 pub(crate) mod expansion;
+mod http3;
 mod identity;
 pub(crate) mod page;
 mod record;

@@ -194,6 +194,7 @@ impl Exchange {
             Variable::TlsResumed => out.text(if connection.tls()?.is_resumed { "r" } else { "." }),
             Variable::Http2 if head.version != Version::HTTP_2 => out.text(""),
             Variable::Http2 => out.text(connection.tls().map_or("h2c", |_| "h2")),
+            Variable::Http3 => out.text(if head.version == Version::HTTP_3 { "h3" } else { "" }),
             Variable::Pipelined => out.text(if self.record.is_pipelined { "p" } else { "." }),
             Variable::Completion => out.text(if self.record.is_complete { "OK" } else { "" }),
             Variable::ForwardedFor => out.text(self.forwarded_for()),

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::limiter::ConnectionPermit;
 use super::socket::UdpPermit;
+use crate::net::quic::Attempt;
 
 /// Connections that wait for a worker. Further ones wait in the kernel's queue.
 const CAPACITY: usize = 256;
@@ -25,6 +26,8 @@ pub(crate) struct Inbox {
 pub(crate) enum Work {
     /// A connection, and its peer.
     Connection(TcpStream, SocketAddr),
+    /// A QUIC connection, before its handshake.
+    Quic(Box<Attempt>),
     /// A UDP port, for as long as it is open.
     Datagrams(UdpSocket, UdpPermit),
 }

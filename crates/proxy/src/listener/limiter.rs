@@ -49,9 +49,8 @@ impl ConnectionLimiter {
         &mut self,
         stream: TcpStream,
     ) -> Option<(TcpStream, ConnectionPermit)> {
-        if let Ok(permit) = PERMITS.try_acquire()
+        if let Some(permit) = try_admit()
             && capacity::is_spare(&stream)
-            && !is_memory_short()
         {
             return Some((stream, permit));
         }
@@ -70,7 +69,12 @@ impl ConnectionLimiter {
     }
 }
 
-fn make_room() {
+/// A permit, if there is room for another connection right now.
+pub(super) fn try_admit() -> Option<ConnectionPermit> {
+    PERMITS.try_acquire().ok().filter(|_| !is_memory_short())
+}
+
+pub(super) fn make_room() {
     // An HTTP/2 client takes a round trip to leave, so one at a time would admit too few.
     let count = usize::try_from(capacity::max_connections() / 128).unwrap_or(usize::MAX);
     if eviction::evict(Kind::Idle, count.clamp(1, MAX_EVICTED), IDLE_FOR) == 0 {

@@ -2,19 +2,21 @@
 
 pub(crate) mod inbox;
 mod limiter;
+mod quic;
 mod socket;
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::{io, thread};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hawsepipe_ports::Sharing;
 use hawsepipe_routing::table::{Listener, ListenerId, ListenerKind, SocketId};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
 use self::inbox::Inbox;
+use self::quic::QuicPorts;
 use self::socket::ListeningSocket;
 
 /// A listener cannot be opened: its port is taken or forbidden, or its address is not this
@@ -44,8 +46,23 @@ pub(crate) struct Listeners {
     entries: Vec<Entry>,
     sharing: Sharing,
     inboxes: Arc<[Inbox]>,
+    thread: Thread,
+    quic: QuicPorts,
+}
+
+/// A thread that serves sockets until this is dropped.
+pub(crate) struct Thread {
     runtime: runtime::Handle,
-    _stop_thread: oneshot::Sender<()>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Thread {
+    fn start(name: &str) -> io::Result<Self> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(stopped))?;
+        Ok(Self { runtime: handle, _stop: stop })
+    }
 }
 
 /// One port, which one or more listeners of the table use.
@@ -73,11 +90,8 @@ struct Addresses {
 impl Listeners {
     /// Starts the thread that accepts connections. No socket is open yet.
     pub(crate) fn new(sharing: Sharing, inboxes: Vec<Inbox>) -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
-        thread::Builder::new().name("accept".into()).spawn(move || runtime.block_on(stopped))?;
-        let inboxes = inboxes.into();
-        Ok(Self { entries: Vec::new(), sharing, inboxes, runtime: handle, _stop_thread: stop })
+        let (thread, quic) = (Thread::start("accept")?, QuicPorts::default());
+        Ok(Self { entries: Vec::new(), sharing, inboxes: inboxes.into(), thread, quic })
     }
 
     /// Closes the sockets of listeners that are gone, and then opens those of new ones.
@@ -111,11 +125,12 @@ impl Listeners {
             let failed_before = std::mem::take(&mut entry.failures);
             if is_ready {
                 let open = |id, at| {
-                    ListeningSocket::open(id, at, self.sharing, &self.runtime, &self.inboxes)
+                    ListeningSocket::open(id, at, self.sharing, &self.thread.runtime, &self.inboxes)
                 };
                 entry.open_missing(&failed_before, open);
             }
         }
+        self.follow_quic(listeners);
         let result = |listener: &Listener| {
             let entry = self.entries.get(*positions.get(&listener.id().socket())?)?;
             Some(BindResult {
@@ -127,12 +142,34 @@ impl Listeners {
         listeners.iter().filter_map(result).collect()
     }
 
-    /// Closes all sockets. Shared ports are handed over to the other process all at once.
-    pub(crate) fn leave(mut self) {
+    /// Gives each TCP socket that offers HTTP/3 a UDP port, unless a UDP listener has that.
+    fn follow_quic(&mut self, listeners: &[Listener]) {
+        let offering: HashSet<_> =
+            listeners.iter().filter(|it| it.has_http3()).map(|it| it.id().socket()).collect();
+        let is_taken =
+            |port| self.entries.iter().any(|other| other.id.is_udp() && other.port == port);
+        let entries =
+            self.entries.iter().filter(|it| offering.contains(&it.id) && !is_taken(it.port));
+        let wanted: Vec<_> = entries
+            .flat_map(|it| it.sockets.iter().map(|socket| (it.id, socket.address)))
+            .collect();
+        self.quic.follow(&wanted, self.sharing, &self.inboxes);
+    }
+
+    /// The sockets beside which a UDP port is open for HTTP/3.
+    pub(crate) fn quic_sockets(&self) -> impl Iterator<Item = SocketId> {
+        self.quic.sockets()
+    }
+
+    /// Closes all sockets. Shared ports are handed over to the other process all at once. QUIC
+    /// connections get their packets for as long as the result is kept.
+    pub(crate) fn leave(mut self) -> Option<Thread> {
+        self.quic.leave();
         self.entries
             .iter_mut()
             .flat_map(|entry| &mut entry.sockets)
             .for_each(ListeningSocket::leave);
+        self.quic.thread.take()
     }
 }
 

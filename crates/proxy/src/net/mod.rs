@@ -5,6 +5,7 @@ pub(crate) mod deadline;
 pub(crate) mod http2_windows;
 pub(crate) mod pace;
 pub(crate) mod proxy_protocol;
+pub(crate) mod quic;
 pub(crate) mod socket;
 pub(crate) mod stream;
 pub(crate) mod tunnel;

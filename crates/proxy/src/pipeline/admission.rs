@@ -67,8 +67,10 @@ pub(crate) fn admit(
         _ if matches!(connection.security, Security::Missing) => {
             Err(Answer::detailed(Detail::PlainHttpOnTlsPort, Reason::BadRequest))
         }
-        _ if listener.tls().is_some_and(|tls| tls.has_scopes)
-            && is_misdirected(&exchange, router) =>
+        _ if listener.tls().is_some_and(|tls| {
+            (tls.has_scopes && is_misdirected(&exchange, router))
+                || (exchange.head.version == Version::HTTP_3 && !exchange.suits_http3(listener))
+        }) =>
         {
             // The connection stays open for the names that it was made for.
             let answer = Answer::new(StatusCode::MISDIRECTED_REQUEST, Reason::Misdirected);
@@ -201,7 +203,7 @@ fn drop_names(headers: &mut HeaderMap, names: HeaderNamePolicy) {
     }
 }
 
-/// Joins HTTP/2 cookie fields into one header, by RFC 9113 section 8.2.3.
+/// Joins HTTP/2 and HTTP/3 cookie fields into one header, by RFC 9113 section 8.2.3.
 fn join_cookies(head: &mut Parts) {
     if head.version >= Version::HTTP_2
         && let Some(Cow::Owned(joined)) = fields::joined(&head.headers, &COOKIE)

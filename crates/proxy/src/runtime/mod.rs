@@ -77,6 +77,7 @@ impl Proxy {
         let results = running.listeners.follow(&table.listeners);
         let bound = results.iter().flat_map(|it| it.addresses.iter().map(|at| (it.listener, *at)));
         self.shared.bound.store(Arc::new(bound.collect()));
+        self.shared.quic_sockets.store(Arc::new(running.listeners.quic_sockets().collect()));
         results
     }
 
@@ -121,7 +122,7 @@ impl Proxy {
     pub fn drain(&self) {
         let Some(Running { listeners, workers, log }) = self.running().take() else { return };
         // A worker drains when nothing can send it connections any more.
-        listeners.leave();
+        let _quic_thread = listeners.leave();
         for worker in workers {
             if worker.join().is_err() {
                 tracing::error!("a worker panicked");

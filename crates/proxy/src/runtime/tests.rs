@@ -133,6 +133,7 @@ fn listener(port: u16, rules: Vec<(&str, PathType, Arc<Rule>)>, fallback: &str) 
         max_line: 8192,
         max_head: 8192,
         http2: false,
+        http3: false,
         max_streams: 1,
     };
     Listener {

@@ -117,6 +117,7 @@ async fn serve(worker: Rc<Worker>, id: SocketId, work: Work) -> io::Result<()> {
                 client::serve(worker, listener, stream, peer, local).await
             }
         }
+        Work::Quic(attempt) => Box::pin(client::http3::serve(worker, id, attempt)).await,
         Work::Datagrams(socket, mut permit) => tokio::select! {
             outcome = Box::pin(l4::udp::serve(worker, id, socket)) => outcome,
             _ = &mut permit.stopped => Ok(()),

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use hawsepipe_routing::tls::{NamedKey, SUITES, ServerTls, TlsSessions, names_cover};
+use hawsepipe_routing::tls::{NamedKey, SUITES, ServerTls, TlsOffer, TlsSessions, names_cover};
 use rustls::server::{Accepted, Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{CipherSuite, ProtocolVersion, ServerConfig};
@@ -123,27 +123,50 @@ impl Terminator {
             })),
             None => builder.with_no_client_auth(),
         };
-        let certificate = match &*server.certificates {
-            _ if server.is_refused => Chosen::None,
-            [] => Chosen::One(Arc::clone(certificate)),
-            _ => Chosen::Among(Arc::clone(server)),
-        };
-        let mut config = builder.with_cert_resolver(Arc::new(certificate));
+        let mut config = builder.with_cert_resolver(Arc::new(Chosen::new(server, certificate)));
         config.ignore_client_order = offer.own_order;
         config.alpn_protocols = protocols.iter().copied().map(Vec::from).collect();
         self.resumption.configure(&mut config, sessions, request.is_some());
+        Ok(config)
+    }
+
+    /// For HTTP/3. Early data (0-RTT) stays off, since it could be replayed.
+    pub(crate) fn configure_quic(
+        &self,
+        offer: &TlsOffer,
+        certificates: Arc<dyn ResolvesServerCert>,
+        sessions: &TlsSessions,
+    ) -> Result<ServerConfig, rustls::Error> {
+        let mut config = ServerConfig::builder_with_provider(Arc::clone(&offer.provider))
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_no_client_auth()
+            .with_cert_resolver(certificates);
+        config.ignore_client_order = offer.own_order;
+        config.alpn_protocols = vec![b"h3".into()];
+        self.resumption.configure(&mut config, sessions, false);
         Ok(config)
     }
 }
 
 /// The certificate of a handshake.
 #[derive(Debug)]
-enum Chosen {
+pub(crate) enum Chosen {
     /// The handshake fails.
     None,
     One(Arc<CertifiedKey>),
     /// The first of the server's that has the client's name and a key that it can verify.
     Among(Arc<ServerTls>),
+}
+
+impl Chosen {
+    /// `certificate` is served unless `server` has its own.
+    pub(crate) fn new(server: &Arc<ServerTls>, certificate: &Arc<CertifiedKey>) -> Self {
+        match &*server.certificates {
+            _ if server.is_refused => Self::None,
+            [] => Self::One(Arc::clone(certificate)),
+            _ => Self::Among(Arc::clone(server)),
+        }
+    }
 }
 
 impl ResolvesServerCert for Chosen {
@@ -222,8 +245,13 @@ impl Hello {
 impl Session {
     /// For a dry run: a TLS 1.3 session without a client certificate.
     pub(crate) fn simulated(server_name: &str) -> Self {
+        Self::of_quic(Some(&server_name.to_ascii_lowercase()))
+    }
+
+    /// quinn tells neither the cipher suite nor whether the session was resumed.
+    pub(crate) fn of_quic(server_name: Option<&str>) -> Self {
         Self {
-            server_name: Some(server_name.to_ascii_lowercase().into()),
+            server_name: server_name.map(|name| name.trim_end_matches('.').into()),
             is_http2: false,
             client: None,
             version: Some(ProtocolVersion::TLSv1_3),

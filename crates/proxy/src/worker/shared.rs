@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use arc_swap::ArcSwap;
+use foldhash::HashSet;
 use hawsepipe_ports::Sharing;
-use hawsepipe_routing::table::{ListenerId, ListenerKind, Table};
+use hawsepipe_routing::table::{ListenerId, ListenerKind, SocketId, Table};
 
 use crate::counters::Totals;
 use crate::metrics::MetricOptions;
@@ -32,6 +33,8 @@ pub(crate) struct Shared {
     pub(crate) table: ArcSwap<Table>,
     /// The address of each open listening socket.
     pub(crate) bound: ArcSwap<Vec<(ListenerId, SocketAddr)>>,
+    /// The sockets beside which a UDP port is open for HTTP/3.
+    pub(crate) quic_sockets: ArcSwap<HashSet<SocketId>>,
     pub(crate) terminator: Terminator,
     pub(crate) tls_refusals: RefusalLog,
     pub(crate) connector: Arc<Connector>,
@@ -55,6 +58,7 @@ impl Shared {
             options,
             table: ArcSwap::new(Arc::clone(table)),
             bound: ArcSwap::default(),
+            quic_sockets: ArcSwap::default(),
             terminator: Terminator::new()?,
             tls_refusals: RefusalLog::default(),
             connector: Arc::new(Connector::new()?),

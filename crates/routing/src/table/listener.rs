@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+
+use rustls::version::TLS13;
 
 use super::{Router, StreamRule};
 use crate::backend::Weighted;
 use crate::filters::AddressSet;
 use crate::matching::Hosts;
-use crate::tls::{Certificates, ServerTls};
+use crate::tls::{Certificates, ServerTls, TlsOffer};
 
 /// One port, on all local addresses or on one.
 #[derive(Debug, Clone)]
@@ -131,6 +133,12 @@ impl Listener {
         if let ListenerProtocol::Tls(servers, _) = &self.protocol { Some(servers) } else { None }
     }
 
+    /// Whether it also serves HTTP/3, on the UDP port of the same number. QUIC has no place for a
+    /// PROXY protocol header, so a listener that reads those does not.
+    pub fn has_http3(&self) -> bool {
+        self.clients.limits.http3 && self.clients.proxy_protocol.is_none() && self.tls().is_some()
+    }
+
     /// Its one rule, if it serves TCP or UDP.
     pub fn stream(&self) -> Option<&Arc<StreamRule>> {
         match &self.protocol {
@@ -183,7 +191,9 @@ pub struct ClientLimits {
     pub max_head: usize,
     /// Whether HTTP/2 is offered.
     pub http2: bool,
-    /// Streams at once on one HTTP/2 connection.
+    /// Whether HTTP/3 is offered; see [`Listener::has_http3`].
+    pub http3: bool,
+    /// Streams at once on one HTTP/2 or HTTP/3 connection.
     pub max_streams: u32,
 }
 
@@ -197,6 +207,39 @@ pub struct TlsServers {
     /// Some hosts have a [`Scope`](super::Scope), so a request's must be compared with that of its
     /// connection's server name.
     pub has_scopes: bool,
+}
+
+impl TlsServers {
+    /// What QUIC handshakes offer. That is fixed before the client's server name is known, so it is
+    /// what a client without one gets.
+    pub fn quic_offer(&self) -> &TlsOffer {
+        static USUAL: LazyLock<TlsOffer> = LazyLock::new(|| TlsOffer {
+            provider: Arc::new(rustls::crypto::aws_lc_rs::default_provider()),
+            versions: vec![&TLS13],
+            own_order: true,
+        });
+        match self.servers.catch_all() {
+            TlsServer::Https(server) | TlsServer::Terminate(server, _) => &server.offer,
+            TlsServer::Passthrough(_) => &USUAL,
+        }
+    }
+
+    /// Whether `name` may be served over QUIC: it is HTTPS, asks for no client certificate, and
+    /// would itself offer all that [`Self::quic_offer`] does.
+    pub fn allows_quic(&self, name: &str) -> bool {
+        let TlsServer::Https(server) = self.servers.find(name).host else { return false };
+        let (own, common) = (&server.offer.provider, &self.quic_offer().provider);
+        let covers = || {
+            let mut suites = common.cipher_suites.iter().filter(|suite| suite.tls13().is_some());
+            let has_group = |name| own.kx_groups.iter().any(|group| group.name() == name);
+            suites.all(|suite| own.cipher_suites.contains(suite))
+                && common.kx_groups.iter().all(|group| has_group(group.name()))
+        };
+        server.certificate_request.is_none()
+            && !server.is_refused
+            && server.offer.versions.contains(&&TLS13)
+            && (Arc::ptr_eq(own, common) || covers())
+    }
 }
 
 /// What becomes of the TLS connections for one name.

@@ -104,6 +104,7 @@ variables! {
     ClientCertificate "ssl_client_escaped_cert" "Its PEM, percent-encoded.",
     TlsResumed "ssl_session_reused" "`r` if the TLS session was resumed, and else `.`.",
     Http2 "http2" "`h2` for HTTP/2 over TLS, and `h2c` without.",
+    Http3 "http3" "`h3` for HTTP/3.",
     Pipelined "pipe" "`p` if the request was pipelined, and else `.`.",
     Completion "request_completion" "`OK` if the whole response was sent.",
     Hostname "hostname" "The name of the pod or machine.",

@@ -47,6 +47,8 @@ use crate::status::Allocations;
 pub(crate) struct Builder {
     /// The settings of the last build; `None` if that has panicked, or there was none.
     config_serial: Option<u64>,
+    /// The settings turn HTTP/3 on, so Services need a UDP port beside each HTTPS port.
+    has_http3: bool,
     templates: Option<Templates>,
     /// The Gateways of our classes.
     pub(crate) gateways: BTreeMap<Name, Gateway>,
@@ -82,6 +84,8 @@ impl Builder {
         has_new_ingresses: bool,
     ) -> bool {
         let serial = Some(context.config.serial);
+        let values = &context.config.values;
+        self.has_http3 = values.use_http3 && !values.use_proxy_protocol;
         let is_total =
             self.config_serial.take() != serial || changes.selection || changes.permissions;
         let services = changes.service_specs.iter().map(|name| ObjectRef::new(Kind::Service, name));

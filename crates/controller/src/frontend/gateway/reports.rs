@@ -399,6 +399,9 @@ impl Builder {
                     }
                     _ => (*key, None),
                 });
+                let https = gateway.listeners.iter().filter(|it| {
+                    self.has_http3 && it.protocol == Some(super::listener::Protocol::Https)
+                });
                 let prefixes = &options.gateway.service_annotations;
                 let mut annotations = spec.infrastructure.annotations.clone();
                 annotations.retain(|key, _| {
@@ -407,6 +410,7 @@ impl Builder {
                 Needs::Service(ServiceNeeds {
                     class: spec.gateway_class_name.to_string(),
                     ports: ports.collect(),
+                    http3_ports: https.map(|it| it.port).collect(),
                     is_pending: gateway.bindings.values().any(|it| *it == Binding::Pending),
                     address: *address,
                     labels: spec.infrastructure.labels.clone(),

@@ -104,6 +104,10 @@ pub(crate) fn read(
         );
     }
     note_extensions(&values, &mut reading.findings);
+    if values.use_http3 && values.use_proxy_protocol {
+        let cause = "cannot be combined with use-proxy-protocol";
+        reading.findings.warn("use-http3", "true", cause, "HTTP/3 stays off");
+    }
     let default_certificate = options.default_certificate.as_ref().and_then(|secret| {
         let complain = |findings: &mut Findings, fault| {
             let consequence = "a self-signed certificate is the default";

@@ -187,6 +187,7 @@ fn limits(values: &ConfigSettings) -> ClientLimits {
         max_line,
         max_head,
         http2: values.use_http2,
+        http3: values.use_http3,
         max_streams: u32::try_from(values.http2_max_concurrent_streams.max(1)).unwrap_or(u32::MAX),
     }
 }

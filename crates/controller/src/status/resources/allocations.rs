@@ -246,6 +246,7 @@ mod tests {
         let (labels, annotations) = Default::default();
         let ports = [(WEB, None)].into();
         Needs::Service(ServiceNeeds {
+            http3_ports: Vec::new(),
             class: String::new(),
             ports,
             is_pending: true,

@@ -85,6 +85,8 @@ pub(crate) struct ServiceNeeds {
     pub(crate) class: String,
     /// Its ports, each with the private port that is open for it, if one is.
     pub(crate) ports: BTreeMap<PortKey, Option<u16>>,
+    /// The TCP ports that are reached over UDP too, at the same private port.
+    pub(crate) http3_ports: Vec<u16>,
     /// Some port has no private port yet.
     pub(crate) is_pending: bool,
     pub(crate) address: Option<IpAddr>,

@@ -180,8 +180,17 @@ impl Provision<'_> {
 
     /// The ports that are open, with the Gateway's number and the private one in these fields.
     fn ports(&self, public: &str, private: &str) -> Vec<Value> {
-        let open = self.needs.ports.iter().filter_map(|(key, private)| Some((key, (*private)?)));
-        let port = |(key, number): (&super::PortKey, u16)| {
+        let open = self.needs.ports.iter().filter_map(|(key, private)| Some((*key, (*private)?)));
+        let mut open: BTreeMap<_, _> = open.collect();
+        for &number in &self.needs.http3_ports {
+            let [tcp, udp] = [false, true].map(|is_udp| super::PortKey { number, is_udp });
+            // A UDP listener of the Gateway keeps its port.
+            if let Some(&private) = open.get(&tcp).filter(|_| !self.needs.ports.contains_key(&udp))
+            {
+                open.insert(udp, private);
+            }
+        }
+        let port = |(key, number): (super::PortKey, u16)| {
             let name = format!("{}-{}", key.transport(), key.number);
             let mut port = json!({"name": name, "protocol": key.transport().to_ascii_uppercase(), private: number});
             port.as_object_mut()
@@ -189,7 +198,7 @@ impl Provision<'_> {
                 .and_then(|it| it.insert(public.into(), key.number.into()));
             port
         };
-        open.map(port).collect()
+        open.into_iter().map(port).collect()
     }
 
     fn metadata(&self, name: &str, more_labels: &[(&str, &str)]) -> Value {

@@ -22,7 +22,7 @@ const MAX_CHAIN: usize = 32;
 #[rustfmt::skip]
 const NGINX_VARIABLES: &[&str] = &[
     "ancient_browser", "connection_", "connections_", "datadog_", "date_", "document_root", "geoip",
-    "gzip_ratio", "http3", "limit_", "modern_browser", "msie", "nginx_version", "opentelemetry_",
+    "gzip_ratio", "limit_", "modern_browser", "msie", "nginx_version", "opentelemetry_",
     "opentracing_", "otel_", "proxy_", "realip_", "realpath_root", "request_", "secure_link",
     "sent_trailer_", "ssl_", "tcpinfo_", "uid_", "upstream_",
 ];
