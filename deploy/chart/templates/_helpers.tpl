@@ -59,6 +59,13 @@ all:
   - {name: {{ $name }}, port: {{ $port }}, protocol: TCP}
 {{- end }}
 {{- end }}
+{{- $settings := .Values.settings | default dict }}
+{{- $true := list "1" "t" "true" }}
+{{- $http3 := has (get $settings "use-http3" | toString | lower) $true }}
+{{- $proxied := has (get $settings "use-proxy-protocol" | toString | lower) $true }}
+{{- if and $http3 (not $proxied) (not (hasKey (.Values.udp | default dict) (toString .Values.ports.https))) }}
+  - {name: http3, port: {{ .Values.ports.https }}, protocol: UDP}
+{{- end }}
 {{- range $protocol := list "tcp" "udp" }}
 {{- range $port, $_ := get $.Values $protocol }}
   - {name: {{ $protocol }}-{{ $port }}, port: {{ $port }}, protocol: {{ upper $protocol }}}

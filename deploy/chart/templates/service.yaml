@@ -24,10 +24,10 @@ spec:
     {{- range (include "hawsepipe.ports" . | fromYaml).all }}
     {{- if not (has .name (list "health" "status" "webhook")) }}
     - name: {{ .name }}
-      port: {{ get (dict "http" 80 "https" 443) .name | default .port }}
+      port: {{ get (dict "http" 80 "https" 443 "http3" 443) .name | default .port }}
       targetPort: {{ .name }}
       protocol: {{ .protocol }}
-      {{- with get $.Values.service.nodePorts .name }}
+      {{- with get $.Values.service.nodePorts (eq .name "http3" | ternary "https" .name) }}
       nodePort: {{ . }}
       {{- end }}
     {{- end }}
