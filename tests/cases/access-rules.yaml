@@ -41,6 +41,7 @@
 
 - name: error-backend-gets-no-forged-identity
   why: An error backend is often the application itself, and believes these headers as it does elsewhere.
+  tcp_only: true
   backends: {app: {status: 404}, pages: {status: 404}, auth: {}}
   secrets: &clients {site: {tls: ["{host}"]}, clients: {ca: true}}
   ingresses:

@@ -188,6 +188,7 @@
 
 - name: rejected-ingress-keeps-its-hosts-client-certificates
   why: The younger Ingress relied on them. On a host that is another's, it demands nothing.
+  tcp_only: true
   secrets: {ca: {ca: true}}
   ingresses:
     elder: {rules: [{host: "elder.{host}"}]}

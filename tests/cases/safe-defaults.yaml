@@ -78,6 +78,7 @@
 
 - name: client-certificate-not-skipped-without-spec-tls
   why: A host that relies on the default certificate still demands a client's, so port 80 must not serve it.
+  tcp_only: true
   secrets:
     site:
       tls: ['{host}']
@@ -96,6 +97,7 @@
 
 - name: client-certificate-not-skipped-by-an-alias
   why: An alias that the server's certificate does not cover is no plain way in.
+  tcp_only: true
   secrets:
     site:
       tls: ['{host}']
@@ -139,6 +141,7 @@
 
 - name: client-certificate-not-skipped-without-ssl-redirect
   why: Turning the redirect off does not turn the guard off.
+  tcp_only: true
   secrets:
     site:
       tls: ['{host}']
@@ -362,6 +365,7 @@
 
 - name: younger-client-certificate-demand-is-not-dropped
   why: An older Ingress that makes certificates optional must not open the path of one that requires them.
+  tcp_only: true
   secrets:
     site:
       tls: ['{host}']

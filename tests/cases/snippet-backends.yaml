@@ -220,6 +220,7 @@
 
 - name: error-page-rewords-a-missing-client-certificate
   why: A named location may answer in its place, but cannot send the request on.
+  tcp_only: true
   settings: *snippets
   secrets: {ca: {ca: true}}
   ingresses:

@@ -3,6 +3,7 @@
 
 mod configuration;
 mod gateway;
+mod http3;
 mod process;
 mod protocols;
 mod telemetry;

@@ -19,12 +19,17 @@ const MOST_REDIRECTS: usize = 5;
 /// The client of one case, with its cookies.
 pub(crate) struct Sender {
     pub(crate) client: Client,
+    over_http3: bool,
     cookies: Mutex<BTreeMap<String, String>>,
 }
 
 impl Sender {
-    pub(crate) fn new(client: Client, network: Network) -> Self {
-        Self { client: client.source(network.address([244, 200, 1])), cookies: Mutex::default() }
+    pub(crate) fn new(client: Client, network: Network, over_http3: bool) -> Self {
+        Self {
+            client: client.source(network.address([244, 200, 1])),
+            over_http3,
+            cookies: Mutex::default(),
+        }
     }
 
     /// Sends `text` and reads the first response. Each character below 256 stands for one byte.
@@ -85,10 +90,13 @@ impl Sender {
             }
             return Ok(response);
         }
-        if !spec.http2 && !spec.grpc {
-            return client.try_send(&request);
-        }
-        let response = client.connect_http2_for(&request)?.try_exchange(&request)?;
+        let response = if self.over_http3 && url.starts_with("https") {
+            crate::http3::send(&client, &request)?
+        } else if spec.http2 || spec.grpc {
+            client.connect_http2_for(&request)?.try_exchange(&request)?
+        } else {
+            client.try_send(&request)?
+        };
         if spec.grpc && response.status == 200 {
             check_grpc_echo(spec, &response)?;
         }

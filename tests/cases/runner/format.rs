@@ -27,6 +27,9 @@ pub(crate) struct Case {
     pub(crate) why: String,
     /// Why the case cannot hold on loopback.
     pub(crate) needs_cluster: Option<String>,
+    /// It is about what HTTP/3 leaves to TCP, so it is not run over that.
+    #[serde(default)]
+    pub(crate) tcp_only: bool,
     #[serde(default)]
     pub(crate) flags: Vec<String>,
     #[serde(flatten)]

@@ -13,6 +13,7 @@
 mod compare;
 mod exchange;
 mod format;
+mod http3;
 mod placeholders;
 mod player;
 mod scene;
@@ -35,6 +36,7 @@ struct Entry {
     case: Case,
     file_text: Arc<str>,
     position: usize,
+    over_http3: bool,
 }
 
 fn main() -> ExitCode {
@@ -55,7 +57,8 @@ fn main() -> ExitCode {
 }
 
 fn trial(number: usize, entry: Entry, cluster: Option<Arc<Cluster>>) -> Trial {
-    Trial::ignorable_test(entry.case.name.clone(), move || {
+    let prefix = if entry.over_http3 { "http3::" } else { "" };
+    Trial::ignorable_test(format!("{prefix}{}", entry.case.name), move || {
         if let (Some(reason), None) = (&entry.case.needs_cluster, &cluster) {
             return Ok(Completion::ignored_with(format!("needs tests/cluster/run: {reason}")));
         }
@@ -71,11 +74,25 @@ fn load() -> Result<Vec<Entry>, String> {
         let file_text: Arc<str> = fs::read_to_string(&file).unwrap().into();
         let cases =
             format::parse(&file_text).map_err(|why| format!("{}: {why}", file.display()))?;
+        let again = format::parse(&file_text)?.into_iter().enumerate();
+        for (position, case) in again.filter(|(_, case)| http3::suits(case)) {
+            entries.push(Entry {
+                case,
+                file_text: Arc::clone(&file_text),
+                position,
+                over_http3: true,
+            });
+        }
         for (position, case) in cases.into_iter().enumerate() {
             if !names.insert(case.name.clone()) {
                 return Err(format!("{}: the name {} is taken", file.display(), case.name));
             }
-            entries.push(Entry { case, file_text: Arc::clone(&file_text), position });
+            entries.push(Entry {
+                case,
+                file_text: Arc::clone(&file_text),
+                position,
+                over_http3: false,
+            });
         }
     }
     Ok(entries)

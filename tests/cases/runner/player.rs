@@ -26,8 +26,8 @@ pub(crate) fn play(
     let text = placeholders::fill(&entry.file_text, &scene);
     let case = format::parse(&text)?.swap_remove(entry.position);
 
-    let stage = Stage::start(&case, &mut scene, cluster);
-    let sender = Sender::new(stage.client(), network);
+    let stage = Stage::start(&case, &mut scene, cluster, entry.over_http3);
+    let sender = Sender::new(stage.client(), network, entry.over_http3);
     let mut player = Player { stage, scene, sender, settling: cluster.is_some() };
     for (step, number) in case.steps.iter().zip(1..) {
         player.step(step).map_err(|difference| {

@@ -15,13 +15,23 @@ const BINARY: &str = env!("CARGO_BIN_EXE_hawsepipe");
 pub(crate) const PUBLISHED_ADDRESS: &str = "192.0.2.80";
 
 pub(crate) enum Stage<'a> {
-    Files(Box<Proxy>),
-    Cluster { cluster: &'a Cluster, process: Process, namespace: String },
+    /// With the setting that is added to the case's own.
+    Files(Box<Proxy>, Option<(&'static str, &'static str)>),
+    Cluster {
+        cluster: &'a Cluster,
+        process: Process,
+        namespace: String,
+    },
 }
 
 impl<'a> Stage<'a> {
     /// Creates the objects that the case starts with, and then starts hawsepipe.
-    pub(crate) fn start(case: &Case, scene: &mut Scene, cluster: Option<&'a Cluster>) -> Self {
+    pub(crate) fn start(
+        case: &Case,
+        scene: &mut Scene,
+        cluster: Option<&'a Cluster>,
+        over_http3: bool,
+    ) -> Self {
         let controller = format!("example.test/{}", scene.class());
         let mut objects = vec![manifest::ingress_class(scene.class(), &controller)];
         objects.extend(scene.change(&case.start).applied);
@@ -33,11 +43,14 @@ impl<'a> Stage<'a> {
 
         let Some(cluster) = cluster else {
             let mut launcher = Launcher::new(BINARY).with(&objects);
+            let added = over_http3.then_some(crate::http3::SETTING);
+            launcher =
+                added.iter().fold(launcher, |launcher, (key, value)| launcher.setting(key, value));
             launcher =
                 settings.fold(launcher, |launcher, (key, value)| launcher.setting(key, value));
             launcher =
                 flags.iter().chain(&case.flags).map(String::as_str).fold(launcher, Launcher::flag);
-            return Self::Files(Box::new(launcher.start()));
+            return Self::Files(Box::new(launcher.start()), added);
         };
 
         let namespace = scene.namespace.clone();
@@ -54,7 +67,7 @@ impl<'a> Stage<'a> {
 
     pub(crate) fn process(&self) -> &Process {
         match self {
-            Self::Files(proxy) => &proxy.process,
+            Self::Files(proxy, _) => &proxy.process,
             Self::Cluster { process, .. } => process,
         }
     }
@@ -66,8 +79,12 @@ impl<'a> Stage<'a> {
     /// With files the change is in effect on return. In a cluster it is merely on its way.
     pub(crate) fn change(&mut self, mut edit: Edit, settings: Option<&Ordered<Text>>) {
         match self {
-            Self::Files(proxy) => {
-                edit.applied.extend(settings.map(|entries| config_map(entries.iter())));
+            Self::Files(proxy, added) => {
+                edit.applied.extend(settings.map(|entries| {
+                    manifest::settings(
+                        entries.iter().map(|(key, value)| (key, &**value)).chain(*added),
+                    )
+                }));
                 if !edit.deleted.is_empty() {
                     proxy.delete(&edit.deleted);
                 }

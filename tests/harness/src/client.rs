@@ -7,6 +7,7 @@ use rustls::{ClientConnection, StreamOwned};
 use socket2::{Domain, Socket, Type};
 
 use crate::connection;
+use crate::protocols::http3::Http3Connection;
 use crate::protocols::{tls, websocket};
 use crate::{Certificate, Connection, Http2Connection, Process, Request, Response, WAIT_LIMIT};
 
@@ -92,6 +93,11 @@ impl Client {
         let config = tls::client(self.identity.as_ref(), &["h2", "http/1.1"]);
         let name = tls::server_name(request.server_name());
         Http2Connection::secure(self.dial(self.https)?, config, name)
+    }
+
+    /// Opens an HTTP/3 connection for `request`, to the UDP port of the HTTPS listener.
+    pub fn connect_http3_for(&self, request: &Request) -> io::Result<Http3Connection> {
+        Http3Connection::open(self.source, self.https, request.server_name())
     }
 
     /// Sends a [`Request::websocket`], and verifies the handshake if the answer is a 101.

@@ -67,6 +67,7 @@ pub use protocols::browser::Browser;
 pub use protocols::frames::{Frame, Frames};
 pub use protocols::http2::Http2Connection;
 pub use protocols::http2_stream::Http2Stream;
+pub use protocols::http3::{Http3Connection, Http3End, Http3Stream};
 pub use protocols::tls::client_hello;
 pub use protocols::{fastcgi, proxy_protocol};
 pub use proxy::{Launcher, Proxy, Unready};

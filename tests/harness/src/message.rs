@@ -56,7 +56,7 @@ impl<'a> FromIterator<(&'a str, &'a [u8])> for Headers {
 pub struct Response {
     /// The status code.
     pub status: u16,
-    /// `HTTP/1.0`, `HTTP/1.1` or `HTTP/2`.
+    /// `HTTP/1.0`, `HTTP/1.1`, `HTTP/2` or `HTTP/3`.
     pub version: String,
     /// The header fields.
     pub headers: Headers,

@@ -12,27 +12,31 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::{Log, WAIT_LIMIT, holds_within};
+use crate::{Certificate, HOST, Log, WAIT_LIMIT, holds_within};
 
 /// Chromium reads commands from descriptor 3, and answers on 4.
 const LAUNCH: &str = r#"exec chromium "$@" 3<&0 4>&1 </dev/null >&2"#;
-const FLAGS: [&str; 11] = [
+const FLAGS: [&str; 9] = [
     "--headless",
     "--remote-debugging-pipe",
     "--window-size=1200,900",
     "--disable-gpu",
-    "--disable-quic",
     "--disable-sync",
     "--disable-background-networking",
     "--disable-component-update",
     "--no-first-run",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
+const PLAIN_FLAGS: [&str; 2] =
+    ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
 /// A start takes long on a starved machine.
 const CALL_LIMIT: Duration = Duration::from_mins(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -52,22 +56,40 @@ pub struct Browser {
 impl Browser {
     /// Starts a browser, and loads `path` from `address`.
     pub fn open(address: SocketAddr, path: &str) -> Self {
-        let mut browser = Self::start();
+        Self::visit(&format!("http://{address}{path}"), &PLAIN_FLAGS.map(String::from))
+    }
+
+    /// Starts a browser that trusts `certificate`, and loads `/` of [`HOST`] over HTTP/3.
+    pub fn open_http3(address: SocketAddr, certificate: &Certificate) -> Self {
+        let (_, parsed) = X509Certificate::from_der(&certificate.der).unwrap();
+        let key = STANDARD.encode(digest(&SHA256, parsed.public_key().raw));
+        let flags = [
+            format!("--host-resolver-rules=MAP {HOST} {address}, MAP * ~NOTFOUND"),
+            format!("--origin-to-force-quic-on={HOST}:443"),
+            format!("--ignore-certificate-errors-spki-list={key}"),
+        ];
+        Self::visit(&format!("https://{HOST}/"), &flags)
+    }
+
+    fn visit(url: &str, flags: &[String]) -> Self {
+        let mut browser = Self::start(flags);
         browser.target = browser.new_tab();
         let attach = json!({"targetId": browser.target, "flatten": true});
         browser.session = Some(browser.call("Target.attachToTarget", attach)["sessionId"].take());
         for domain in ["Page", "Runtime", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Page.navigate", json!({"url": format!("http://{address}{path}")}));
-        browser.wait_until("location.protocol == 'http:' && document.readyState == 'complete'");
+        browser.call("Page.navigate", json!({"url": url}));
+        browser.wait_until(
+            "location.protocol.startsWith('http') && document.readyState == 'complete'",
+        );
         browser
     }
 
-    fn start() -> Self {
+    fn start(flags: &[String]) -> Self {
         let profile = TempDir::new().unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", LAUNCH, "sh"]).args(FLAGS);
+        command.args(["-c", LAUNCH, "sh"]).args(FLAGS).args(flags);
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         // Chromium's sandbox does not start as root.
         command.args(geteuid().is_root().then_some("--no-sandbox"));

@@ -6,6 +6,8 @@ pub(crate) mod frames;
 pub(crate) mod http1;
 pub(crate) mod http2;
 pub(crate) mod http2_stream;
+pub(crate) mod http3;
+mod http3_transport;
 pub mod proxy_protocol;
 pub(crate) mod tls;
 pub(crate) mod websocket;
