@@ -42,6 +42,26 @@ RUN set -eu; \
     mv target/$target/dist/hawsepipe .; \
     rm -r target
 
+# The firewall's OWASP Core Rule Set, at the commit of v4.22.0. CORE_RULES names a folder to take in
+# its place, such as core-rules in the build's context.
+ARG CORE_RULES=
+RUN set -eu; \
+    source=${CORE_RULES:-/tmp/coreruleset} target=/image/etc/nginx/owasp-modsecurity-crs; \
+    if [ -z "$CORE_RULES" ]; then \
+        command -v git || { apt-get update && apt-get install -y --no-install-recommends git; }; \
+        git init --quiet $source; \
+        git -C $source fetch --depth=1 https://github.com/coreruleset/coreruleset.git \
+            f13d4c53c449bd1055817f0f9d212eae69fdc3af; \
+        git -C $source checkout --quiet FETCH_HEAD; \
+    fi; \
+    mkdir -p $target; \
+    cp -RL "$source"/crs-setup.conf* "$source"/rules $target; \
+    for name in LICENSE plugins; do [ ! -e "$source/$name" ] || cp -RL "$source/$name" $target; done; \
+    for file in $target/*.example $target/rules/*.example; do \
+        [ ! -e "$file" ] || mv --no-clobber "$file" "${file%.example}" || rm "$file"; \
+    done; \
+    chmod -R a+rX /image/etc
+
 # The links, the user and the capability are what ingress-nginx's Helm chart expects of an image.
 WORKDIR /image
 COPY LICENSE usr/share/licenses/hawsepipe/

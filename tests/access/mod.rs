@@ -4,6 +4,7 @@
 mod client_certificates;
 mod closing;
 mod digest;
+mod firewall;
 mod guarded_hosts;
 mod handshakes;
 mod legacy_certificates;

@@ -1,6 +1,7 @@
 //! Property: nginx and hawsepipe treat generated requests alike under generated snippets.
 
 mod certificates;
+mod firewall;
 mod nginx;
 mod outcome;
 mod requests;

@@ -39,12 +39,15 @@ def install_latest() -> None:
         output_of([*command, f"nginx={LATEST_VERSION}"], timeout=600)
 
 
-def command_for(folder: Path, http_block: str, program: str = "nginx") -> list[str]:
+def command_for(
+    folder: Path, http_block: str, program: str = "nginx", main_block: str = ""
+) -> list[str]:
     """Write the configuration of one worker that stays inside `folder`; return its command."""
     # Started by root, the worker would become nobody, who cannot read the folder.
     user = "user root;" if os.geteuid() == 0 else ""
     config = folder / "nginx.conf"
     config.write_text(f"""
+        {main_block}
         {user}
         daemon off;
         worker_processes 1;
@@ -67,11 +70,12 @@ def command_for(folder: Path, http_block: str, program: str = "nginx") -> list[s
     return [program, "-e", "stderr", "-p", str(folder), "-c", str(config)]
 
 
-def configure(program: str, setup: Setup) -> list[str]:
+def configure(program: str, setup: Setup, main_block: str = "", http_block: str = "") -> list[str]:
     """Write the proxy's configuration, and return the command that runs it."""
     return command_for(
         setup.folder,
         f"""
+        {http_block}
         {_upstream("backend", setup)}
         {_realistic_declarations(setup) if setup.realistic else ""}
         map $http_x_request_id $forwarded_request_id {{
@@ -110,6 +114,7 @@ def configure(program: str, setup: Setup) -> list[str]:
         }}
         """,
         program,
+        main_block,
     )
 
 

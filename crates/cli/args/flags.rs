@@ -170,6 +170,10 @@ declare! {
             /// The most buckets that a native histogram has.
             max_buckets: Count = "100", unsupported;
         }
+        "Web application firewall" {
+            /// The folder with the OWASP Core Rule Set's `crs-setup.conf` and `rules/`. Only hawsepipe has this.
+            owasp_crs_directory: Line = "/etc/nginx/owasp-modsecurity-crs";
+        }
         "GeoIP" {
             /// The key for downloading MaxMind's databases.
             maxmind_license_key: Opt<Line>;

@@ -1,6 +1,7 @@
 //! Converts flags into the options of the controller and the proxy.
 
 use std::env;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hawsepipe_controller::geoip::{GeoIp, GeoIpEdition, GeoIpSource};
@@ -9,6 +10,7 @@ use hawsepipe_controller::sources::ClusterAccess;
 use hawsepipe_controller::{
     GatewayOptions, Options, Publishing, Source, StatusOptions, WebhookOptions,
 };
+use hawsepipe_firewall::Library;
 use hawsepipe_ports::Sharing;
 use hawsepipe_proxy::metrics::MetricOptions;
 
@@ -67,6 +69,7 @@ impl Flags {
             namespace_selector: self.watch_namespace_selector.clone(),
             standalone: self.manifests.is_some(),
             geoip: self.geoip(),
+            firewalls: Arc::new(Library::new(self.owasp_crs_directory.clone().into())),
             gateway: self.gateway_options(),
         }
     }

@@ -23,6 +23,7 @@ Examples:
   hawsepipe explain -X POST -H 'X-Canary: always' --client 10.0.0.7 http://shop.example.com/api
   hawsepipe explain -X POST -H 'Content-Length: 5000000' shop.example.com/upload
   hawsepipe explain --gateway infra/internal https://shop.example.com:8443/cart
+  hawsepipe explain -H 'Content-Type: application/json' -d @order.json shop.example.com/orders
   hawsepipe explain --manifests ./site shop.example.com/";
 
 pub(super) fn command() -> Command {
@@ -39,8 +40,15 @@ pub(super) fn command() -> Command {
                 .short('X')
                 .long("request")
                 .value_name("METHOD")
-                .default_value("GET")
-                .help("The method"),
+                .help("The method; GET, or POST with --data"),
+        )
+        .arg(
+            Arg::new("data")
+                .short('d')
+                .long("data")
+                .value_name("BODY")
+                .allow_hyphen_values(true)
+                .help("The body, for the web application firewall; @FILE reads it from a file"),
         )
         .arg(
             Arg::new("header")
@@ -79,8 +87,11 @@ pub(super) fn command() -> Command {
 pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let text = |id| matches.get_one::<String>(id).map_or("", String::as_str);
     let client = matches.get_one("client").copied().unwrap_or(DEFAULT_CLIENT);
-    let (url, method, headers) = (text("url"), text("request"), many::<String>(matches, "header"));
-    let request = ExplainRequest::new(url, method, &headers, client)?;
+    let body = matches.get_one::<String>("data").map(|data| read_body(data)).transpose()?;
+    let usual_method = if body.is_some() { "POST" } else { "GET" };
+    let method = matches.get_one::<String>("request").map_or(usual_method, String::as_str);
+    let (url, headers) = (text("url"), many::<String>(matches, "header"));
+    let request = ExplainRequest::new(url, method, &headers, client)?.with_body(body.clone())?;
     let request = request.through(matches.get_one("gateway").cloned());
 
     let (named_port, is_hypothetical) =
@@ -98,6 +109,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
             ("gateway", text("gateway").into()),
         ];
         let headers = headers.into_iter().map(|header| ("header", header));
+        let headers = headers.chain(body.map(|body| ("body", body)));
         let answer = live::ask(port, &fields.into_iter().chain(headers).collect::<Vec<_>>())?;
         (answer.lines, serde_json::to_string_pretty(&answer.explanation)?)
     } else {
@@ -110,6 +122,12 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     };
     print(&if wants_json(matches) { json + "\n" } else { table(&lines)? })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn read_body(argument: &str) -> anyhow::Result<String> {
+    let Some(path) = argument.strip_prefix('@') else { return Ok(argument.to_owned()) };
+    let content = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
+    Ok(String::from_utf8_lossy(&content).into_owned())
 }
 
 fn table(lines: &[(String, String)]) -> Result<String, std::fmt::Error> {

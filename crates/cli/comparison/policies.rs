@@ -28,6 +28,7 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
             }
             // A script may refuse requests that no sample is like.
             Filter::Script(_) | Filter::InternalOnly => present("snippet"),
+            Filter::Firewall(_) => present("firewall"),
             Filter::ReserveHeaders(names) if !names.is_empty() => {
                 present("removal of auth headers")
             }

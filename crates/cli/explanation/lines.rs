@@ -4,7 +4,7 @@ use hawsepipe_controller::CertificateFacts;
 use hawsepipe_routing::table::VirtualHost;
 
 use super::resource::{self, ResourceFacts};
-use super::{BackendFacts, Explanation, Outcome, RouteFacts};
+use super::{BackendFacts, Explanation, FirewallFacts, Outcome, RouteFacts};
 
 /// The most endpoints or names that one line lists.
 const MAX_LISTED: usize = 8;
@@ -50,6 +50,9 @@ impl Explanation {
                 "Also matches",
                 format!("{}{} of {}; {}", rule.host, rule.path, rule.ingress, rule.reason),
             );
+        }
+        for (label, text) in self.firewall.iter().flat_map(FirewallFacts::lines) {
+            add(label, text);
         }
         for guard in &self.guards {
             let verdict =

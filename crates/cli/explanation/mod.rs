@@ -2,6 +2,7 @@
 //! adds the Kubernetes objects behind the table. The JSON is a stable interface: fields may be
 //! added, but none changed.
 
+mod firewall;
 mod handshake;
 mod health;
 mod limits;
@@ -13,6 +14,7 @@ mod rules;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use hawsepipe_controller::audit::Remark;
 use hawsepipe_controller::{
     CertificateFacts, Destination, GatewayFacts, Inspection, LosingRule, ResourceRule, ShadowedRule,
@@ -23,12 +25,13 @@ use hawsepipe_routing::matching::host_name;
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::table::{ListenerKind, Rule, VirtualHost};
 use hawsepipe_routing::template::Variable;
-use http::header::HOST;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{HeaderName, HeaderValue, Request};
 use serde::Serialize;
 
+use self::firewall::FirewallFacts;
 use self::limits::LimitFacts;
 use self::resource::ResourceFacts;
 
@@ -39,6 +42,7 @@ pub(crate) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)
 /// The request to be explained.
 pub(crate) struct ExplainRequest {
     head: Parts,
+    body: Bytes,
     peer: IpAddr,
     /// See [`Destination::gateway`].
     gateway: Option<String>,
@@ -67,6 +71,7 @@ pub(crate) struct Explanation {
     #[serde(rename = "rivals")]
     shadowed: Vec<ShadowedRule>,
     guards: Vec<GuardFacts>,
+    firewall: Option<FirewallFacts>,
     canary: Option<CanaryFacts>,
     /// The path and query that the backend gets.
     target: Option<String>,
@@ -179,7 +184,7 @@ impl ExplainRequest {
         }
         let authority = head.uri.authority().and_then(|it| it.as_str().rsplit('@').next());
         head.headers.try_entry(HOST)?.or_insert(authority.unwrap_or_default().parse()?);
-        Ok(Self { head, peer, gateway: None })
+        Ok(Self { head, body: Bytes::new(), peer, gateway: None })
     }
 
     /// Sends it to the Gateway with this name or address, whichever has its host.
@@ -189,6 +194,15 @@ impl ExplainRequest {
 
     pub(crate) fn into_head(self) -> Parts {
         self.head
+    }
+
+    /// Adds a body. As with curl, it is a form unless a header says otherwise.
+    pub(crate) fn with_body(mut self, body: Option<String>) -> anyhow::Result<Self> {
+        let Some(body) = body else { return Ok(self) };
+        let form = HeaderValue::from_static("application/x-www-form-urlencoded");
+        self.head.headers.try_entry(CONTENT_TYPE)?.or_insert(form);
+        self.head.headers.try_entry(CONTENT_LENGTH)?.or_insert(body.len().into());
+        Ok(Self { body: body.into(), ..self })
     }
 
     /// The host name that the request is routed by, from its `Host` header.
@@ -208,8 +222,8 @@ impl ExplainRequest {
             host: &name,
             gateway: self.gateway.as_deref(),
         })?;
-        let DryRun { host, client, rules, guards, choice, target, outcome } =
-            DryRun::on(entrance.listener, self.head, self.peer, table)?;
+        let DryRun { host, client, rules, guards, firewall, choice, target, outcome } =
+            DryRun::on(entrance.listener, self.head, self.body, self.peer, table)?;
         let server_name = uri.host().filter(|_| is_https).map(str::to_ascii_lowercase);
         let mut explanation = Explanation {
             method,
@@ -225,6 +239,7 @@ impl ExplainRequest {
             losing_rules: Vec::new(),
             shadowed: Vec::new(),
             guards: Vec::new(),
+            firewall: None,
             canary: None,
             target: None,
             backend: None,
@@ -241,6 +256,7 @@ impl ExplainRequest {
                 inspection.resource_remarks(&entrance, (server_name, &host), None);
             return Ok(Explanation { outcome, ..explanation });
         }
+        explanation.firewall = firewall.map(FirewallFacts::of);
         let guards = guards.into_iter();
         explanation.guards = guards
             .map(|it| GuardFacts { name: it.name, passes: it.passes, detail: it.detail })

@@ -31,6 +31,7 @@ pub(super) fn in_words(reason: Reason, has_route: bool) -> &'static str {
         | Reason::Session
         | Reason::SignIn
         | Reason::RateLimit => "a guard refuses",
+        Reason::Firewall => "the firewall refuses",
         Reason::OutOfMemory => "the process is short of memory",
         Reason::Preflight => "it is a CORS preflight",
         Reason::Redirect => "the route redirects every request",

@@ -32,6 +32,7 @@ const HISTOGRAMS: [(Measure, &str, &str); 7] = [
 
 pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
     requests(page, proxy, flags);
+    firewall(page, proxy);
     let totals = proxy.totals();
     let (count, [active, writing, idle]) =
         (|count| float(totals.of(count)), totals.connections().map(float));
@@ -229,6 +230,27 @@ fn limits(page: &mut Page) {
         ),
     ] {
         page.single(kind, name, help, float(value));
+    }
+}
+
+fn firewall(page: &mut Page, proxy: &Proxy) {
+    let mut samples = Vec::new();
+    for ((namespace, name), counts) in proxy.firewall_matches(|matches| matches.counts.clone()) {
+        for ((id, was_refused), count) in counts {
+            let outcome = if was_refused { "refused" } else { "passed" };
+            let labels = [
+                ("namespace", &*namespace),
+                ("ingress", &name),
+                ("rule_id", &id.to_string()),
+                ("outcome", outcome),
+            ];
+            samples.push((page.labels(&labels), float(count)));
+        }
+    }
+    let help = "Requests that a rule of the web application firewall matched";
+    let family = page.family(MetricType::Counter, "hawsepipe_firewall_matches", help);
+    for (labels, count) in samples {
+        family.add(&labels, count);
     }
 }
 

@@ -3,8 +3,10 @@
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use hawsepipe_firewall::Library;
 use hawsepipe_ports::Sharing;
 use hawsepipe_routing::egress::Author;
 use ipnet::IpNet;
@@ -74,6 +76,8 @@ pub struct Options {
     pub geoip: GeoIp,
     /// Which Gateways are served, and where.
     pub gateway: GatewayOptions,
+    /// Compiles the web application firewall's rules, once for all who use them.
+    pub firewalls: Arc<Library>,
 }
 
 impl Options {
@@ -149,6 +153,7 @@ impl Default for Options {
             standalone: true,
             geoip: GeoIp::default(),
             gateway: GatewayOptions::default(),
+            firewalls: Arc::default(),
         }
     }
 }

@@ -50,5 +50,5 @@ pub use self::runtime::{Proxy, StartError};
 pub use self::shared_limits::LimitStoreStatus;
 pub use self::system::capacity;
 pub use self::system::tasks::panics;
-pub use self::telemetry::{counters, metrics};
+pub use self::telemetry::{counters, firewall, metrics};
 pub use self::worker::Options;

@@ -52,6 +52,7 @@ reasons! {
     LoginFailed "login-failed" "an OIDC login was not completed",
     Session "session" "an OIDC session has begun or ended",
     SignIn "sign-in" "the client is sent to sign in",
+    Firewall "firewall" "the web application firewall refused the request",
     ErrorPage "error-page" "an error page redirects, or names a location that does not exist",
     RateLimit "rate-limit" "a request is over its rate or concurrency limit",
     OutOfMemory "out-of-memory" "the process is about to run out of memory",

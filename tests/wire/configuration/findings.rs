@@ -4,11 +4,15 @@ use hawsepipe_harness::{Ingress, manifest};
 
 use crate::wire::echo_site;
 
+/// Its firewall has a rule that cannot be run.
 fn behind_a_firewall(rule_engine: &str) -> Ingress {
     Ingress::new("admin")
         .route("/admin", "app")
         .annotation("enable-modsecurity", "true")
-        .annotation("modsecurity-snippet", &format!("SecRuleEngine {rule_engine}"))
+        .annotation(
+            "modsecurity-snippet",
+            &format!("SecRuleEngine {rule_engine}\nSecRuleScript a.lua"),
+        )
 }
 
 #[track_caller]

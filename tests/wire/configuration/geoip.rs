@@ -144,3 +144,21 @@ fn a_database_is_downloaded_past_a_failure_and_a_redirect() {
     assert_eq!(get_from(&proxy, "192.0.2.1").0, 403);
     assert_eq!(get_from(&proxy, "10.0.0.1").0, 200);
 }
+
+#[test]
+fn a_firewall_rule_looks_the_client_up() {
+    let (folder, app) = (TempDir::new().unwrap(), Backend::echo("app"));
+    fs::write(folder.path().join("city.mmdb"), database("AQ")).unwrap();
+    let rules = "SecRuleEngine On
+        SecGeoLookupDb /etc/nginx/owasp-modsecurity-crs/city.mmdb
+        SecRule REMOTE_ADDR @geoLookup id:1,deny,chain
+        SecRule GEO:COUNTRY_CODE \"@pm AQ\"";
+    let settings = [
+        ("enable-modsecurity", "true"),
+        ("modsecurity-snippet", rules),
+        ("enable-real-ip", "true"),
+    ];
+    let flag = format!("--owasp-crs-directory={}", folder.path().display());
+    let proxy = site(&settings).flag(&flag).with(&app).start();
+    assert_eq!(["198.51.100.1", "10.0.0.1"].map(|address| get_from(&proxy, address).0), [403, 200]);
+}

@@ -286,3 +286,22 @@ fn a_backup_that_asks_for_tls_is_never_reached_in_plain_text() {
     site.proxy.apply(&resource("BackendTLSPolicy", "b", spec));
     site.assert_routes(&[("/", "503")]);
 }
+
+#[test]
+fn a_firewall_inspects_the_requests_of_its_rule_and_no_other() {
+    let rules = "SecRuleEngine On\nSecRule REQUEST_BODY attack id:1,phase:2,deny";
+    let guard = manifest::config_map(
+        "guard",
+        [("enable-modsecurity", "true"), ("modsecurity-snippet", rules)],
+    );
+    let settings = [("allow-snippet-annotations", "true"), ("annotations-risk-level", "Critical")];
+    let site = Site::with_settings(
+        &settings,
+        &[beside_open(guarded(prefix("/admin", "a"))), vec![guard]].concat(),
+    );
+    let post = |path, body| site.outcome(&Request::post(path, body));
+    assert_eq!(
+        [post("/admin", "fine"), post("/admin", "attack"), post("/", "attack")],
+        ["a", "403", "a"]
+    );
+}

@@ -31,6 +31,13 @@ impl Parameters {
     fn last(&self, name: &str) -> Option<String> {
         self.all(name).pop()
     }
+
+    /// The field `name` as it is, unless it is empty.
+    fn whole(&self, name: &str) -> Option<String> {
+        let field =
+            form_urlencoded::parse(&self.0).find(|(key, value)| key == name && !value.is_empty());
+        field.map(|(_, value)| value.into_owned())
+    }
 }
 
 /// Which process this is, and its traffic. It does not depend on the controller's thread.
@@ -45,7 +52,26 @@ pub(super) fn traffic(state: &State) -> Response {
         "is_stopping": state.is_stopping(),
         "connections": totals.connections().first(),
         "history": state.traffic.to_json(),
+        "firewall": state.proxy.get().map(firewall_matches).unwrap_or_default(),
     }))
+}
+
+fn firewall_matches(proxy: &Proxy) -> Vec<Value> {
+    let recent = proxy.firewall_matches(|matches| matches.recent.clone());
+    let requests = recent.into_iter().map(|request| {
+        let (namespace, name) = &request.object;
+        let rules = request.rules.iter().map(|it| json!({"id": it.id, "message": it.message, "variable": it.place}));
+        json!({
+            "time": request.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs(),
+            "id": request.id,
+            "client": request.client,
+            "route": request.route,
+            "ingress": (!name.is_empty()).then(|| format!("{namespace}/{name}")),
+            "denied_with": request.denied_with,
+            "rules": rules.collect::<Value>(),
+        })
+    });
+    requests.collect()
 }
 
 /// What keeps the table from being current, and the table's lists once there is one.
@@ -76,13 +102,15 @@ async fn explanation(parameters: &Parameters, state: &State) -> anyhow::Result<O
     let client = parameters.last("client").map_or(Ok(DEFAULT_CLIENT), |text| {
         text.parse::<IpAddr>().ok().with_context(|| format!("{text:?} is not an IP address"))
     })?;
+    let body = parameters.whole("body");
+    let usual_method = if body.is_some() { "POST" } else { "GET" };
     let request = ExplainRequest::new(
         &parameters.last("url").unwrap_or_default(),
-        &parameters.last("method").unwrap_or_else(|| "GET".to_owned()),
+        &parameters.last("method").unwrap_or_else(|| usual_method.to_owned()),
         &parameters.all("header"),
         client,
     )?;
-    let request = request.through(parameters.last("gateway"));
+    let request = request.through(parameters.last("gateway")).with_body(body)?;
     let explained = state.queries.inspect(move |inspection| request.explain(inspection)).await;
     Ok(explained.transpose()?.map(|it| json!({"lines": it.lines(), "explanation": it})))
 }

@@ -6,7 +6,7 @@ import { Feed, Refusal, ask } from "./feed.js";
 /** @typedef {[string, string][]} Lines Pairs of label and text. */
 
 const PERIOD = 2000;
-/** The fields that a link brings along. Headers may hold credentials, so they are not among them. */
+/** The fields that a link brings along. Headers and the body may hold credentials, so they are not among them. */
 const IN_LINKS = ["method", "url", "client", "gateway"];
 
 const form = /** @type {HTMLFormElement} */ (byId("question"));
@@ -76,7 +76,7 @@ export function explain(url, gateway) {
 export function startExplaining(link, remember) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    question = new URLSearchParams([...IN_LINKS, "header"].map((name) => [name, field(name).value]));
+    question = new URLSearchParams([...IN_LINKS, "header", "body"].map((name) => [name, field(name).value]));
     [explanation.latest, shown, changedAt] = [undefined, "", undefined];
     show("explanation", []);
     for (const name of IN_LINKS) remember(name, field(name).value);

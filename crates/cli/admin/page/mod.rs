@@ -26,7 +26,7 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page.css", "text/css; charset=utf-8", include_str!("page.css")),
     ("/page.js", SCRIPT, include_str!("page.js")),
@@ -35,6 +35,7 @@ const FILES: [(&str, &str, &str); 11] = [
     ("/dom.js", SCRIPT, include_str!("dom.js")),
     ("/explain.js", SCRIPT, include_str!("explain.js")),
     ("/feed.js", SCRIPT, include_str!("feed.js")),
+    ("/firewall.js", SCRIPT, include_str!("firewall.js")),
     ("/resources.js", SCRIPT, include_str!("resources.js")),
     ("/rows.js", SCRIPT, include_str!("rows.js")),
     ("/tables.js", SCRIPT, include_str!("tables.js")),

@@ -6,6 +6,7 @@ import { showTraffic } from "./charts.js";
 import { byId, clock, counted, duration, element, show } from "./dom.js";
 import { explain, explanation, offerGateways, startExplaining } from "./explain.js";
 import { Feed, ask } from "./feed.js";
+import { showMatches } from "./firewall.js";
 import { showCertificates, showTables } from "./tables.js";
 
 /**
@@ -16,6 +17,7 @@ import { showCertificates, showTables } from "./tables.js";
  * @property {boolean} is_stopping
  * @property {number} connections
  * @property {import("./charts.js").History} history
+ * @property {import("./firewall.js").MatchedRequest[]} firewall
  *
  * @typedef {object} Overview
  * @property {import("./alerts.js").Source} source
@@ -57,15 +59,17 @@ async function loadOverview() {
 }
 
 /** @param {Traffic} traffic */
-function showProcess({ version, pod, started, connections, history }) {
+function showProcess({ version, pod, started, connections, history, firewall }) {
   const facts = [version, pod, `up ${duration(Date.now() / 1000 - started)}`, counted(connections, "connection")];
   show("process", facts.map((fact) => fact && element("span", [fact])));
   showTraffic(history);
+  showMatches(firewall);
 }
 
 /** Greys out each part whose figures are old, and says why. */
 function showState() {
   byId("traffic").classList.toggle("stale", traffic.isStale);
+  byId("firewall").classList.toggle("stale", traffic.isStale);
   byId("process").classList.toggle("stale", traffic.isStale);
   byId("lists").classList.toggle("stale", overview.isStale);
   byId("summary").classList.toggle("stale", overview.isStale);

@@ -425,14 +425,14 @@ crate::declare! {
             stream_snippet: Text, critical, unsupported;
         }
         "ModSecurity" {
-            /// There is no web application firewall. Where its rules would block, the routes are closed.
+            /// Turns the [web application firewall](firewall.md) on or off, whatever the setting says.
             enable_modsecurity: Opt<Bool>, closes;
-            /// Its rules, which are read only to see whether they would block.
+            /// Directives for the firewall, which come before those of the settings. Needs `allow-snippet-annotations`.
             modsecurity_snippet: Text, critical;
-            /// Adds the OWASP rules.
-            enable_owasp_core_rules: Bool = "false", unsupported;
-            /// The id of a request in its audit log.
-            modsecurity_transaction_id: Text, high, unsupported;
+            /// Adds the OWASP Core Rule Set.
+            enable_owasp_core_rules: Bool = "false", closes;
+            /// The id of a request in the firewall's logs, such as `$request_id`.
+            modsecurity_transaction_id: Text, high;
         }
         ("Gateway API", open) {
             /// In the ConfigMap of an `ExtensionRef`: the rule has an Ingress's defaults for the body limit, request buffering and HSTS. Without `backendRefs` it leads to the default backend, and its first backend stands in for any other that has no endpoints.

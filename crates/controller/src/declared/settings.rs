@@ -314,14 +314,14 @@ crate::declare! {
             plugins: Text;
         }
         "ModSecurity and GeoIP" {
-            /// There is no web application firewall. Where its rules would block, routes are closed.
+            /// Turns the [web application firewall](firewall.md) on for every route.
             enable_modsecurity: Bool = "false";
-            /// Its rules, which are read only to see whether they would block.
+            /// Directives for that firewall, in place of the recommended settings.
             modsecurity_snippet: Text;
-            /// Serves such routes all the same, without a firewall. Only hawsepipe has this.
+            /// Serves every route without a firewall, even one whose rules would block. Only hawsepipe has this.
             ignore_modsecurity: Bool = "false";
-            /// Adds the OWASP rules.
-            enable_owasp_modsecurity_crs: Bool = "false", unsupported;
+            /// Adds the OWASP Core Rule Set, if the setting `enable-modsecurity` is on.
+            enable_owasp_modsecurity_crs: Bool = "false";
             /// Defines the `$geoip2_*` variables.
             use_geoip2: Bool = "false";
             /// How often their databases are read again; 0 is never.

@@ -32,8 +32,12 @@ pub enum Cause {
     RiskLevel(Risk),
     #[error("has {0:?}, which the setting annotation-value-word-blocklist forbids")]
     BlockedWord(String),
-    #[error("is not supported{}", if *.would_block { WOULD_BLOCK } else { "" })]
-    ModSecurity { would_block: bool },
+    /// A directive of the web application firewall cannot be run.
+    #[error("has an error: {0}")]
+    FirewallRule(String),
+    /// The firewall runs, but probably not as it was meant to.
+    #[error("needs a look: {0}")]
+    FirewallSetup(String),
     #[error("at line {line} {problem}")]
     Snippet { line: usize, problem: String },
     /// A TLS version, cipher suite or group that rustls lacks.
@@ -104,9 +108,6 @@ pub enum Cause {
     #[error("has {0} users whose password hash is of an unknown type or too slow to check")]
     UnusableHashes(usize),
 }
-
-const WOULD_BLOCK: &str =
-    ", and its rules would block requests (the setting ignore-modsecurity serves without them)";
 
 /// The most names or ports that a message lists.
 const MAX_LISTED: usize = 8;

@@ -52,7 +52,8 @@ fn by_cause(finding: &Finding) -> Option<(&'static str, &'static str)> {
         Cause::Unsupported => (HONOURS, "Check that you do not depend on it, and remove it."),
         Cause::RiskLevel(_) => ("Also rejects the Ingress, since v1.12.", "Raise annotations-risk-level in the controller's ConfigMap, if you trust everyone who can write Ingresses."),
         Cause::BlockedWord(_) => (SAME_REFUSAL, "Remove that word from the value."),
-        Cause::ModSecurity { .. } => ("Inspects requests with ModSecurity.", "Put a web application firewall in front, and set ignore-modsecurity: \"true\" in the controller's ConfigMap."),
+        Cause::FirewallRule(_) => ("Hands the rules to ModSecurity, and cannot reload if they are invalid.", "Use only what docs/firewall.md lists. The image has the OWASP rules; elsewhere, name their folder with --owasp-crs-directory."),
+        Cause::FirewallSetup(_) => ("Hands the rules to ModSecurity, and reports nothing.", "Compare the snippet with the one in docs/firewall.md."),
         Cause::Snippet { .. } => ("Pastes the snippet into nginx.conf.", "Use only the directives that docs/snippets.md lists, or an annotation."),
         Cause::UnsupportedTls(_) => ("Offers it, if its OpenSSL supports it.", "Check that no client or backend needs it, and remove it."),
 

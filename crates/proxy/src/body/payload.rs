@@ -13,7 +13,7 @@ use http::{HeaderName, StatusCode};
 use http_body::{Body, Frame};
 use tokio::time::timeout;
 
-use super::spool::Spool;
+use super::spool::{Snapshot, Spool};
 use crate::headers;
 use crate::pressure::eviction::{self, Kind};
 
@@ -61,7 +61,12 @@ impl Inbound {
 
     /// Whether the body's declared length is over `limit`.
     pub(crate) fn exceeds(&self, limit: u64) -> bool {
-        self.unread.as_ref().is_some_and(|body| body.size_hint().lower() > limit)
+        self.declared_length() > limit
+    }
+
+    /// The length that an unread body is known to have at least.
+    pub(crate) fn declared_length(&self) -> u64 {
+        self.unread.as_ref().map_or(0, |body| body.size_hint().lower())
     }
 
     /// Whether there is a body, and [`Self::receive`] has not been called.
@@ -150,6 +155,18 @@ impl Payload {
     /// The body's first 64 KiB, unless they are in a file or have not been read.
     pub(crate) fn start(&self) -> Option<Bytes> {
         self.0.as_ref()?.held.start()
+    }
+
+    /// The first `most` bytes of what is here.
+    pub(crate) fn snapshot(&self, most: usize) -> Snapshot {
+        self.0.as_ref().map(|received| received.held.snapshot(most)).unwrap_or_default()
+    }
+
+    /// Keeps trailers with these names from the backend, if any are still to come.
+    pub(crate) fn reserve<'a>(&self, names: impl Iterator<Item = &'a HeaderName>) {
+        if let Some(rest) = self.0.as_ref().and_then(|received| received.rest.as_ref()) {
+            rest.borrow_mut().reserved.extend(names.cloned());
+        }
     }
 
     pub(crate) fn is_present(&self) -> bool {

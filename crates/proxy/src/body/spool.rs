@@ -89,6 +89,17 @@ impl Spool {
         })
     }
 
+    /// Its first `most` bytes.
+    pub(super) fn snapshot(&self, most: usize) -> Snapshot {
+        let at_most = |bytes| usize::try_from(bytes).map_or(most, |bytes| bytes.min(most));
+        let pieces = self.pieces.iter().cloned().chain([Bytes::copy_from_slice(&self.tail)]);
+        Snapshot {
+            file: self.file.clone().map(|file| (file, at_most(self.in_file))),
+            pieces: pieces.collect(),
+            length: at_most(self.len()),
+        }
+    }
+
     /// Keeps `data`, and says whether there is room for more.
     pub(crate) async fn push(&mut self, mut data: &[u8]) -> bool {
         while let Some((filling, rest)) = data.split_at_checked(PIECE - self.tail.len()) {
@@ -128,6 +139,38 @@ fn warn_once(error: &io::Error) {
     WARNED.call_once(
         || tracing::warn!(%error, "cannot write a temporary file; large bodies are streamed"),
     );
+}
+
+/// The start of a [`Spool`], which another thread can read.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    /// The file, and how many of the bytes are in it.
+    file: Option<(Arc<File>, usize)>,
+    pieces: Vec<Bytes>,
+    length: usize,
+}
+
+impl Snapshot {
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    /// Whether [`Self::read`] blocks.
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.file.is_some() && self.length > 0
+    }
+
+    pub(crate) fn read(self) -> io::Result<Vec<u8>> {
+        let mut all = Vec::with_capacity(self.length);
+        if let Some((file, length)) = self.file {
+            all.resize(length, 0);
+            file.read_exact_at(&mut all, 0)?;
+        }
+        for piece in self.pieces {
+            all.extend_from_slice(piece.get(..self.length - all.len()).unwrap_or(&piece));
+        }
+        Ok(all)
+    }
 }
 
 /// A position in a [`Spool`].

@@ -191,7 +191,7 @@ fn aspect_of(failure: &Failure) -> Aspect {
     }
 }
 
-fn text(bytes: impl AsRef<[u8]>) -> String {
+pub(super) fn text(bytes: impl AsRef<[u8]>) -> String {
     let bytes = bytes.as_ref();
     String::from_utf8_lossy(bytes.get(..MAX_TEXT).unwrap_or(bytes)).replace(char::is_control, " ")
 }

@@ -9,6 +9,7 @@ mod error_log;
 pub(crate) mod expansion;
 mod http3;
 mod identity;
+pub(crate) mod inspection;
 pub(crate) mod page;
 mod record;
 mod report;
@@ -39,6 +40,7 @@ use self::computed::ComputedValues;
 use self::connection::Connection;
 use self::credentials::Accepted;
 use self::identity::Identity;
+use self::inspection::Inspection;
 use self::record::Record;
 use self::script_state::ScriptState;
 use crate::body::{BodyFault, Inbound};
@@ -134,6 +136,8 @@ pub(crate) struct Decisions {
     /// The limits that have counted the request: the address of their counters, and whether they
     /// limit concurrency.
     pub(crate) counted_in: Vec<(usize, bool)>,
+    /// Its transactions in firewalls. A rewrite can lead to a second.
+    pub(crate) inspections: Vec<Rc<Inspection>>,
     pub(crate) modifications: Option<Box<Modifications>>,
 }
 
@@ -270,6 +274,9 @@ impl Exchange {
             if self.settings().headers.are_read_later {
                 self.values.body_start = body.payload().start();
             }
+        } else {
+            // A firewall receives the body before the guards have set their headers.
+            body.payload().reserve(self.decisions.for_backend.iter().map(|(name, _)| name));
         }
         Ok(())
     }

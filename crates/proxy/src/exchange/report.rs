@@ -31,6 +31,9 @@ impl Exchange {
         if let Some(options) = &worker.shared.options.metrics {
             count(self, options, now);
         }
+        if !self.decisions.inspections.is_empty() {
+            self.report_inspections(now);
+        }
         if let Some(span) = &record.span {
             export_span(span, self, now);
         }

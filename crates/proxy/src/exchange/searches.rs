@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::Exchange;
-
-/// Searches up to this long cost about as much as the rest of a request, and are not charged.
-const FREE: Duration = Duration::from_micros(100);
+use crate::worker::turns::FREE;
 
 impl Exchange {
     /// Whether the request must [wait](Self::wait_for_turn) before it is routed.
@@ -35,8 +33,8 @@ impl Exchange {
     /// Charges the host for searches that took this long.
     #[inline]
     pub(crate) fn charge(&self, cost: Option<Duration>) {
-        if let Some(cost) = cost.filter(|cost| *cost > FREE) {
-            self.connection.worker.turns.charge(&self.host.name, cost);
+        if let Some(cost) = cost {
+            self.connection.worker.turns.charge_if_costly(&self.host.name, cost);
         }
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod auth;
 pub(crate) mod choose_backend;
 mod cors;
 mod edit_headers;
+pub(crate) mod firewall;
 mod mirror;
 mod rate_limit;
 pub(crate) mod reply;
@@ -83,6 +84,10 @@ pub(crate) async fn run(
                 if is_redirected && exchange.rule.is_some() {
                     return Ok(Flow::Reroute);
                 }
+            }
+            Filter::Firewall(policy) => firewall::inspect_head(exchange, policy)?,
+            Filter::FirewallBody(policy) => {
+                Box::pin(firewall::inspect_body(exchange, body, policy)).await?;
             }
             Filter::Mirror(mirror) => Box::pin(mirror::copy(exchange, body, mirror)).await?,
             Filter::AnswerPreflight => cors::answer_preflight(exchange)?,

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::Instant;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
+use hawsepipe_firewall::Explanation;
 use hawsepipe_ports::Sharing;
 use hawsepipe_routing::backend::{Choice, Upstream};
 use hawsepipe_routing::filters::Filter;
@@ -25,7 +27,7 @@ use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
 use crate::exchange::connection::{Connection, Security};
 use crate::filters::auth::describe::{self, GuardCheck};
-use crate::filters::{self, Flow, choose_backend, reply};
+use crate::filters::{self, Flow, choose_backend, firewall, reply};
 use crate::telemetry::Exporter;
 use crate::tls::server::Session;
 use crate::worker::{Options, Shared, Worker};
@@ -41,6 +43,8 @@ pub struct DryRun {
     pub rules: Vec<(Vec<u8>, Arc<Rule>)>,
     /// The guards of the host and of the last rule.
     pub guards: Vec<GuardCheck>,
+    /// What the last web application firewall on its way makes of it.
+    pub firewall: Option<Explanation>,
     /// The backend that the last rule chose. Where weights decide, it is the first with any weight.
     pub choice: Option<Choice>,
     /// The path and query that a backend gets.
@@ -81,6 +85,8 @@ pub enum DryRunError {
 pub(super) struct Trace {
     pub(super) rules: Vec<(Vec<u8>, Arc<Rule>)>,
     pub(super) guards: Vec<GuardCheck>,
+    body: Bytes,
+    firewall: Option<Explanation>,
 }
 
 impl DryRun {
@@ -89,10 +95,11 @@ impl DryRun {
     pub fn on(
         listener: &Listener,
         head: Parts,
+        body: Bytes,
         peer: IpAddr,
         table: &Arc<Table>,
     ) -> Result<Self, DryRunError> {
-        let (mut exchange, trace, outcome) = follow(worker(table)?, listener, head, peer)?;
+        let (mut exchange, trace, outcome) = follow(worker(table)?, listener, head, body, peer)?;
         // Manifests often come without endpoints, and the target is of interest all the same.
         let has_target = outcome.as_ref().err().is_none_or(|it| it.reason == Reason::NoEndpoints);
         if exchange.decisions.backend.is_none() {
@@ -103,6 +110,7 @@ impl DryRun {
             client: exchange.client.address,
             rules: trace.rules,
             guards: trace.guards,
+            firewall: trace.firewall,
             choice: exchange.decisions.backend,
             target: backend_head::target_text(&exchange).filter(|_| has_target),
             outcome: match outcome {
@@ -135,6 +143,7 @@ pub(super) fn follow(
     worker: Rc<Worker>,
     listener: &Listener,
     mut head: Parts,
+    body: Bytes,
     peer: IpAddr,
 ) -> Result<Followed, DryRunError> {
     let (kind, is_https) = (listener.id().kind, listener.tls().is_some());
@@ -150,7 +159,7 @@ pub(super) fn follow(
 
     let admission = admission::admit(&Rc::new(connection), head, None, Instant::now());
     let (mut exchange, admitted) = admission.ok_or(DryRunError::NoListener(kind))?;
-    let mut trace = Trace::default();
+    let mut trace = Trace { body, ..Trace::default() };
     let outcome = admitted.and_then(|()| trace.route(&mut exchange));
     Ok((exchange, trace, outcome))
 }
@@ -195,6 +204,15 @@ impl Trace {
                     describe::guard(exchange, guard, &mut self.guards).map(drop)
                 }
                 Filter::Mirror(_) => Ok(()),
+                Filter::Firewall(policy) => {
+                    let found =
+                        self.firewall.insert(firewall::explain(exchange, policy, &self.body)?);
+                    firewall::verdict(found.denial.clone().filter(|_| found.is_denied_early))
+                }
+                Filter::FirewallBody(_) => {
+                    let blocking = self.firewall.as_ref().filter(|found| found.is_blocking);
+                    firewall::verdict(blocking.and_then(|found| found.denial.clone()))
+                }
                 _ if first.as_ref().is_some_and(|it| it.reason == Reason::NoEndpoints) => Ok(()),
                 _ if first.is_some() => break,
                 Filter::BodyLimit(limit) if declared_length(exchange) > Some(*limit) => {

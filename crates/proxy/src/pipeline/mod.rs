@@ -53,6 +53,11 @@ pub(crate) async fn serve(
         Ok(()) => route(exchange, body, Start::Host).await,
         Err(refusal) => Err(refusal),
     };
+    if !exchange.decisions.inspections.is_empty()
+        && let Ok(response) = outcome
+    {
+        outcome = Box::pin(filters::firewall::inspect_response(exchange, response)).await;
+    }
     let may_be_replaced = exchange
         .rule
         .as_ref()

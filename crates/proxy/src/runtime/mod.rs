@@ -14,6 +14,7 @@ use hawsepipe_routing::table::{ListenerId, ListenerKind, Table};
 use crate::listener::{BindError, BindResult, Listeners};
 use crate::shared_limits::LimitStoreStatus;
 use crate::telemetry::counters::Totals;
+use crate::telemetry::firewall::FirewallMatches;
 use crate::telemetry::metrics::{Histograms, Labels};
 use crate::telemetry::{Exporter, LogWriter};
 use crate::worker::{Options, Shared};
@@ -99,6 +100,11 @@ impl Proxy {
     /// How the store of shared rate limits is doing, if the settings name one.
     pub fn limit_store(&self) -> Option<LimitStoreStatus> {
         self.shared.limits.status()
+    }
+
+    /// Reads what the web application firewall's rules have matched.
+    pub fn firewall_matches<T>(&self, read: impl FnOnce(&FirewallMatches) -> T) -> T {
+        read(&self.shared.firewall_matches.lock())
     }
 
     /// Whether it was started with [`Options::metrics`].

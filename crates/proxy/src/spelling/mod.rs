@@ -70,7 +70,7 @@ fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
     memchr::memchr(byte, bytes)
 }
 
-fn capitalise(name: &mut [u8]) {
+pub(crate) fn capitalise(name: &mut [u8]) {
     if let Some(spelled) = usual(name).filter(|spelled| spelled.len() == name.len()) {
         name.copy_from_slice(spelled);
     } else {

@@ -55,32 +55,43 @@ impl Buffer {
         log: &AccessLog,
         value: impl Fn(&Variable, &mut Vec<u8>) -> Option<()>,
     ) {
+        self.append(&log.destination, |lines| {
+            for part in log.format.parts() {
+                let start = lines.len();
+                match part {
+                    Part::Text(text) if let [byte] = text.as_bytes() => lines.push(*byte),
+                    Part::Text(text) => lines.extend_from_slice(text.as_bytes()),
+                    Part::Variable(variable) => match value(variable, lines) {
+                        Some(()) => escape(lines, start, log.escape),
+                        None if log.escape == Escape::Hex => lines.push(b'-'),
+                        None => {}
+                    },
+                }
+            }
+            lines.push(b'\n');
+        });
+    }
+
+    /// Lets `write` add whole lines for `destination`.
+    pub(crate) fn append(
+        &self,
+        destination: &Arc<LogDestination>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
         let mut batches = self.batches.borrow_mut();
-        if !batches.iter().any(|batch| batch.destination == log.destination) {
+        if !batches.iter().any(|batch| batch.destination == *destination) {
             batches.push(Batch {
-                destination: Arc::clone(&log.destination),
+                destination: Arc::clone(destination),
                 lines: Vec::with_capacity(1024),
             });
             self.has_lines.notify_one();
         }
         let Some(Batch { lines, .. }) =
-            batches.iter_mut().find(|batch| batch.destination == log.destination)
+            batches.iter_mut().find(|batch| batch.destination == *destination)
         else {
             return;
         };
-        for part in log.format.parts() {
-            let start = lines.len();
-            match part {
-                Part::Text(text) if let [byte] = text.as_bytes() => lines.push(*byte),
-                Part::Text(text) => lines.extend_from_slice(text.as_bytes()),
-                Part::Variable(variable) => match value(variable, lines) {
-                    Some(()) => escape(lines, start, log.escape),
-                    None if log.escape == Escape::Hex => lines.push(b'-'),
-                    None => {}
-                },
-            }
-        }
-        lines.push(b'\n');
+        write(lines);
         let is_full = lines.len() >= BATCH_BYTES;
         drop(batches);
         if is_full {

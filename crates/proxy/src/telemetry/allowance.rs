@@ -8,6 +8,8 @@ use hawsepipe_routing::reason::Reason;
 
 /// An allowance is this many lines in each [`LOG_PERIOD`].
 const LOG_LINES: u32 = 5;
+/// A request may get a line for each rule that it matches, and other programs act on these lines.
+const FIREWALL_LINES: u32 = 1000;
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -20,10 +22,14 @@ pub(crate) struct Allowance {
 impl Allowance {
     /// If a line may be written, how many were skipped since the last one.
     pub(crate) fn take(&mut self, now: Instant) -> Option<u64> {
+        self.take_one_of(LOG_LINES, now)
+    }
+
+    fn take_one_of(&mut self, lines: u32, now: Instant) -> Option<u64> {
         if self.period_start.is_none_or(|start| now.duration_since(start) >= LOG_PERIOD) {
             (self.period_start, self.written) = (Some(now), 0);
         }
-        if self.written == LOG_LINES {
+        if self.written == lines {
             self.skipped += 1;
             return None;
         }
@@ -38,12 +44,15 @@ pub(crate) enum Topic {
     Answer(Reason),
     Retry,
     CutOff,
+    /// A firewall's rule has matched.
+    Firewall,
 }
 
 impl Topic {
     pub(crate) fn reason(self) -> Reason {
         match self {
             Self::Answer(reason) => reason,
+            Self::Firewall => Reason::Firewall,
             Self::Retry | Self::CutOff => Reason::BackendFailed,
         }
     }
@@ -62,19 +71,21 @@ impl Allowances {
         let row = match topic {
             Topic::Retry => 0,
             Topic::CutOff => 1,
-            Topic::Answer(reason) => 2 + reason as usize,
+            Topic::Firewall => 2,
+            Topic::Answer(reason) => 3 + reason as usize,
         };
+        let lines = if matches!(topic, Topic::Firewall) { FIREWALL_LINES } else { LOG_LINES };
         let mut hasher = DefaultHasher::new();
         host.hash(&mut hasher);
         let group = usize::from(hasher.finish().to_le_bytes()[0]) % HOST_GROUPS;
         let allowance = self.0.get(row * HOST_GROUPS + group)?;
-        allowance.lock().unwrap_or_else(PoisonError::into_inner).take(now)
+        allowance.lock().unwrap_or_else(PoisonError::into_inner).take_one_of(lines, now)
     }
 }
 
 impl Default for Allowances {
     fn default() -> Self {
-        Self((0..(2 + Reason::ALL.len()) * HOST_GROUPS).map(|_| Mutex::default()).collect())
+        Self((0..(3 + Reason::ALL.len()) * HOST_GROUPS).map(|_| Mutex::default()).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod access_log;
 pub(crate) mod allowance;
 pub mod counters;
+pub mod firewall;
 mod log_writer;
 pub mod metrics;
 pub(crate) mod otlp;

@@ -14,6 +14,7 @@ use crate::metrics::MetricOptions;
 use crate::shared_limits::SharedLimits;
 use crate::telemetry::Exporter;
 use crate::telemetry::allowance::Allowances;
+use crate::telemetry::firewall::Recorder;
 use crate::telemetry::refusal_log::RefusalLog;
 use crate::tls::backend::Connector;
 use crate::tls::server::Terminator;
@@ -45,6 +46,7 @@ pub(crate) struct Shared {
     pub(crate) connections: AtomicU64,
     /// The lines that requests may add to the error log.
     pub(crate) error_lines: Allowances,
+    pub(crate) firewall_matches: Recorder,
 }
 
 impl Shared {
@@ -66,6 +68,7 @@ impl Shared {
             exporter,
             limits: SharedLimits::default(),
             error_lines: Allowances::default(),
+            firewall_matches: Recorder::default(),
             connections: AtomicU64::new(0),
         })
     }

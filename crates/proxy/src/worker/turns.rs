@@ -26,6 +26,8 @@ const MAX_TURN: Duration = Duration::from_millis(5);
 /// A request needs several polls for I/O to get through. After a turn that overran, costly work
 /// pauses for half of its length, up to this long.
 const MAX_PAUSE: Duration = Duration::from_millis(10);
+/// A step up to this long costs about as much as the rest of a request.
+pub(crate) const FREE: Duration = Duration::from_micros(100);
 /// The threads of one worker for steps that cannot be made short. A host gets one of them.
 pub(crate) const OFFLOAD_THREADS: usize = 2;
 
@@ -87,6 +89,14 @@ impl Turns {
         }
         if self.is_contended.get() {
             self.queues.borrow_mut().entry(Arc::clone(host)).or_default();
+        }
+    }
+
+    /// As [`Self::charge`], but nothing is charged for a step that was [`FREE`].
+    #[inline]
+    pub(crate) fn charge_if_costly(self: &Rc<Self>, host: &Arc<str>, cost: Duration) {
+        if cost > FREE {
+            self.charge(host, cost);
         }
     }
 

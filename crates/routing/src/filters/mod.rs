@@ -6,6 +6,7 @@
 mod addresses;
 mod cors;
 mod external_auth;
+mod firewall;
 mod guard;
 mod headers;
 mod limits;
@@ -28,6 +29,7 @@ use crate::matching::{Condition, Pattern};
 
 pub use self::cors::*;
 pub use self::external_auth::*;
+pub use self::firewall::*;
 pub use self::guard::*;
 pub use self::headers::*;
 pub use self::mirror::*;
@@ -75,6 +77,10 @@ pub enum Filter {
     ReserveHeaders(Arc<[HeaderName]>),
     /// Checks who the client is.
     Guard(Guard),
+    /// Runs the firewall's rules on the request's head. They later see the response too.
+    Firewall(Arc<FirewallPolicy>),
+    /// Receives the body, and runs the rules of an earlier [`Self::Firewall`] on it.
+    FirewallBody(Arc<FirewallPolicy>),
     /// Receives the body, and sends a copy of the request elsewhere.
     Mirror(Arc<Mirror>),
     /// Matches the request's host name with the first of these that fits, so that its groups

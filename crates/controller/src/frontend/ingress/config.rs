@@ -128,7 +128,7 @@ pub(crate) fn read(
             options,
             &mut reading,
         )),
-        unclaimed: Arc::new(Policy::unclaimed(&defaults, &values, &globals, &mut reading)),
+        unclaimed: Arc::new(Policy::unclaimed(&defaults, &values, &globals, options, &mut reading)),
         server_tls: Arc::new(ServerTls {
             offer,
             certificate_request: None,

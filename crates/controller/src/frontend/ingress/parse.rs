@@ -41,7 +41,8 @@ pub(crate) fn read(
                     findings.by_rule(SafeDefault::MistypedGuard, |it| it.close(key, text, cause()));
                 }
                 Some(_) if prefix == OWN_PREFIX || prefix.ends_with("ingress.kubernetes.io") => {
-                    findings.ignore(key, text, cause()); }
+                    findings.ignore(key, text, cause());
+                }
                 _ => {}
             }
             continue;
@@ -95,7 +96,7 @@ pub(crate) fn read(
         }
     }
     for (spec, text, cause) in broken_guards {
-        if is_in_force(spec, &values, config) {
+        if is_in_force(spec, &values, config, options) {
             findings.close(&spec.name(), text, cause);
         } else {
             findings.ignore(&spec.name(), text, cause);
@@ -142,12 +143,16 @@ fn note_underscores(name: &str, text: &str, config: &Config, findings: &mut Find
 
 /// Whether an invalid annotation should close the routes. It should not on a canary, which has no
 /// routes, nor if it is an option of a guard that is not switched on.
-fn is_in_force(spec: &Spec, values: &Annotations, config: &Config) -> bool {
+fn is_in_force(spec: &Spec, values: &Annotations, config: &Config, options: &Options) -> bool {
     match spec.field {
         _ if values.canary => false,
         "auth_url" => true,
         "proxy_ssl_verify" => values.backend_protocol != BackendScheme::Http,
-        "enable_modsecurity" => modsecurity::would_block(values, &config.values),
+        "enable_modsecurity" => modsecurity::would_block(values, &config.values, options),
+        "enable_owasp_core_rules" => {
+            values.enable_modsecurity.unwrap_or(config.values.enable_modsecurity)
+                && modsecurity::would_block(values, &config.values, options)
+        }
         "auth_secret" => values.auth_type.is_some(),
         field if field.starts_with("auth_") && spec.topic == "External auth" => {
             values.auth_url.is_some()

@@ -12,10 +12,12 @@ use hawsepipe_routing::table::{BodyPolicy, Forward, Sources, TracePolicy};
 use hawsepipe_routing::template::Template;
 use http::{HeaderName, HeaderValue};
 
+use super::features::modsecurity::{self, RouteFirewall};
 use super::features::{access, fastcgi, forwarding, headers, redirects, responses, telemetry};
 use crate::declared::syntax::BackendScheme;
 use crate::declared::{Annotations, ConfigSettings};
 use crate::frontend::reading::Reading;
+use crate::{Options, Severity};
 
 /// The treatment of a route's requests. The routes of one Ingress share it.
 #[derive(Debug, Clone)]
@@ -27,6 +29,7 @@ pub(crate) struct Policy {
     pub(crate) has_hsts: bool,
     pub(crate) rewrite: Option<Arc<Rewrite>>,
     pub(crate) access: Access,
+    pub(crate) firewall: Option<RouteFirewall>,
     pub(crate) cors: Option<Arc<Cors>>,
     /// The response headers of `custom-headers`.
     pub(crate) headers: Arc<[(HeaderName, HeaderValue)]>,
@@ -138,6 +141,7 @@ impl Policy {
             redirects: redirects::of_route(annotations, settings, globals, &mut reading.findings),
             rewrite: redirects::rewrite(annotations).map(Arc::new),
             access,
+            firewall: None,
             cors: headers::cors(annotations, &mut reading.findings).map(Arc::new),
             headers: headers::custom(annotations, settings, reading).into(),
             body: forwarding::body(annotations, settings, mirror.as_ref()),
@@ -159,11 +163,16 @@ impl Policy {
         defaults: &Annotations,
         settings: &ConfigSettings,
         globals: &Globals,
+        options: &Options,
         reading: &mut Reading<'_>,
     ) -> Self {
+        let firewall = modsecurity::unclaimed(settings, options, &mut reading.findings);
+        let closed = firewall.is_some() && reading.findings.has(Severity::Closed);
         let policy =
             Self::of(defaults, settings, globals, access::unclaimed(settings), None, reading);
         Self {
+            closed,
+            firewall,
             access_log: settings.enable_access_log_for_default_backend,
             ..policy.without_redirects(globals)
         }
@@ -174,6 +183,11 @@ impl Policy {
         let redirects =
             Redirects { to_https: ToHttps::Never, style: globals.redirect_style, fixed: None };
         Self { redirects, rewrite: None, ..self.clone() }
+    }
+
+    /// Whether its Ingress asks for a firewall that blocks, which other routes may lack.
+    pub(crate) fn has_firewall_of_its_own(&self) -> bool {
+        self.firewall.as_ref().is_some_and(|firewall| firewall.is_guard)
     }
 
     pub(crate) fn closed(&self) -> Arc<Self> {

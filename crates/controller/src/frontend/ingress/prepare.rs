@@ -238,8 +238,10 @@ pub(crate) fn assemble(
     );
     let scope = Scope { config, options, snippets: &snippets };
     let mut access = access::unclaimed(&config.values);
+    let mut firewall = None;
     if canary.is_none() {
-        modsecurity::judge(&annotations, &config.values, &mut reading.findings);
+        firewall =
+            modsecurity::of_route(&annotations, &config.values, options, &mut reading.findings);
         access = access::of_route(
             &annotations,
             &scope,
@@ -271,7 +273,7 @@ pub(crate) fn assemble(
         backend_tls,
         serial,
         ingress: Arc::clone(ingress),
-        policy: Arc::new(Policy { closed, sources, ..policy }),
+        policy: Arc::new(Policy { closed, firewall, sources, ..policy }),
         canary,
         paths,
         aliases,

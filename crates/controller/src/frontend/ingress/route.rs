@@ -92,7 +92,10 @@ impl Route {
     /// Whether the route is closed or has a guard that TLS passthrough would bypass.
     pub(crate) fn needs_requests(&self) -> bool {
         let asks_credentials = self.policy.access.asks_credentials();
-        self.policy.closed || self.client_auth.is_some() || (asks_credentials && !self.skips_auth)
+        self.policy.closed
+            || self.client_auth.is_some()
+            || (asks_credentials && !self.skips_auth)
+            || self.policy.has_firewall_of_its_own()
     }
 }
 

@@ -207,7 +207,9 @@ impl HostBuilder<'_, '_> {
                 it.ingress.name.name() == &*route.origin.name
                     && it.ingress.name.namespace() == &*route.origin.namespace
             });
-            route.policy.closed || owners.any(|owner| owner.asks_credentials)
+            route.policy.closed
+                || route.policy.has_firewall_of_its_own()
+                || owners.any(|owner| owner.asks_credentials)
         };
         let checks_certificates = demands(self.members).next().is_some();
         if checks_certificates

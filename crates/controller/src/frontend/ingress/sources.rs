@@ -50,10 +50,11 @@ const NAMES: [(Aspect, Option<&str>, &[&str]); 24] = [
 
 /// Answers that only one name can cause. Its value is not known here, since it may be that of
 /// another Ingress of the host.
-const SOLE_CAUSES: [(Reason, &str, Layer); 5] = [
+const SOLE_CAUSES: [(Reason, &str, Layer); 6] = [
     (Reason::ClientCertificate, "auth-tls-secret", Layer::Annotation),
     (Reason::MissingClientCa, "auth-tls-secret", Layer::Annotation),
     (Reason::HostClosed, "server-snippet", Layer::Annotation),
+    (Reason::Firewall, "modsecurity-snippet", Layer::Snippet),
     (Reason::Script, "return", Layer::Snippet),
     (Reason::InternalOnly, "internal", Layer::Snippet),
 ];

@@ -21,6 +21,8 @@ use crate::backend::Content;
 use crate::exchange::Exchange;
 use crate::headers;
 
+pub(crate) use self::compression::is_grpc;
+
 /// A response while its filters run.
 pub(crate) struct Filtered {
     pub(crate) head: Parts,

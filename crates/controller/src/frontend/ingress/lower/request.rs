@@ -84,6 +84,8 @@ impl Lowering<'_> {
         }
 
         // nginx's rewrite phase.
+        let firewall = policy.firewall.as_ref().map(|it| &it.policy);
+        filters.extend(firewall.cloned().map(Filter::Firewall));
         filters.extend(policy.cors.clone().map(Filter::Cors));
         let (redirect, rewrite) =
             (policy.redirects.fixed.clone(), policy.rewrite.clone().filter(|_| route.rewrites));
@@ -112,6 +114,7 @@ impl Lowering<'_> {
         filters.extend(may_reroute.then_some(Filter::Reroute));
 
         // nginx's access phase.
+        filters.extend(firewall.cloned().map(Filter::FirewallBody));
         filters.extend(self.limits(route).map(Filter::RateLimit));
         let reserved = reserved_headers(route);
         if !reserved.is_empty() || route.client_auth.is_some() || self.host_client_auth.is_some() {
