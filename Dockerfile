@@ -62,15 +62,16 @@ RUN set -eu; \
     done; \
     chmod -R a+rX /image/etc
 
-# The links, the user and the capability are what ingress-nginx's Helm chart expects of an image.
+# The links, the user and the capability are what the Helm charts of ingress-nginx and F5 expect of an image.
 WORKDIR /image
 COPY LICENSE usr/share/licenses/hawsepipe/
 RUN set -eu; \
     install -D /src/hawsepipe usr/local/bin/hawsepipe; \
     setcap cap_net_bind_service=+ep usr/local/bin/hawsepipe; \
-    for name in nginx-ingress-controller wait-shutdown health-probe; do \
+    for name in nginx-ingress-controller nginx-ingress wait-shutdown health-probe; do \
         ln -s usr/local/bin/hawsepipe $name; \
     done; \
+    ln -s hawsepipe usr/local/bin/cp; \
     install -d -m 1777 tmp; \
     install -D -m 644 /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ca-certificates.crt; \
     echo 'hawsepipe:x:101:82::/:/sbin/nologin' >etc/passwd; \

@@ -43,6 +43,8 @@ ingressClass:
   default: false
 # A label selector for the namespaces whose Ingresses are served.
 namespaceSelector: ""
+# Serves the VirtualServers, Policies and other resources of F5's controller, once their CRDs are installed.
+customResources: false
 
 # Gateway API. Its objects are served once their CRDs are installed.
 gateway:

@@ -141,3 +141,25 @@ fn session_from_before_the_demand_is_not_resumed() {
         assert_eq!(client.visit(&proxy), (200, false), "{version:?}");
     }
 }
+
+#[test]
+fn f5s_policy_refuses_a_revoked_certificate() {
+    use hawsepipe_harness::{Authority, Backend, HOST, Ingress, manifest};
+    let root = Holder::root("root");
+    let (ada, bob, app) = (root.client("ada"), root.client("bob"), Backend::echo("app"));
+    let mut ca = manifest::secret(
+        "ca",
+        [("ca.crt", &*root.pem()), ("ca.crl", &root.revoke(&[&bob], FUTURE))],
+    );
+    ca["type"] = "nginx.org/ca".into();
+    let policy = manifest::f5(
+        "Policy",
+        "mtls",
+        &serde_json::json!({"ingressMTLS": {"clientCertSecret": "ca"}}),
+    );
+    let certificate = manifest::tls_secret("cert", &Authority::shared().issue(HOST, &[HOST]));
+    let web = Ingress::new("web").tls("cert", &[HOST]).annotation("nginx.org/policies", "mtls");
+    let launcher = super::hawsepipe(&[]).flags(&manifest::f5_flags()).with(&app).with(&web);
+    let proxy = launcher.with(&vec![ca, policy, certificate]).start();
+    assert_eq!([status(&proxy, &ada), status(&proxy, &bob)], [200, 400]);
+}

@@ -4,6 +4,7 @@
 
 mod churn;
 mod events;
+mod f5;
 mod gateways;
 mod history;
 mod leader;

@@ -6,6 +6,7 @@ mod check;
 mod convert;
 mod diagnosis;
 mod explain;
+mod f5;
 mod gateways;
 mod ingress;
 mod kubeconfig;

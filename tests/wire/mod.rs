@@ -2,6 +2,7 @@
 //! files and the process itself. Each test runs the real binary with `--manifests`.
 
 mod configuration;
+mod f5;
 mod gateway;
 mod http3;
 mod process;

@@ -33,6 +33,9 @@ pub(super) async fn answer(request: Request<()>, state: Arc<State>) -> Response 
             let is_own = state.flags.sharing() == Sharing::Exclusive;
             verdict(state.has_table(), is_own && state.is_stopping())
         }
+        "/nginx-ready" if state.flags.is_f5s() && state.flags.ready_status => {
+            super::f5::readiness(&state)
+        }
         "/metrics" if !state.flags.metrics_allow_from.as_ref().is_none_or(may_read) => {
             text(StatusCode::FORBIDDEN, "this address is not in --metrics-allow-from\n")
         }

@@ -1,6 +1,7 @@
 //! The health port, the status port and the health socket. They are read-only, and run on a thread
 //! of their own, so that neither traffic nor a build delays a probe.
 
+mod f5;
 mod health;
 mod page;
 mod socket;
@@ -69,6 +70,7 @@ pub(crate) struct Ports {
     state: Arc<State>,
     health: Option<Port>,
     status: Option<Port>,
+    of_f5: Vec<(&'static str, Port)>,
     /// The address of the status port, once it is open.
     pub(crate) status_address: Option<SocketAddr>,
     stops: Vec<oneshot::Sender<()>>,
@@ -84,6 +86,7 @@ impl Ports {
             state: Arc::clone(state),
             health: Some(health::bind(flags)?),
             status: status::bind(flags)?,
+            of_f5: f5::bind(flags)?,
             status_address: None,
             stops: Vec::new(),
         };
@@ -103,6 +106,12 @@ impl Ports {
             let (listener, state) = (self.listen("healthz", port)?, Arc::clone(&self.state));
             self.runtime.spawn(local_server::SERVER.serve(listener, move |request| {
                 health::answer(request.map(drop), Arc::clone(&state))
+            }));
+        }
+        for (name, port) in std::mem::take(&mut self.of_f5) {
+            let (listener, state) = (self.listen(name, port)?, Arc::clone(&self.state));
+            self.runtime.spawn(local_server::SERVER.serve(listener, move |request| {
+                f5::answer(name, request.map(drop), Arc::clone(&state))
             }));
         }
         if let Some(port) = self.status.take() {

@@ -1,4 +1,4 @@
-//! Every flag of ingress-nginx v1.15.1, and hawsepipe's own.
+//! Every flag of ingress-nginx v1.15.1 and of F5's NGINX Ingress Controller v5.5.4, and hawsepipe's own.
 
 use std::path::PathBuf;
 
@@ -102,6 +102,26 @@ declare! {
             /// Addresses that are routed to the nodes. A Gateway without a Service gets one of its own, and no Ingress is served on them.
             gateway_addresses: AddressPool;
         }
+        "F5's objects" {
+            /// Serves F5's VirtualServers, VirtualServerRoutes, Policies and TransportServers, and the Ingresses of its classes. It is on by default with `-nginx-configmaps`.
+            enable_custom_resources: Bool = "false";
+            /// The GlobalConfiguration whose listeners are opened.
+            global_configuration: Opt<Reference>;
+            /// Runs the snippets of F5's objects.
+            enable_snippets: Bool = "false";
+            /// Without it an `oidc` Policy is invalid.
+            enable_oidc: Bool = "false";
+            /// Lets TransportServers take TLS connections undecrypted, by their server name.
+            enable_tls_passthrough: Bool = "false";
+            /// Makes a Certificate for each VirtualServer that asks, and serves its HTTP-01 challenges.
+            enable_cert_manager: Bool = "false";
+            /// Makes a DNSEndpoint for each VirtualServer that asks.
+            enable_external_dns: Bool = "false";
+            /// The certificate of F5's hosts that have TLS and name no Secret.
+            wildcard_tls_secret: Opt<Reference>;
+            /// A rule without a host, in F5's dialect, becomes the default server.
+            allow_empty_ingress_host: Bool = "false";
+        }
         "The process" {
             /// How long new connections are still served after SIGTERM.
             shutdown_grace_period: Seconds = "0";
@@ -187,6 +207,134 @@ declare! {
             maxmind_retries_count: Count = "1";
             /// The pause between two attempts.
             maxmind_retries_timeout: GoDuration = "0s";
+        }
+        "F5's command line" {
+            /// F5's ConfigMap. With this flag the command line is F5's, and the others on this page apply.
+            nginx_configmaps: Opt<Reference>;
+            /// Serves the namespaces that this label selector selects.
+            watch_namespace_label: Opt<Line>;
+            /// The namespaces whose Secrets are used; by default all that are served.
+            watch_secret_namespace: List;
+            /// The certificate for unknown names. Without it their handshakes fail.
+            default_server_tls_secret: Opt<Reference>;
+            /// A further plain port of the default server.
+            default_http_listener_port: Port = "80";
+            /// A further TLS port of the default server.
+            default_https_listener_port: Port = "443";
+            /// With `-enable-tls-passthrough`, the port of all TLS hosts.
+            tls_passthrough_port: Port = "443";
+            /// Listens on IPv4 only.
+            disable_ipv6: Bool = "false";
+            /// The default server answers `healthy` at `-health-status-uri`.
+            health_status: Bool = "false";
+            /// That path.
+            health_status_uri: UrlPath = "/nginx-health";
+            /// Serves `/nginx-ready`. Without it the health port is `--healthz-port`.
+            ready_status: Bool = "true";
+            /// The port of `/nginx-ready`.
+            ready_status_port: Port = "8081";
+            /// Serves `/metrics` with F5's names.
+            enable_prometheus_metrics: Bool = "false";
+            /// The port of those metrics.
+            prometheus_metrics_listen_port: Port = "9113";
+            /// Serves `/stub_status`.
+            nginx_status: Bool = "true";
+            /// The port of `/stub_status`.
+            nginx_status_port: Port = "8080";
+            /// Who may ask there. Others get 403.
+            nginx_status_allow_cidrs: LooseRanges = "127.0.0.1,::1";
+            /// Only the holder of the Lease writes statuses. Otherwise every pod does.
+            enable_leader_election: Bool = "true";
+            /// That Lease, in the pod's namespace.
+            leader_election_lock_name: Line = "nginx-ingress-leader-election";
+            /// The Service, in the pod's namespace, whose addresses go into statuses.
+            external_service: Opt<Line>;
+            /// Ingresses get those addresses too.
+            report_ingress_status: Bool = "false";
+            /// `debug` and `trace` add debug lines to the log on stderr.
+            log_level: Line = "info";
+            /// Changes nothing: the features of NGINX Plus need no flag, and the metrics keep their names.
+            nginx_plus: Bool = "false";
+        }
+        "F5's command line: refused" {
+            /// A template may hold access control and is not run, so the process does not start.
+            main_template_path: Opt<File>;
+            /// As `-main-template-path`.
+            ingress_template_path: Opt<File>;
+            /// As `-main-template-path`.
+            virtualserver_template_path: Opt<File>;
+            /// As `-main-template-path`.
+            transportserver_template_path: Opt<File>;
+            /// There is no NGINX Service Mesh, so the process does not start.
+            spire_agent_address: Opt<Line>;
+        }
+        "F5's command line: not supported" {
+            /// NGINX Agent.
+            agent: Bool = "false", unsupported;
+            /// NGINX Agent.
+            agent_instance_group: Opt<Line>, unsupported;
+            /// App Protect DoS.
+            app_protect_dos_debug: Bool = "false", unsupported;
+            /// App Protect DoS.
+            app_protect_dos_max_daemons: Opt<Line>, unsupported;
+            /// App Protect DoS.
+            app_protect_dos_max_workers: Opt<Line>, unsupported;
+            /// App Protect DoS.
+            app_protect_dos_memory: Opt<Line>, unsupported;
+            /// App Protect WAF.
+            app_protect_enforcer_address: Opt<Line>, unsupported;
+            /// App Protect WAF.
+            app_protect_log_level: Opt<Line>, unsupported;
+            /// App Protect WAF.
+            enable_app_protect: Bool = "false", unsupported;
+            /// App Protect DoS.
+            enable_app_protect_dos: Bool = "false", unsupported;
+            /// App Protect WAF.
+            enable_app_protect_ip_intelligence: Bool = "false", unsupported;
+            /// NGINX Service Mesh.
+            enable_internal_routes: Bool = "false", unsupported;
+            /// A histogram of response times. `--enable-metrics` serves [one under another name](metrics.md).
+            enable_latency_metrics: Bool = "false", unsupported;
+            /// Service Insight.
+            enable_service_insight: Bool = "false", unsupported;
+            /// The address of a BIG-IP IngressLink. Use the setting `external-status-address`.
+            ingresslink: Opt<Line>, unsupported;
+            /// The storage of App Protect's bundles.
+            plm_storage_ca_secret: Opt<Line>, unsupported;
+            /// The storage of App Protect's bundles.
+            plm_storage_client_ssl_secret: Opt<Line>, unsupported;
+            /// The storage of App Protect's bundles.
+            plm_storage_credentials_secret: Opt<Line>, unsupported;
+            /// The storage of App Protect's bundles.
+            plm_storage_insecure_skip_verify: Bool = "false", unsupported;
+            /// The storage of App Protect's bundles.
+            plm_storage_url: Opt<Line>, unsupported;
+            /// TLS for the metrics, which are served over plain HTTP.
+            prometheus_tls_secret: Opt<Line>, unsupported;
+            /// Service Insight.
+            service_insight_listen_port: Port = "9114", unsupported;
+            /// Service Insight.
+            service_insight_tls_secret: Opt<Line>, unsupported;
+        }
+        "F5's command line: without effect" {
+            /// Nothing is ever reloaded.
+            enable_config_safety: Bool = "false", inert;
+            /// The sizes of nginx's buffers.
+            enable_directive_autoadjust: Bool = "false", inert;
+            /// Nothing is ever reported.
+            enable_telemetry_reporting: Bool = "true", inert;
+            /// The licence of NGINX Plus.
+            mgmt_configmap: Opt<Line>, inert;
+            /// nginx's debugging build.
+            nginx_debug: Bool = "false", inert;
+            /// Nothing is ever reloaded.
+            nginx_reload_timeout: Opt<Line>, inert;
+            /// For testing F5's controller.
+            proxy: Opt<Line>, inert;
+            /// Nothing is ever reloaded.
+            ssl_dynamic_reload: Bool = "true", inert;
+            /// Nothing is ever reloaded.
+            weight_changes_dynamic_reload: Bool = "false", inert;
         }
         "Internals of ingress-nginx" {
             /// The port of its built-in 404 backend.

@@ -3,6 +3,7 @@
 //! A value follows `=` or is the next argument, but a bool takes one only after `=`. The last
 //! repeat wins, lists add up, and arguments that are no flags are ignored.
 
+pub(crate) mod f5;
 pub(crate) mod flags;
 mod gateways;
 pub(crate) mod metrics_readers;
@@ -23,14 +24,21 @@ pub(crate) struct Given(Vec<(&'static Spec, String)>);
 
 impl Given {
     pub(crate) fn of(matches: &ArgMatches) -> Self {
-        Self(Flags::SPECS.iter().filter_map(|spec| Some((spec, text_of(spec, matches)?))).collect())
+        let is_f5s = !values("nginx_configmaps", matches).is_empty();
+        let given = |spec: &'static Spec| match text_of(spec, matches)? {
+            text if is_f5s && spec.field == "log_format" => {
+                Some((spec, f5::log_format(&text).into()))
+            }
+            text => Some((spec, text)),
+        };
+        Self(Flags::SPECS.iter().filter_map(given).collect())
     }
 
     /// Parses the arguments of a controller's container, which do not include the program's name.
     pub(crate) fn parse(arguments: &[String]) -> Result<Self, clap::Error> {
         serving()
             .no_binary_name(true)
-            .try_get_matches_from(arguments)
+            .try_get_matches_from(f5::with_two_dashes(arguments.iter().map(Into::into).collect()))
             .map(|matches| Self::of(&matches))
     }
 
@@ -47,6 +55,14 @@ impl Given {
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = &'static Spec> {
         self.set().map(|(spec, _)| *spec)
+    }
+
+    /// The flags that ask for something. F5's chart passes many of its own as `=false`.
+    pub(crate) fn noteworthy(&self) -> impl Iterator<Item = &'static Spec> {
+        let is_silent = |spec: &Spec, text: &str| {
+            f5::is_only_f5s(spec) && (text == spec.default || spec.support == Support::Inert)
+        };
+        self.set().filter(move |(spec, text)| !is_silent(spec, text)).map(|(spec, _)| *spec)
     }
 
     pub(crate) fn remove_invalid(&mut self) -> Vec<(&'static Spec, Invalid)> {
@@ -66,11 +82,13 @@ impl Given {
     /// As [`Self::flags`], for any purpose.
     pub(crate) fn flags_for(&self, purpose: Purpose) -> Result<Flags, String> {
         let mut flags = Flags::defaults();
+        let given: Vec<_> = self.specs().collect();
         for (spec, text) in self.set() {
             flags
                 .set(spec, text, Checks::On)
                 .map_err(|invalid| format!("--{} {text:?} {invalid}", spec.name()))?;
         }
+        flags.restate_f5(&given)?;
         contradiction(&flags, purpose).map_or(Ok(flags), Err)
     }
 }
@@ -107,7 +125,7 @@ pub(crate) fn argument(spec: &Spec) -> Arg {
         .help(help)
         .help_heading(spec.topic)
         .hide_default_value(true)
-        .hide_short_help(spec.support != Support::Active);
+        .hide_short_help(spec.support != Support::Active || f5::is_only_f5s(spec));
     if is_bool(spec) {
         argument.num_args(0..=1).require_equals(true).default_missing_value("true")
     } else {

@@ -59,18 +59,23 @@ impl Flags {
             http_port: self.http_port,
             https_port: self.https_port,
             health_path: self.health_check_path.clone(),
-            admin_ports: vec![self.healthz_port, self.status_port],
+            admin_ports: [self.healthz_port, self.status_port]
+                .into_iter()
+                .chain(self.f5_metrics_port())
+                .chain(self.stub_status_port())
+                .collect(),
             follow_zone_hints: self.enable_topology_aware_routing,
             zone: None,
             deep_inspect: self.deep_inspect,
             publishing: self.publishing(),
             webhook: self.webhook(),
-            namespace: self.watch_namespace.clone(),
+            namespace: self.watch_namespace.clone().filter(|_| !self.is_f5s()),
             namespace_selector: self.watch_namespace_selector.clone(),
             standalone: self.manifests.is_some(),
             geoip: self.geoip(),
             firewalls: Arc::new(Library::new(self.owasp_crs_directory.clone().into())),
             gateway: self.gateway_options(),
+            f5: self.f5_options(),
         }
     }
 
@@ -145,6 +150,9 @@ impl Flags {
                 clear_at_exit: self.update_status_on_shutdown,
             }),
             events: !self.disable_sync_events,
+            external_service: self.own_service(),
+            writes_f5_ingresses: self.update_status || self.report_ingress_status,
+            writes_unelected: self.is_f5s(),
         }
     }
 

@@ -3,9 +3,13 @@
 use std::path::Path;
 use std::{env, fs};
 
+use hawsepipe_controller::declared::f5::{
+    F5Annotations, F5Settings, PlusAnnotations, ProductAnnotations,
+};
 use hawsepipe_controller::declared::reference::tables;
-use hawsepipe_controller::declared::{Annotations, ConfigSettings, Declared};
+use hawsepipe_controller::declared::{Annotations, ConfigSettings, Declared, Spec};
 
+use super::f5::is_only_f5s;
 use super::flags::Flags;
 
 /// Everything above this line of a page is written by hand, and everything below it is generated.
@@ -36,5 +40,21 @@ fn the_page_of_settings_is_current() {
 
 #[test]
 fn the_page_of_flags_is_current() {
-    assert_current("flags.md", &tables(Flags::SPECS, "--", false));
+    assert_current("flags.md", &tables(&flags(false), "--", false));
+}
+
+fn flags(of_f5: bool) -> Vec<Spec> {
+    Flags::SPECS.iter().filter(|spec| is_only_f5s(spec) == of_f5).copied().collect()
+}
+
+#[test]
+fn the_reference_for_f5_is_current() {
+    let all = [
+        tables(F5Annotations::SPECS, "nginx.org/", false),
+        tables(PlusAnnotations::SPECS, "nginx.com/", false),
+        tables(ProductAnnotations::SPECS, "", false),
+        tables(F5Settings::SPECS, "", false).replace("\n## ", "\n## Settings: "),
+        tables(&flags(true), "-", false),
+    ];
+    assert_current("f5-reference.md", &all.concat());
 }

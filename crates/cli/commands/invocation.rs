@@ -7,7 +7,7 @@ use clap::{ArgMatches, Command};
 use hawsepipe_controller::declared::{Declared, Support};
 
 use crate::args::flags::Flags;
-use crate::args::{Given, POSITIONAL, argument, serving, values};
+use crate::args::{Given, POSITIONAL, argument, f5, serving, values};
 use crate::demo;
 
 /// The Helm chart's first argument, which ingress-nginx's entrypoint takes as the program to run.
@@ -42,7 +42,7 @@ impl Invocation {
     /// Logs the flags and arguments that are ignored. Values are left out, since one flag holds a
     /// licence key.
     pub(crate) fn log_findings(&self) {
-        for spec in self.given.specs() {
+        for spec in self.given.noteworthy() {
             match spec.support {
                 Support::Active => {}
                 Support::Inert => {
@@ -69,7 +69,7 @@ pub(crate) fn parse(
         arguments.remove(1);
     }
     let mut command = command();
-    let matches = command.try_get_matches_from_mut(arguments)?;
+    let matches = command.try_get_matches_from_mut(f5::with_two_dashes(arguments))?;
     let (action, matches) = match matches.subcommand() {
         Some(("demo", matches)) => (Action::Demo, matches),
         Some((name, matches)) => {
@@ -133,7 +133,7 @@ mod tests {
 
     #[test]
     fn every_flag_takes_its_own_default() {
-        for spec in Flags::SPECS {
+        for spec in Flags::SPECS.iter().filter(|spec| !crate::args::f5::is_only_f5s(spec)) {
             let flags = read(&format!("--{}={}", spec.name(), spec.default)).unwrap().flags;
             assert_eq!(format!("{flags:?}"), format!("{:?}", Flags::defaults()));
         }

@@ -199,7 +199,8 @@ fn about_mount(path: &str) -> Option<Remark> {
 /// A remark for each given flag that is not acted on. Values are left out, since one flag holds a
 /// licence key.
 fn remarks(given: &Given) -> Vec<Remark> {
-    let remarks = given.specs().filter_map(|spec| {
+    let is_f5s = given.specs().any(|spec| spec.field == "nginx_configmaps");
+    let remarks = given.noteworthy().filter_map(|spec| {
         let (severity, message, instead) = match spec.support {
             Support::Active => return None,
             Support::Inert => {
@@ -212,7 +213,10 @@ fn remarks(given: &Given) -> Vec<Remark> {
             ),
         };
         let flag = format!("--{}", spec.name());
-        Some(Remark::about_flag(severity, &flag, message.to_owned(), (spec.effect, instead)))
+        Some(
+            Remark::about_flag(severity, &flag, message.to_owned(), (spec.effect, instead))
+                .for_dialect(is_f5s),
+        )
     });
     remarks.collect()
 }

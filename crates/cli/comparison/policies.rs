@@ -121,7 +121,7 @@ pub(super) fn of_forwarding(facts: &mut Facts, form: &Form, rule: &Rule, backend
             Some(format!(
                 "{:?} {:?}",
                 sticky.path,
-                Cookie { name, domain, path: None, ..*sticky.cookie }
+                Cookie { name, domain, path: None, own_attributes: None, ..*sticky.cookie }
             ))
         }
         _ => None,

@@ -30,6 +30,7 @@ impl Explanation {
         let rule = rule?;
         let position = rule.backends.by_weight(|_| 0);
         let route = entrance.tls_route(name).filter(|_| self.gateway.is_some());
+        let route = route.or_else(|| inspection.transport_server(name));
         self.resource = route.map(|it| ResourceFacts::of(it, &rule.backends, position));
         if !rule.admits(peer) {
             return Some(Outcome::ConnectionRefused);

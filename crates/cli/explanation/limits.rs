@@ -4,7 +4,7 @@ use std::fmt;
 
 use hawsepipe_controller::RuleLimit;
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Action, Aspect, Rule, Source, Sources};
+use hawsepipe_routing::table::{Action, Aspect, Layer, Rule, Source, Sources};
 use serde::Serialize;
 
 /// An annotation, setting or directive that is in effect.
@@ -49,6 +49,13 @@ pub(super) fn of_route(rule: &Rule, own: Vec<RuleLimit>) -> Vec<LimitFacts> {
     };
     let limits = rule.sources.iter().filter(|source| is_limit(source.decides));
     let mut limits: Vec<_> = limits.map(|source| LimitFacts::of(source)).collect();
+    // The fields of a VirtualServer's upstream are stated as the annotations of an Ingress.
+    if rule.origin.kind().starts_with("VirtualServer") {
+        for limit in limits.iter_mut().filter(|it| it.source == Layer::Annotation.name()) {
+            (limit.text, limit.source) =
+                (format!("{}: {} (rule)", limit.name, limit.value), "rule");
+        }
+    }
     limits.extend(own.into_iter().map(|RuleLimit { name, value, .. }| LimitFacts {
         text: format!("{name}: {value} (rule)"),
         name: name.to_owned(),

@@ -35,6 +35,7 @@ pub(super) fn in_words(reason: Reason, has_route: bool) -> &'static str {
         Reason::OutOfMemory => "the process is short of memory",
         Reason::Preflight => "it is a CORS preflight",
         Reason::Redirect => "the route redirects every request",
+        Reason::Fixed => "the route gives a fixed response",
         Reason::HostRedirect => "the host redirects to its twin or its app-root",
         Reason::HttpsRedirect => "the route redirects to HTTPS",
         Reason::MissingSlash => "the route's path ends in a slash",

@@ -46,7 +46,9 @@ impl ResourceFacts {
     /// `None` unless a custom resource declares `rule`. `choice` is the backend of the request.
     pub(super) fn of_rule(rule: &Rule, choice: Option<Choice>) -> Option<Self> {
         let position = choice.map_or(0, |it| it.position);
-        let names = rule.origin.resource.as_ref()?.extensions.split_terminator(',');
+        let origin = rule.origin.resource.as_ref()?;
+        let is_f5s = origin.kind.starts_with("VirtualServer");
+        let names = origin.extensions.split_terminator(',').filter(|_| !is_f5s);
         let mut facts = Self {
             extensions: names.map(String::from).collect(),
             is_sticky: choice.is_some_and(|it| it.by == ChosenBy::Affinity),
@@ -186,7 +188,12 @@ fn verified_name(upstream: &Upstream) -> Option<String> {
 
 /// `HTTPRoute shop/web, rule 0`.
 pub(super) fn declared(rule: &ResourceRule) -> String {
-    let position = rule.rule.as_ref().map(|name| format!(", rule {name}")).unwrap_or_default();
+    let position = rule
+        .rule
+        .as_ref()
+        .filter(|name| !name.is_empty())
+        .map(|name| format!(", rule {name}"))
+        .unwrap_or_default();
     format!("{} {}{position}", rule.kind, rule.name)
 }
 

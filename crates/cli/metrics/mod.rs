@@ -1,6 +1,7 @@
 //! `/metrics`, with ingress-nginx's metric names. Metrics that it lacks start with `hawsepipe_`.
 
 mod controller;
+mod f5;
 mod page;
 mod process;
 mod traffic;
@@ -53,6 +54,21 @@ pub(crate) fn render(
         controller_metrics.inspect(|it| controller::describe(&mut page, it, flags));
         proxy.inspect(|proxy| traffic::describe(&mut page, proxy, flags));
     }
+    encode(page)
+}
+
+/// The text of one scrape of F5's metrics.
+pub(crate) fn render_f5(
+    flags: &Flags,
+    controller_metrics: Option<&ControllerMetrics>,
+    proxy: Option<&Proxy>,
+) -> Result<String, fmt::Error> {
+    let mut page = Page::new("", "", "");
+    f5::describe(&mut page, &flags.ingress_class, controller_metrics, proxy);
+    encode(page)
+}
+
+fn encode(page: Page) -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::default(), String::new());
     registry.register_collector(Box::new(page));
     prometheus_text::encode(&mut text, &registry)?;

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::frontend::FrontEnds;
 use crate::frontend::contribution::merge;
 use crate::frontend::external_names::{Answer, Lookups};
+use crate::frontend::f5;
 use crate::frontend::ingress::Builder;
 use crate::inspect::queries::{ControllerMetrics, History, Query, QueryReceiver, SourceHealth};
 use crate::objects::certificate::{Certificate, NoDefaultCertificate};
@@ -46,6 +47,9 @@ pub enum Error {
     /// The admission webhook cannot be started.
     #[error("cannot open the admission webhook")]
     Webhook(#[source] std::io::Error),
+    /// The IngressClass of `-ingress-class` is missing, or is not F5's.
+    #[error("{0}")]
+    Class(String),
     /// The source has stopped sending events.
     #[error("the source of objects has ended")]
     Ended,
@@ -114,6 +118,11 @@ pub async fn run(
         let is_update = batch.is_some() && control.table.is_some();
         if let Some(batch) = batch {
             control.take_batches(batch).await;
+            if let Some(fault) =
+                f5::class::fault(&control.objects, &control.options).filter(|_| !is_update)
+            {
+                return Err(Error::Class(fault));
+            }
         }
         if let Some(table) = &control.table {
             // The status of a Gateway needs to know what became of its ports, even at the start.
@@ -129,7 +138,7 @@ pub async fn run(
     receiver.queries.close();
     control.writer = None;
     if let Some(publisher) = control.publisher {
-        publisher.show(control.front_ends.ingress.take_update(&control.objects));
+        publisher.show(control.front_ends.take_update(&control.objects));
         publisher.leave().await;
     }
     Ok(())
@@ -244,8 +253,9 @@ impl Control {
         if let Ok(findings) = catch_unwind(AssertUnwindSafe(diagnose)) {
             findings.iter().for_each(log);
         }
-        self.is_publish_due |=
-            self.front_ends.ingress.ledger.is_revised() || self.front_ends.gateway.has_reports();
+        self.is_publish_due |= self.front_ends.ingress.ledger.is_revised()
+            || self.front_ends.gateway.has_reports()
+            || self.front_ends.f5.has_reports();
     }
 
     fn note_failures(&mut self, failures: Vec<(ListenerId, String)>) {
@@ -304,13 +314,15 @@ impl Control {
     /// Tells the publisher what has changed. It is started only once there is a table, so that a
     /// pod which cannot serve does not take the Lease from one that can.
     fn show(&mut self) {
-        let update = self.front_ends.ingress.take_update(&self.objects);
+        let update = self.front_ends.take_update(&self.objects);
         let Some(cluster) = self.cluster.as_ref().filter(|_| self.table.is_some()) else { return };
         let start = || Publisher::start(cluster.client.clone(), &self.options.publishing);
         let publisher = self.publisher.get_or_insert_with(start);
         if self.has_resigned {
             publisher.resign();
         }
+        let settings = self.front_ends.ingress.config.as_ref().map(|config| &config.f5.values);
+        publisher.set_f5_address(settings.and_then(|it| it.external_status_address.clone()));
         publisher.show(update);
     }
 
@@ -386,6 +398,7 @@ impl Control {
         let mut metrics = ControllerMetrics {
             history: self.history.clone(),
             is_leading: self.publisher.as_ref().and_then(Publisher::is_leading),
+            f5_objects: self.front_ends.f5.counts(),
             api_silence: self.cluster.as_ref().map(Cluster::silence),
             ..ControllerMetrics::default()
         };

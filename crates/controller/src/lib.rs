@@ -34,6 +34,7 @@ pub use self::inspect::resources::entrance::{Destination, Entrance, GatewayFacts
 pub use self::inspect::resources::rules::{LosingRule, ResourceRule, RuleLimit};
 pub use self::objects::certificate::{CertificateDetails, NoDefaultCertificate};
 pub use self::options::{
-    AddressRange, GatewayOptions, Options, Publishing, ServiceType, StatusOptions, WebhookOptions,
+    AddressRange, F5Options, GatewayOptions, Options, Publishing, ServiceType, StatusOptions,
+    WebhookOptions,
 };
 pub use self::sources::Source;

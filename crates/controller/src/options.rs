@@ -78,6 +78,8 @@ pub struct Options {
     pub gateway: GatewayOptions,
     /// Compiles the web application firewall's rules, once for all who use them.
     pub firewalls: Arc<Library>,
+    /// What is served of the objects of F5's NGINX Ingress Controller.
+    pub f5: F5Options,
 }
 
 impl Options {
@@ -92,10 +94,12 @@ impl Options {
         self.admin_ports.iter().copied().chain(webhook)
     }
 
-    /// Whether `--watch-namespace-selector`, if it is given, takes in `namespace`.
+    /// Whether the flags that choose namespaces take in `namespace`.
     pub(crate) fn watches(&self, namespace: &str, objects: &Objects) -> bool {
-        self.namespace_selector.is_none()
-            || objects.get(Kind::Namespace, &Name::new("", namespace)).is_some()
+        let listed = &self.f5.namespaces;
+        (listed.is_empty() || listed.iter().any(|it| it == namespace))
+            && (self.namespace_selector.is_none()
+                || objects.get(Kind::Namespace, &Name::new("", namespace)).is_some())
     }
 
     /// The value of the annotation that is called `name` after the prefix. The names of hawsepipe's
@@ -154,6 +158,7 @@ impl Default for Options {
             geoip: GeoIp::default(),
             gateway: GatewayOptions::default(),
             firewalls: Arc::default(),
+            f5: F5Options::default(),
         }
     }
 }
@@ -169,6 +174,12 @@ pub struct Publishing {
     pub status: Option<StatusOptions>,
     /// Whether Events are written.
     pub events: bool,
+    /// The Service whose addresses go into the status of F5's objects, in place of `status`.
+    pub external_service: Option<Name>,
+    /// Whether Ingresses in F5's dialect get a status.
+    pub writes_f5_ingresses: bool,
+    /// Without an election, this pod writes the status of F5's objects all the same.
+    pub writes_unelected: bool,
 }
 
 /// Where the addresses in the status come from. The first that is given applies.
@@ -265,4 +276,41 @@ pub enum ServiceType {
     ClusterIP,
     NodePort,
     LoadBalancer,
+}
+
+/// What is served of the objects of F5's NGINX Ingress Controller.
+#[derive(Debug, Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
+pub struct F5Options {
+    /// The process has F5's command line. Its settings are then F5's, and all its Ingresses are in
+    /// F5's dialect.
+    pub is_replaced: bool,
+    /// The kinds of `k8s.nginx.org` are served.
+    pub custom_resources: bool,
+    /// The one GlobalConfiguration that is read.
+    pub global_configuration: Option<Name>,
+    /// Objects may have snippets.
+    pub snippets: bool,
+    /// `oidc` Policies are valid.
+    pub oidc: bool,
+    /// TransportServers may pass TLS through.
+    pub tls_passthrough: bool,
+    /// An Ingress rule without a host becomes the default server.
+    pub allows_empty_host: bool,
+    /// VirtualServers get Certificates, and the paths of cert-manager's challenges.
+    pub cert_manager: bool,
+    /// VirtualServers get `DNSEndpoint`s.
+    pub external_dns: bool,
+    /// The Secret for hosts with TLS that name none.
+    pub wildcard_certificate: Option<Name>,
+    /// The path at which the default server answers `healthy`.
+    pub health_path: Option<String>,
+    /// Further ports of the default server, for HTTP and for HTTPS.
+    pub default_server_ports: [Option<u16>; 2],
+    /// Only IPv4 addresses are bound.
+    pub disable_ipv6: bool,
+    /// The namespaces that are served; empty for all.
+    pub namespaces: Vec<String>,
+    /// The namespaces whose Secrets are used; empty for all.
+    pub secret_namespaces: Vec<String>,
 }

@@ -58,6 +58,7 @@ reasons! {
     OutOfMemory "out-of-memory" "the process is about to run out of memory",
     Preflight "cors-preflight" "the request is a CORS preflight",
     Redirect "redirect" "the route redirects every request",
+    Fixed "fixed-response" "the route gives a fixed response",
     HostRedirect "host-redirect" "the host redirects to another host, or from `/` to another path",
     HttpsRedirect "https-redirect" "plain HTTP is redirected to HTTPS",
     MissingSlash "missing-slash" "the route's path ends in a slash, and the request's does not",

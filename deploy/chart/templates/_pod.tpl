@@ -12,6 +12,9 @@
 - --{{ $protocol }}-services-configmap=$(POD_NAMESPACE)/{{ $name }}-{{ $protocol }}
 {{- end }}
 {{- end }}
+{{- if .Values.customResources }}
+- --enable-custom-resources
+{{- end }}
 {{- with .Values.namespaceSelector }}
 - {{ printf "--watch-namespace-selector=%s" . | quote }}
 {{- end }}

@@ -42,6 +42,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes, services]
     verbs: [get]
+  {{- if .Values.customResources }}
+  - apiGroups: [k8s.nginx.org]
+    resources: [virtualservers, virtualserverroutes, policies, transportservers, globalconfigurations]
+    verbs: [get, list, watch]
+  - apiGroups: [k8s.nginx.org]
+    resources: [virtualservers/status, virtualserverroutes/status, policies/status, transportservers/status]
+    verbs: [update]
+  {{- end }}
   {{- if $gateway }}
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes,

@@ -1,6 +1,7 @@
 //! JWT and OIDC login. API keys need no signatures, and are in `cases/api-keys.yaml`.
 
 mod browser;
+mod f5;
 mod jwt;
 mod key_url;
 mod login;

@@ -132,6 +132,8 @@ pub(crate) struct Change {
     pub(crate) ingresses: Ordered<Option<IngressSpec>>,
     #[serde(default)]
     pub(crate) objects: Vec<Value>,
+    /// The specs of F5's resources, by `KIND/NAME`. A case that starts with this key has F5's command line.
+    pub(crate) f5: Option<Ordered<Option<Value>>>,
 }
 
 impl Change {
@@ -141,6 +143,7 @@ impl Change {
             && self.secrets.is_empty()
             && self.ingresses.is_empty()
             && self.objects.is_empty()
+            && self.f5.is_none()
     }
 }
 
@@ -174,6 +177,8 @@ pub(crate) enum ProtocolName {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SecretSpec {
     pub(crate) tls: Option<Vec<String>>,
+    #[serde(rename = "type")]
+    pub(crate) kind: Option<String>,
     pub(crate) ca: bool,
     pub(crate) data: Ordered<Text>,
 }

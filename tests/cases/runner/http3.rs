@@ -9,6 +9,10 @@ pub(crate) const SETTING: (&str, &str) = ("use-http3", "true");
 
 /// Whether the case has HTTPS requests, and all of them could come over HTTP/3.
 pub(crate) fn suits(case: &Case) -> bool {
+    // F5's ConfigMap has no setting for HTTP/3.
+    if case.start.f5.is_some() {
+        return false;
+    }
     let fits = |spec: &RequestSpec| {
         spec.client_cert.is_none() && spec.websocket.is_none() && spec.proxy_protocol.is_none()
     };

@@ -16,6 +16,8 @@ pub(crate) struct Scene {
     pub(crate) network: Network,
     pub(crate) namespace: String,
     pub(crate) host: String,
+    /// The case has F5's command line, and so its annotations' prefix.
+    pub(crate) is_f5: bool,
     pub(crate) backends: BTreeMap<String, Backend>,
     service_ports: BTreeMap<String, u16>,
     /// The current certificate of each Secret that has one, in DER.
@@ -37,6 +39,7 @@ impl Scene {
             network,
             namespace: namespace.into(),
             host: format!("{namespace}.example.test"),
+            is_f5: false,
             backends: BTreeMap::new(),
             service_ports: BTreeMap::new(),
             certificates: BTreeMap::new(),
@@ -79,6 +82,10 @@ impl Scene {
                 Some(spec) => edit.applied.extend(self.ingress(name, spec).objects()),
                 None => edit.deleted.push(manifest::named("Ingress", name)),
             }
+        }
+        for (key, spec) in change.f5.iter().flat_map(Ordered::iter) {
+            let list = if spec.is_some() { &mut edit.applied } else { &mut edit.deleted };
+            list.push(self.f5_resource(key, spec.clone().unwrap_or_default()));
         }
         edit.applied.extend(change.objects.clone());
         Edit {
@@ -132,7 +139,22 @@ impl Scene {
         }
         entries.extend(spec.ca.then(|| ("ca.crt", authority.pem())));
         entries.extend(spec.data.iter().map(|(key, value)| (key, value.to_string())));
-        manifest::secret(name, entries.iter().map(|(key, value)| (*key, value.as_str())))
+        let mut secret =
+            manifest::secret(name, entries.iter().map(|(key, value)| (*key, value.as_str())));
+        let usual = spec.tls.as_ref().filter(|_| self.is_f5).map(|_| "kubernetes.io/tls");
+        secret["type"] = spec.kind.as_deref().or(usual).unwrap_or("Opaque").into();
+        secret
+    }
+
+    /// Where routes lack a host, they get the case's; where they lack upstreams, one for each backend.
+    fn f5_resource(&self, key: &str, mut spec: Value) -> Value {
+        let (kind, name) = key.split_once('/').expect("KIND/NAME");
+        if let Some(fields) = spec.as_object_mut().filter(|_| kind.starts_with("VirtualServer")) {
+            let upstream = |name| serde_json::json!({"name": name, "service": name, "port": 80});
+            fields.entry("host").or_insert(self.host.as_str().into());
+            fields.entry("upstreams").or_insert(self.backends.keys().map(upstream).collect());
+        }
+        manifest::f5(kind, name, &spec)
     }
 
     fn ingress(&self, name: &str, spec: &IngressSpec) -> Ingress {
@@ -143,7 +165,8 @@ impl Scene {
             None => (!annotated).then(|| self.class()),
         });
         for (key, value) in spec.annotations.iter() {
-            ingress = ingress.annotation(key, value);
+            let prefix = if self.is_f5 && !key.contains('/') { "nginx.org/" } else { "" };
+            ingress = ingress.annotation(&format!("{prefix}{key}"), value);
         }
         for (secret, hosts) in spec.tls.iter() {
             ingress = ingress.tls(secret, hosts);

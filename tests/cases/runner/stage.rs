@@ -32,13 +32,19 @@ impl<'a> Stage<'a> {
         cluster: Option<&'a Cluster>,
         over_http3: bool,
     ) -> Self {
-        let controller = format!("example.test/{}", scene.class());
+        scene.is_f5 = case.start.f5.is_some();
+        let controller = if scene.is_f5 {
+            manifest::F5_CONTROLLER.into()
+        } else {
+            format!("example.test/{}", scene.class())
+        };
         let mut objects = vec![manifest::ingress_class(scene.class(), &controller)];
         objects.extend(scene.change(&case.start).applied);
         let mut flags = vec![
             format!("--controller-class={controller}"),
             format!("--ingress-class={}", scene.class()),
         ];
+        flags.extend(manifest::f5_flags().into_iter().filter(|_| scene.is_f5));
         let settings = case.start.settings.iter().flat_map(Ordered::iter);
 
         let Some(cluster) = cluster else {

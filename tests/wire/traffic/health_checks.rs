@@ -19,7 +19,7 @@ const PATIENT: (&str, &str) = ("hawsepipe.io/health-check-timeout", "1m");
 const HTTP: (&str, &str) = ("hawsepipe.io/health-check-path", "/hc?deep");
 
 /// The Service `app`, whose pods are those of several backends.
-pub(super) fn service_of(pods: &[&dyn Manifest]) -> Vec<Value> {
+pub(crate) fn service_of(pods: &[&dyn Manifest]) -> Vec<Value> {
     let slices = pods.iter().map(|pod| {
         let mut slice = pod.objects().remove(1);
         slice["metadata"]["labels"]["kubernetes.io/service-name"] = "app".into();
@@ -29,7 +29,7 @@ pub(super) fn service_of(pods: &[&dyn Manifest]) -> Vec<Value> {
 }
 
 /// The backends that answer 20 requests, by name.
-pub(super) fn answering(proxy: &Proxy) -> Vec<String> {
+pub(crate) fn answering(proxy: &Proxy) -> Vec<String> {
     let name = |index| {
         let response = proxy.get(&format!("/{index}"));
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();

@@ -4,7 +4,7 @@ mod balancing;
 mod buffering;
 mod compression;
 pub(super) mod deadlines;
-mod health_checks;
+pub(super) mod health_checks;
 mod keep_alive;
 mod messages;
 mod mirror;

@@ -13,8 +13,8 @@ import { endpoints, explainButton, toggle } from "./rows.js";
  * @typedef {Row & Placed & {listeners: import("./rows.js").Excerpt<Listener>}} Gateway
  *
  * @typedef {{weight: number, requests: number, backend: ?import("./rows.js").Backend}} Share
- * @typedef {{gateway: string, port: number, split: Share[]}} Attached
- * @typedef {{kind: string, name: string, rule: string, conditions: string[]}} Declared
+ * @typedef {{gateway: ?string, port: ?number, split: Share[]}} Attached
+ * @typedef {{kind: string, name: string, rule: ?string, conditions: string[]}} Declared
  * @typedef {{host: string, path: string, match: string, has_tls: boolean, listeners: string[], is_waiting: boolean}} Matching
  * @typedef {Row & Attached & Matching & {resource: Declared, closed: boolean, reply: ?string}} Route
  * @typedef {Row & Attached & {resource: {kind: string, name: string}, protocol: string, hosts: ?string, is_open: boolean}} Stream
@@ -43,10 +43,11 @@ function listener({ name, set, protocol, port, private_port, hostname, routes, f
 export function resourceRouteCells(route) {
   const { resource, gateway, listeners, closed, reply, split } = route;
   const waiting = route.is_waiting && note("waiting: Ingresses still serve the host", "warning");
+  const rule = resource.rule ? `, rule ${resource.rule}` : "";
   const refused = [element("strong", ["closed"], "bad"), note("every request is refused")];
   return [
     [explainButton(route, route.port, gateway), note([route.match, ...resource.conditions].join(" · ")), waiting],
-    [resource.name, note(`${resource.kind}, rule ${resource.rule}`), note(`Gateway ${gateway}: ${listeners.join(", ")}`)],
+    [resource.name, note(resource.kind + rule), gateway && note(`Gateway ${gateway}: ${listeners.join(", ")}`)],
     reply ? [] : services(split),
     closed ? refused : reply ? [reply] : allEndpoints(split),
   ];

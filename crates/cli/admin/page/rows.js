@@ -51,8 +51,8 @@ export function routeCells(route) {
 /**
  * A route's host and path, as the button that explains it.
  * @param {{host: string, path: string, has_tls: boolean}} route
- * @param {number} [port]
- * @param {string} [gateway]
+ * @param {?number} [port]
+ * @param {?string} [gateway]
  */
 export function explainButton(route, port, gateway) {
   const { host, path, has_tls } = route;

@@ -122,6 +122,9 @@ impl Converter {
             name
         });
         options.gateway.shared = Some(gateway.clone());
+        notes.extend(front_ends.f5.sites().next().map(|_| {
+            "F5's resources and the Ingresses in its dialect are not converted. They keep serving their hosts.".to_owned()
+        }));
         let config = front_ends.ingress.config.clone().ok_or(ConvertError::Settings)?;
         Ok(Self { objects, options, gateway, self_signed, front_ends, config, before, notes })
     }

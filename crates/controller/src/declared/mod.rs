@@ -6,6 +6,7 @@
 mod annotations;
 mod choices;
 mod credentials;
+pub mod f5;
 mod health;
 pub mod reference;
 mod settings;

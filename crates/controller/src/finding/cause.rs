@@ -46,6 +46,8 @@ pub enum Cause {
 
     #[error("does not exist")]
     Absent(ObjectRef),
+    #[error("needs the Secret {0}, which does not exist")]
+    NoSecret(Name),
     #[error("is in another namespace, which needs the setting allow-cross-namespace-resources")]
     OtherNamespace,
     #[error(
@@ -159,6 +161,7 @@ impl Cause {
     pub(crate) fn missing_object(&self) -> Option<ObjectRef> {
         match self {
             Self::Absent(object) => Some(object.clone()),
+            Self::NoSecret(secret) => Some(ObjectRef::new(Kind::Secret, secret)),
             Self::NoService { service, .. } => Some(ObjectRef::new(Kind::Service, service)),
             _ => None,
         }

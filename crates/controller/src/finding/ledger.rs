@@ -21,13 +21,24 @@ pub(crate) enum Stage {
     Alias(Arc<str>),
     /// Building this host.
     Host(Arc<str>),
-    /// Building this custom resource.
+    /// Building this custom resource, or reading this Ingress in F5's dialect.
     Resource(ObjectRef),
+    /// Building this host or listener of F5's front end.
+    F5(Unit),
     /// Looking at what this refers to.
     Diagnosis(Scope),
     /// The same, for objects that may be missing only because they are about to be created. These
     /// findings are shown to whoever asks, but neither logged nor written as Events.
     Provisional(Scope),
+}
+
+/// What F5's front end builds as a whole, from all the objects that name it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Unit {
+    /// A host name; empty for the default server.
+    Host(Arc<str>),
+    /// A TCP or UDP listener, by its name.
+    Listener(Arc<str>),
 }
 
 /// What is diagnosed as a whole.

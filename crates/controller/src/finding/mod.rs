@@ -13,7 +13,7 @@ use crate::objects::{Kind, Name, ObjectRef};
 
 pub use self::cause::Cause;
 pub(crate) use self::cause::listed;
-pub(crate) use self::ledger::{Ledger, Scope, Stage};
+pub(crate) use self::ledger::{Ledger, Scope, Stage, Unit};
 pub use self::safe_default::SafeDefault;
 
 /// Values are quoted up to this many characters.

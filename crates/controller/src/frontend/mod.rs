@@ -7,6 +7,7 @@ pub(crate) mod credentials;
 pub(crate) mod delegations;
 pub(crate) mod endpoints;
 pub(crate) mod external_names;
+pub(crate) mod f5;
 pub(crate) mod gateway;
 mod guests;
 pub(crate) mod hostnames;
@@ -36,6 +37,7 @@ pub struct FrontEnds {
     pub(crate) gateway: gateway::Builder,
     /// The options of the Gateway API front end, if they are not those of the Ingresses.
     pub(crate) gateway_options: Option<Options>,
+    pub(crate) f5: f5::Builder,
     /// What the Ingress front end gave last.
     of_ingresses: Option<Routing>,
 }
@@ -60,6 +62,7 @@ impl FrontEnds {
             ingress,
             gateway: gateway::Builder::default(),
             gateway_options: None,
+            f5: f5::Builder::default(),
             of_ingresses: None,
         }
     }
@@ -100,9 +103,12 @@ impl FrontEnds {
         let Some((config, routing)) = config.as_deref().zip(self.of_ingresses.as_ref()) else {
             return false;
         };
-        let options = self.gateway_options.as_ref().unwrap_or(options);
+        let own_options = &**options;
+        let options = self.gateway_options.as_ref().unwrap_or(own_options);
         let mut context = Context { objects, options, config, backends, ledger };
         let has_changed = self.gateway.advance(&mut context, changes, routing, has_new_ingresses);
+        context.options = own_options;
+        let has_f5_changed = self.f5.advance(&mut context, changes, routing, has_new_ingresses);
         for (owner, listeners) in self.gateway.revised_owners().filter(|_| has_changed) {
             let shown = listeners.map(|it| Shown {
                 field: "certificateRefs",
@@ -111,16 +117,17 @@ impl FrontEnds {
             });
             self.ingress.diagnosis.set_certificates(owner, shown.collect());
         }
-        has_changed
+        for (owner, shown) in self.f5.revised_certificates() {
+            self.ingress.diagnosis.set_certificates(owner, shown);
+        }
+        has_changed || has_f5_changed
     }
 
     fn routing(&self) -> Option<Routing> {
         let mut routing = self.of_ingresses.clone()?;
-        self.gateway.contribute(
-            &mut routing,
-            self.ingress.config.as_deref()?,
-            &self.ingress.options,
-        );
+        let (config, options) = (self.ingress.config.as_deref()?, &self.ingress.options);
+        self.gateway.contribute(&mut routing, config, options);
+        self.f5.contribute(&mut routing, config, options);
         Some(routing)
     }
 }

@@ -47,6 +47,7 @@ fn by_cause(finding: &Finding) -> Option<(&'static str, &'static str)> {
     Some(match &finding.cause {
         Cause::UnknownName { .. } => (SAME, instead_of_unknown(field)),
         Cause::WrongPrefix(_) => (SAME, "Remove it, or add the prefix. With the prefix it takes effect."),
+        Cause::NoSecret(_) => (SAME, "Create the Secret in the namespace of the Policy."),
         Cause::ForF5 => (SAME, "Remove it, or use the equivalent annotation of ingress-nginx."),
         Cause::TunesNginx => (HONOURS, "No change is needed."),
         Cause::Unsupported => (HONOURS, "Check that you do not depend on it, and remove it."),

@@ -90,6 +90,7 @@ impl Snapshot {
     pub fn audit(mut self, audit_options: &AuditOptions) -> Result<Audit, NoDefaultCertificate> {
         let mut options = audit_options.options.clone();
         options.without_class |= audit_options.all_classes;
+        options.f5.custom_resources |= audit_options.all_classes;
         options.geoip.is_assumed = true;
         let name = options.settings.get_or_insert_with(|| Name::new("", "settings")).clone();
         let stored = self.objects.get(Kind::ConfigMap, &name).cloned();
@@ -141,7 +142,7 @@ impl Snapshot {
         let others = self
             .objects
             .ingresses()
-            .filter(|it| audit_options.all_classes && !own.0.ingress.is_ours(&it.name));
+            .filter(|it| audit_options.all_classes && !own.0.has_ingress(&it.name));
         let classes: BTreeSet<_> = others.filter_map(|ingress| ingress.class_name()).collect();
         let mut builds = vec![own];
         for class in classes {
@@ -192,7 +193,11 @@ impl Audit {
         self.builds
             .iter()
             .flat_map(|(it, _)| {
-                it.ingress.absent().into_iter().chain(it.gateway.absent(&self.snapshot.objects))
+                it.ingress
+                    .absent()
+                    .into_iter()
+                    .chain(it.gateway.absent(&self.snapshot.objects))
+                    .chain(it.f5.absent(&self.snapshot.objects))
             })
             // The routes without a parent are not in any build.
             .chain(self.resources.findings.iter().filter_map(|it| {
@@ -227,14 +232,14 @@ impl Audit {
         let all = self.builds.iter().flat_map(move |(builder, built)| {
             built.findings.iter().cloned().chain(builder.ingress.hazards(knows_endpoints))
         });
+        let all = all.chain(self.resources.findings.iter().cloned());
         all.filter(|finding| finding.object.kind == Kind::Ingress && self.holds(finding))
     }
 
     /// A finding about a class holds only if the classes could be listed, and no build has taken
     /// the Ingress.
     fn holds(&self, finding: &Finding) -> bool {
-        let is_taken =
-            || self.builds.iter().any(|(it, _)| it.ingress.is_ours(&finding.object.name));
+        let is_taken = || self.builds.iter().any(|(it, _)| it.has_ingress(&finding.object.name));
         !finding.cause.is_about_class()
             || !(self.snapshot.partial_kinds.contains(&Kind::IngressClass) || is_taken())
     }
@@ -270,17 +275,20 @@ impl Audit {
         }
         let ingresses = self.snapshot.objects.ingresses().map(|ingress| {
             let is_judged =
-                self.builds.iter().any(|(builder, _)| builder.ingress.is_ours(&ingress.name));
+                self.builds.iter().any(|(builder, _)| builder.has_ingress(&ingress.name));
+            let is_f5s = self.builds.iter().any(|(it, _)| it.is_f5_ingress(&ingress.name));
+            let remarks = remarks.remove(&ingress.name).unwrap_or_default().into_iter();
             IngressReport::new(
                 ingress,
                 is_judged,
-                remarks.remove(&ingress.name).unwrap_or_default(),
+                remarks.map(|it| it.for_dialect(is_f5s)).collect(),
             )
         });
+        let is_f5s = self.builds.iter().any(|(it, _)| it.ingress.options.f5.is_replaced);
         Report::new(
             ingresses.collect(),
             self.resource_reports(),
-            self.about_settings.iter().map(|finding| self.remark(finding)).collect(),
+            self.about_settings.iter().map(|it| self.remark(it).for_dialect(is_f5s)).collect(),
             self.snapshot.notes.clone(),
         )
     }

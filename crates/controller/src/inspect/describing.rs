@@ -8,9 +8,19 @@ use hawsepipe_routing::backend::Upstream;
 use hawsepipe_routing::table::Rule;
 
 use super::queries::ControllerMetrics;
+use crate::frontend::FrontEnds;
 use crate::frontend::ingress::Builder;
 use crate::objects::{Kind, Name, Object, ObjectRef, Objects};
 use crate::status::{Subject, Update};
+
+impl FrontEnds {
+    /// What builds have touched since the last call, for statuses and Events.
+    pub(crate) fn take_update(&mut self, objects: &Objects) -> Update {
+        let mut update = self.ingress.take_update(objects);
+        self.f5.report(&mut update, objects, &self.ingress.ledger);
+        update
+    }
+}
 
 impl Builder {
     /// The ConfigMaps that flags name, and the Ingresses and custom resources that builds have touched
@@ -32,7 +42,7 @@ impl Builder {
                 None => objects.get(about.kind, &about.name)?.clone(),
             };
             let is_served = entry.is_some_and(|entry| entry.served.is_some());
-            Some(Subject { object, is_served, is_foreign, findings })
+            Some(Subject { object, is_served, is_foreign, findings, f5: None })
         };
         maps.chain(revised).map(|about| (about.clone(), subject(&about))).collect()
     }

@@ -153,6 +153,7 @@ impl Inspection<'_> {
             return Vec::new();
         }
         let name = Name::new(&rule.origin.namespace, &rule.origin.name);
+        let is_f5s = self.front_ends.is_f5_ingress(&name);
         let host = if host.is_catch_all() { "" } else { &host.name };
         let secret =
             self.builder.hosts.get(host).and_then(|it| it.certificate.as_ref()?.secret.as_ref());
@@ -179,7 +180,13 @@ impl Inspection<'_> {
             Some(snapshot) => snapshot.remark(finding),
             None => Remark::of(finding),
         };
-        let mut remarks: Vec<_> = self.findings.iter().filter(is_relevant).map(remark).collect();
+        let mut remarks: Vec<_> = self
+            .findings
+            .iter()
+            .filter(is_relevant)
+            .map(remark)
+            .map(|it| it.for_dialect(is_f5s))
+            .collect();
         remarks.sort_by(|a, b| b.cmp(a));
         remarks.dedup();
         remarks
@@ -218,7 +225,10 @@ impl Inspection<'_> {
         path: &[u8],
         winner: &Rule,
     ) -> Vec<ShadowedRule> {
-        if host.scope.is_some() || winner.origin.resource.is_some() {
+        if host.scope.is_some()
+            || winner.origin.resource.is_some()
+            || self.front_ends.f5.has_host(host)
+        {
             return Vec::new();
         }
         let own_host = if host.is_catch_all() { "" } else { &host.name };

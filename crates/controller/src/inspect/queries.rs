@@ -124,6 +124,8 @@ pub struct ControllerMetrics {
     pub resources: BTreeMap<(Kind, report::Verdict), u64>,
     /// Those of them that send traffic to a Service without a ready endpoint.
     pub resources_without_endpoints: BTreeSet<ObjectRef>,
+    /// The objects that F5's front end serves, by kind and by the `type` in F5's metrics.
+    pub f5_objects: BTreeMap<(Kind, &'static str), u64>,
     /// The routes that refuse every request because a guard or a filter cannot be applied.
     pub closed_routes: u64,
     /// Each Ingress, whether it lacks a Service, and whether it lacks endpoints.

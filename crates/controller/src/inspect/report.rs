@@ -91,7 +91,7 @@ pub struct Remark {
     pub value: String,
     /// What is wrong and what will happen, worded to come after the value.
     pub message: String,
-    /// What ingress-nginx does with it; empty for a custom resource.
+    /// What ingress-nginx does with it; empty for a custom resource, and for F5's dialect.
     pub ingress_nginx: String,
     /// What to write or do instead.
     pub instead: String,
@@ -265,6 +265,12 @@ impl Remark {
             did_you_mean: finding.cause.code().and(finding.cause.fix()).map(str::to_owned),
             object: None,
         }
+    }
+
+    /// Leaves out what ingress-nginx does, if the remark is about something of F5's controller.
+    #[must_use]
+    pub fn for_dialect(self, is_f5s: bool) -> Self {
+        if is_f5s { Self { ingress_nginx: String::new(), ..self } } else { self }
     }
 
     /// A remark about the controller's flags or pod. `advice` is what ingress-nginx does, and what

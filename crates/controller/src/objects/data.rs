@@ -14,17 +14,21 @@ use super::certificate::{BadCertificate, Certificate};
 use super::{Kind, Name, Object, Reduce, Version};
 
 const TLS_KEYS: [&str; 4] = ["tls.crt", "tls.key", "ca.crt", "ca.crl"];
-const USED_KEYS: &[&str] = &["auth", "jwk", "client-secret", "cookie-secret", "password"];
+const USED_KEYS: &[&str] =
+    &["auth", "htpasswd", "jwk", "client-secret", "cookie-secret", "password"];
 const MAX_HASH: usize = 512;
 
 /// The usable part of a Secret.
 pub struct Secret {
     name: Name,
+    /// Its `type`.
+    pub(crate) kind: Box<str>,
     data: BTreeMap<String, Vec<u8>>,
     certificate: OnceLock<Result<Arc<Certificate>, BadCertificate>>,
     trust: OnceLock<Result<Arc<Trust>, BadTrust>>,
     file_users: OnceLock<Arc<Users>>,
     map_users: OnceLock<Arc<Users>>,
+    htpasswd_users: OnceLock<Arc<Users>>,
     key_set: OnceLock<Result<Arc<KeySet>, BadKeySet>>,
     /// Any entry could be an API key, so a digest of each is kept.
     api_clients: Arc<ApiClients>,
@@ -60,6 +64,12 @@ impl Secret {
     pub(crate) fn users_in_file(&self) -> Option<Arc<Users>> {
         let file = self.get("auth")?;
         Some(Arc::clone(self.file_users.get_or_init(|| Arc::new(Users::parse(file)))))
+    }
+
+    /// The users in the file under the key `htpasswd`, if there is one.
+    pub(crate) fn users_in_htpasswd(&self) -> Option<Arc<Users>> {
+        let file = self.get("htpasswd")?;
+        Some(Arc::clone(self.htpasswd_users.get_or_init(|| Arc::new(Users::parse(file)))))
     }
 
     /// The JWK set under the key `jwk`, if there is one.
@@ -101,7 +111,7 @@ fn is_usable(key: &str, value: &[u8]) -> bool {
 
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
-        self.data == other.data && self.api_clients == other.api_clients
+        self.kind == other.kind && self.data == other.data && self.api_clients == other.api_clients
     }
 }
 
@@ -140,11 +150,13 @@ impl Reduce for api::Secret {
         data.retain(|key, value| is_usable(key, value));
         Object::Secret(Arc::new(Secret {
             name: name.clone(),
+            kind: self.type_.unwrap_or_default().into(),
             data,
             certificate: OnceLock::new(),
             trust: OnceLock::new(),
             file_users: OnceLock::new(),
             map_users: OnceLock::new(),
+            htpasswd_users: OnceLock::new(),
             key_set: OnceLock::new(),
             api_clients: Arc::new(api_clients),
         }))

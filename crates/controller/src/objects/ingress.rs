@@ -10,6 +10,8 @@ use super::{Kind, Name, Object, PortRef, Reduce, Status, Version};
 /// A copy of the whole object, which kubectl keeps in an annotation.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+const SOLVER: &str = "acme.cert-manager.io/http01-solver";
+
 /// An Ingress.
 #[derive(Debug, PartialEq)]
 pub struct Ingress {
@@ -26,6 +28,8 @@ pub struct Ingress {
     pub created: i64,
     /// `spec.ingressClassName`.
     pub class: Option<String>,
+    /// It has the label of cert-manager's Ingresses for HTTP-01 challenges.
+    pub is_acme_solver: bool,
     /// Its annotations, by key.
     pub annotations: Box<[(String, String)]>,
     /// Whether it has a `spec.defaultBackend`, and which port that names, if any.
@@ -93,6 +97,7 @@ impl Ingress {
             status: Status::default(),
             created: i64::MAX,
             class: None,
+            is_acme_solver: false,
             annotations,
             default_backend: None,
             rules: Box::default(),
@@ -142,6 +147,10 @@ impl Reduce for api::Ingress {
             status,
             created: self.metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
             class: spec.ingress_class_name,
+            is_acme_solver: self
+                .metadata
+                .labels
+                .is_some_and(|it| it.get(SOLVER).is_some_and(|it| it == "true")),
             annotations: annotations.filter(|(key, _)| key != LAST_APPLIED).collect(),
             default_backend: spec.default_backend.map(|backend| service_port(name, backend)),
             rules: spec.rules.into_iter().flatten().map(|item| rule(name, item)).collect(),

@@ -7,10 +7,9 @@ use super::{ConfigMap, Ingress, Kind, Name};
 
 pub(crate) fn of_ingress(ingress: &Ingress, prefix: &str) -> impl Iterator<Item = (Kind, Name)> {
     let secrets = ingress.tls.iter().filter_map(|item| Some((Kind::Secret, item.secret.clone()?)));
-    let ours = ingress
-        .annotations
-        .iter()
-        .filter(move |(key, _)| key.starts_with(prefix) || key.starts_with("hawsepipe.io/"));
+    let ours = ingress.annotations.iter().filter(move |(key, _)| {
+        [prefix, "hawsepipe.io/", "nginx.org/", "nginx.com/"].iter().any(|it| key.starts_with(it))
+    });
     secrets.chain(ours.filter_map(|(key, value)| named(&ingress.name, key, value)))
 }
 
@@ -22,6 +21,7 @@ pub(crate) fn of_config_map(name: &Name, map: &ConfigMap) -> impl Iterator<Item 
 fn named(referrer: &Name, key: &str, value: &str) -> Option<(Kind, Name)> {
     let kind = match key.rsplit('-').next()? {
         "secret" => Kind::Secret,
+        "key" if key == "nginx.com/jwt-key" => Kind::Secret,
         "headers" | "configmap" => Kind::ConfigMap,
         _ => return None,
     };

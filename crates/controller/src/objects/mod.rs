@@ -5,6 +5,7 @@
 
 pub(crate) mod certificate;
 mod data;
+pub(crate) mod f5;
 pub(crate) mod gateway;
 mod ingress;
 mod lean;
@@ -54,6 +55,11 @@ pub enum Kind {
     UDPRoute,
     ReferenceGrant,
     BackendTLSPolicy,
+    VirtualServer,
+    VirtualServerRoute,
+    Policy,
+    TransportServer,
+    GlobalConfiguration,
 }
 
 impl Kind {

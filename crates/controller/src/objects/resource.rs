@@ -1,6 +1,7 @@
 //! Custom resources, whose definitions (CRDs) a cluster may or may not have.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -32,6 +33,8 @@ pub struct Meta {
     pub(crate) generation: i64,
     /// A hash of its spec, which is the same on every replica.
     pub(crate) digest: u64,
+    /// Its labels, if it is of a kind that routes select by them.
+    pub(crate) labels: BTreeMap<String, String>,
     pub(crate) observed: Observed,
 }
 
@@ -145,7 +148,7 @@ pub(crate) type Undecodable = serde_path_to_error::Error<serde_json::Error>;
 impl Definition {
     /// Every kind of custom resource that is read.
     pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
-        super::gateway::DEFINITIONS.iter()
+        super::gateway::DEFINITIONS.iter().chain(super::f5::DEFINITIONS)
     }
 
     pub(crate) fn of(kind: Kind) -> Option<&'static Self> {
@@ -221,6 +224,7 @@ pub(super) fn decode<S: Spec>(
         object: ObjectRef::new(kind, &name),
         uid: metadata.uid.map(Box::from),
         created: metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
+        labels: metadata.labels.filter(|_| kind == Kind::VirtualServerRoute).unwrap_or_default(),
         generation: metadata.generation.unwrap_or_default(),
         digest,
         observed: Observed(Mutex::new((version, status))),

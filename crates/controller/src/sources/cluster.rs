@@ -124,14 +124,15 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
             Collection::of::<IngressClass>(client, None, all()),
             &direct,
         ),
+        may_watch_classes: !options.f5.is_replaced,
         naming,
         plain,
         unlisted,
         start_optional: {
-            let (client, namespace, lapses) =
-                (client.clone(), options.namespace.clone(), cluster.lapses.clone());
+            let (client, options, lapses) =
+                (client.clone(), options.clone(), cluster.lapses.clone());
             Box::new(move || {
-                optional::start_all(&client, namespace.as_deref(), |kind, collection| Feed {
+                optional::start_all(&client, &options, |kind, collection| Feed {
                     kind,
                     collection,
                     changes: to_contents.clone(),
@@ -152,6 +153,8 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
 struct Collector {
     contents: Contents,
     classes: Feed,
+    /// F5's chart allows listing IngressClasses, and not watching them.
+    may_watch_classes: bool,
     /// Starts the feeds of the optional kinds, and gives those.
     start_optional: Box<dyn FnOnce() -> Vec<Kind> + Send>,
     /// Secrets and ConfigMaps, and the kinds that may name them.
@@ -163,8 +166,15 @@ struct Collector {
 
 impl Collector {
     async fn run(self, batches: &mpsc::Sender<Batch>) {
-        let Self { mut contents, classes, start_optional, mut naming, mut plain, mut unlisted } =
-            self;
+        let Self {
+            mut contents,
+            classes,
+            may_watch_classes,
+            start_optional,
+            mut naming,
+            mut plain,
+            mut unlisted,
+        } = self;
         // Until every kind is listed, events are folded into a store, which stays bounded however
         // long one kind keeps failing. The channels hold back the kinds that are done.
         let mut early = Objects::default();
@@ -172,7 +182,11 @@ impl Collector {
         let required = vec![Kind::Ingress, Kind::Secret, Kind::ConfigMap];
         contents.await_lists(required, &mut naming, &mut take).await;
         // A refusal of the other kinds counts only once those are allowed: a pod may start before its roles.
-        classes.start_classes();
+        if may_watch_classes {
+            classes.start_classes();
+        } else {
+            classes.start_polling::<IngressClass>();
+        }
         contents.await_lists(start_optional(), &mut naming, &mut take).await;
         while !unlisted.is_empty() {
             let Some((kind, change)) = plain.recv().await else { return };

@@ -82,7 +82,8 @@ impl Contents {
             &options.gateway.allocations,
         ];
         let maps = maps.into_iter().flatten().map(|name| (Kind::ConfigMap, name.clone()));
-        let secret = options.default_certificate.clone().map(|name| (Kind::Secret, name));
+        let secrets = options.default_certificate.iter().chain(&options.f5.wildcard_certificate);
+        let secret = secrets.map(|name| (Kind::Secret, name.clone()));
         let due: HashSet<_> = maps.chain(secret).collect();
         let is_pinned = |key: &Key| (key.clone(), Wanted { is_pinned: true, ..Wanted::default() });
         let wanted = due.iter().map(is_pinned).collect();

@@ -27,6 +27,7 @@ const MARGIN: Duration = Duration::from_secs(5);
 const FAILURES_BEFORE_RELIST: u32 = 3;
 /// Permission for an optional kind may be withheld for good.
 pub(super) const FORBIDDEN_PAUSE: Duration = Duration::from_mins(1);
+const POLL_PERIOD: Duration = Duration::from_mins(1);
 const RESTART_PAUSE: Duration = Duration::from_secs(2);
 
 /// What became of the objects of one kind.
@@ -108,6 +109,27 @@ impl Feed {
                 loop {
                     sleep(FORBIDDEN_PAUSE).await;
                     feed.follow::<IngressClass>(forbidden).await;
+                }
+            }
+        });
+    }
+
+    /// Lists the kind again and again, in place of watching it.
+    pub(super) fn start_polling<K: Keep>(self) {
+        self.clone().keep_running(move || {
+            let feed = self.clone();
+            async move {
+                loop {
+                    let mut entries = Vec::new();
+                    if let Err(failure) =
+                        feed.collection.list::<K>(|entry| entries.push(entry)).await
+                    {
+                        tracing::warn!("cannot list {}: {failure}", feed.collection.plural());
+                        sleep(RESTART_PAUSE).await;
+                    } else {
+                        feed.send(Change::Replace(entries)).await;
+                        sleep(POLL_PERIOD).await;
+                    }
                 }
             }
         });

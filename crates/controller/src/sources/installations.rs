@@ -1,4 +1,4 @@
-//! Finding the ingress-nginx or hawsepipe that runs in a cluster, and its arguments.
+//! Finding the ingress-nginx, F5's controller or hawsepipe that runs in a cluster, and its arguments.
 
 use k8s_openapi::api::core::v1::Container;
 use kube::api::{ListParams, ObjectMeta};
@@ -73,7 +73,12 @@ fn arguments(container: &Container, namespace: &str) -> Option<Vec<String>> {
             && !word.starts_with('-')
     };
     let image = container.image.as_deref().unwrap_or_default();
-    let is_image = image.contains("ingress-nginx/controller") || has_our_image(container);
+    let is_f5s = |word: &&String| {
+        word.starts_with('-') && word.trim_start_matches('-').starts_with("nginx-configmaps")
+    };
+    let is_image = image.contains("ingress-nginx/controller")
+        || has_our_image(container)
+        || words.iter().any(is_f5s);
     let start =
         words.iter().position(|word| is_program(word)).map(|at| at + 1).or(is_image.then_some(0))?;
     let expand = |word: &&String| {
@@ -120,6 +125,10 @@ mod tests {
         let ours =
             found(json!({"name": "c", "image": "registry.test/hawsepipe:1", "args": ["-v=2"]}));
         assert_eq!(ours.unwrap(), ["-v=2"]);
+        let args = ["-nginx-configmaps=$(POD_NAMESPACE)/map"];
+        let f5 =
+            found(json!({"name": "c", "image": "mirror.test/proxy", "args": args, "env": env}));
+        assert_eq!(f5.unwrap(), ["-nginx-configmaps=edge/map"]);
         assert_eq!(
             found(json!({"name": "c", "image": "nginx", "args": ["--watch=a/hawsepipe"]})),
             None

@@ -12,7 +12,8 @@ use tokio::time::sleep;
 
 use super::collection::{Collection, Keep, REQUEST_TIMEOUT, within};
 use super::feed::{Change, FORBIDDEN_PAUSE, Feed, Withheld};
-use crate::objects::{Definition, Kind, Lean, Name, Object, gateway};
+use crate::Options;
+use crate::objects::{Definition, Kind, Lean, Name, Object, f5, gateway};
 
 /// How often the API server is asked whether it has an API group, while a kind is missing.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
@@ -23,21 +24,24 @@ const EAGER_TRIES: u32 = 6;
 /// Starts a feed for each optional kind, and gives those kinds. `feed` makes one for a collection.
 pub(super) fn start_all(
     client: &Client,
-    namespace: Option<&str>,
+    options: &Options,
     feed: impl Fn(Kind, Collection) -> Feed,
 ) -> Vec<Kind> {
     let mut groups = HashMap::default();
     let mut presence =
         |group| groups.entry(group).or_insert_with(|| discover(client.clone(), group)).clone();
     let at = |path| Collection::at(client, path, ListParams::default());
-    for it in Definition::all() {
+    let namespace = options.namespace.as_deref();
+    let wanted =
+        || Definition::all().filter(|it| it.group != f5::GROUP || options.f5.custom_resources);
+    for it in wanted() {
         let versions = it.versions.iter().map(|version| at(it.path(version, namespace)));
         let versions = versions.map(|collection| feed(it.kind, collection));
         start::<AnyKind>(versions.collect(), presence(it.group));
     }
     let labels = feed(Kind::NamespaceLabels, at("/api/v1/namespaces".into()));
     start::<Labels>([labels].into(), presence(gateway::GROUP));
-    Definition::all().map(|it| it.kind).chain([Kind::NamespaceLabels]).collect()
+    wanted().map(|it| it.kind).chain([Kind::NamespaceLabels]).collect()
 }
 
 /// Whether the cluster may have `group`; `None` until that is known. It is sent anew each period.
@@ -102,7 +106,7 @@ fn start<K: Keep>(versions: Arc<[Feed]>, presence: watch::Receiver<Option<bool>>
                         if is_news {
                             let plural = first.collection.plural();
                             tracing::info!(
-                                "may not list {plural}, which Gateways and their routes need"
+                                "may not list {plural}, so nothing that needs them is served"
                             );
                             first.send(Change::Forbidden).await;
                         }

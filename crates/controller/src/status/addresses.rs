@@ -34,7 +34,7 @@ pub(super) async fn find(
     Ok(entries)
 }
 
-fn entry(text: String) -> StatusEntry {
+pub(super) fn entry(text: String) -> StatusEntry {
     if text.parse::<IpAddr>().is_ok() {
         StatusEntry { hostname: None, ip: Some(text) }
     } else {

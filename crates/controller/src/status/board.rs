@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::HashMap;
 use tokio::sync::Notify;
 
+use super::F5Status;
 use crate::Finding;
 use crate::objects::{Ingress, Kind, Name, Object, ObjectRef};
 
@@ -21,6 +22,8 @@ pub(crate) struct Subject {
     /// It is here only for its findings: an Ingress that is not of our class, or a custom resource.
     pub(crate) is_foreign: bool,
     pub(crate) findings: Vec<Finding>,
+    /// Present if F5's front end has it. That status then says all that the findings would.
+    pub(crate) f5: Option<Arc<F5Status>>,
 }
 
 /// The objects that have changed; `None` for one that is gone.
@@ -39,6 +42,7 @@ pub(super) struct Board {
     state: Mutex<State>,
     pub(super) has_statuses: Notify,
     pub(super) has_events: Notify,
+    pub(super) has_f5_statuses: Notify,
 }
 
 #[derive(Default)]
@@ -47,6 +51,9 @@ struct State {
     subjects: HashMap<ObjectRef, (Subject, Vec<u64>)>,
     statuses_due: BTreeSet<Name>,
     events_due: BTreeSet<(Priority, ObjectRef)>,
+    f5_statuses_due: BTreeSet<ObjectRef>,
+    /// The setting `external-status-address`.
+    f5_address: Option<String>,
 }
 
 impl Board {
@@ -60,7 +67,12 @@ impl Board {
             if object.kind == Kind::Ingress {
                 state.statuses_due.remove(&object.name);
             }
+            state.f5_statuses_due.remove(&object);
             if let Some(subject) = subject {
+                if subject.f5.is_some() {
+                    state.f5_statuses_due.insert(object.clone());
+                    self.has_f5_statuses.notify_one();
+                }
                 state.statuses_due.extend(subject.is_served.then(|| object.name.clone()));
                 state.subjects.insert(object.clone(), (subject, written.unwrap_or_default()));
                 state.queue_events(object);
@@ -93,6 +105,39 @@ impl Board {
         let mut state = self.state();
         let due = std::mem::take(&mut state.statuses_due);
         due.iter().filter_map(|name| state.served(name).cloned()).collect()
+    }
+
+    /// Has the status of all of F5's objects looked at again, and says whether there are any.
+    pub(super) fn recheck_f5(&self) -> bool {
+        let mut state = self.state();
+        let own = state.subjects.iter().filter(|(_, (subject, _))| subject.f5.is_some());
+        state.f5_statuses_due = own.map(|(object, _)| object.clone()).collect();
+        !state.f5_statuses_due.is_empty()
+    }
+
+    /// Those of F5's objects whose status may be wrong.
+    pub(super) fn take_f5_statuses(&self) -> Vec<(ObjectRef, Object, Arc<F5Status>)> {
+        let mut state = self.state();
+        let due = std::mem::take(&mut state.f5_statuses_due);
+        let with_status = |about| {
+            let (subject, _) = state.subjects.get(&about)?;
+            Some((about, subject.object.clone(), subject.f5.clone()?))
+        };
+        due.into_iter().filter_map(with_status).collect()
+    }
+
+    /// Puts back an object whose status could not be written.
+    pub(super) fn retry_f5(&self, object: ObjectRef) {
+        self.state().f5_statuses_due.insert(object);
+        self.has_f5_statuses.notify_one();
+    }
+
+    pub(super) fn f5_address(&self) -> Option<String> {
+        self.state().f5_address.clone()
+    }
+
+    pub(super) fn set_f5_address(&self, address: Option<String>) {
+        self.state().f5_address = address;
     }
 
     /// Shows `look` the next object whose Events may be due, with the keys of those written.
@@ -134,7 +179,8 @@ impl State {
 
     fn queue_events(&mut self, object: ObjectRef) {
         if let Some((subject, _)) = self.subjects.get(&object) {
-            let has_findings = !subject.findings.is_empty();
+            let is_invalid = subject.f5.as_ref().is_some_and(|it| it.state != super::State::Valid);
+            let has_findings = !subject.findings.is_empty() || is_invalid;
             let priority = if has_findings { Priority::Warnings } else { Priority::Normal };
             self.events_due.insert((priority, object));
         }
@@ -149,7 +195,8 @@ mod tests {
     fn ingress(name: &str, exists: bool) -> (ObjectRef, Option<Subject>) {
         let yaml = format!("kind: Ingress\nmetadata: {{name: {name}}}\nspec: {{}}");
         let (name, object) = manifest::parse(yaml.as_bytes()).unwrap().remove(0);
-        let subject = Subject { object, is_served: true, is_foreign: false, findings: Vec::new() };
+        let subject =
+            Subject { object, is_served: true, is_foreign: false, findings: Vec::new(), f5: None };
         (ObjectRef::new(Kind::Ingress, &name), exists.then_some(subject))
     }
 

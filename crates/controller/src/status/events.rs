@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use tokio::sync::watch;
 
 use super::board::Board;
-use super::{Subject, call, has_code};
+use super::{F5Status, State, Subject, call, has_code};
 use crate::objects::{Definition, Kind, Object, ObjectRef};
 use crate::{Finding, Severity};
 
@@ -66,6 +66,8 @@ enum Content<'a> {
     Finding(&'a Finding),
     /// The object is at this version.
     Version(Option<&'a str>),
+    /// What F5's front end says of the object, at this version or generation.
+    F5(&'a F5Status, Option<&'a str>),
 }
 
 /// An object's Events that are not yet written, Warnings first. Forgets those that no longer hold.
@@ -78,7 +80,15 @@ fn due(object: &ObjectRef, subject: &Subject, written: &mut Vec<u64>) -> Vec<(u6
     };
     let warnings = subject.findings.iter().take(MAX_PER_OBJECT).map(Content::Finding);
     let (earlier, mut due) = (std::mem::take(written), Vec::new());
-    let synced = (!subject.is_foreign).then_some(Content::Version(version));
+    let generation = if let Object::Resource(it) = &subject.object {
+        Some(it.meta().generation.to_string())
+    } else {
+        None
+    };
+    let synced = match &subject.f5 {
+        Some(status) => Some(Content::F5(status, version.or(generation.as_deref()))),
+        None => (!subject.is_foreign).then_some(Content::Version(version)),
+    };
     for content in warnings.chain(synced) {
         let key = std::hash::BuildHasher::hash_one(
             &foldhash::quality::FixedState::default(),
@@ -107,12 +117,21 @@ fn event(object: &ObjectRef, uid: Option<&str>, content: Content<'_>, is_first: 
             };
             ("Warning", reason, finding.without_object())
         }
+        Content::F5(status, _) => (
+            if status.state == State::Valid { "Normal" } else { "Warning" },
+            status.reason,
+            status.message.clone(),
+        ),
         Content::Version(_) if is_config_map => {
             ("Normal", if is_first { "CREATE" } else { "UPDATE" }, format!("ConfigMap {name}"))
         }
         Content::Version(_) => ("Normal", "Sync", "Scheduled for sync".to_owned()),
     };
-    let version = if let Content::Version(version) = content { version } else { None };
+    let version = if let Content::Version(version) | Content::F5(_, version) = content {
+        version
+    } else {
+        None
+    };
     let digest = md5_hex(&format!("{uid:?} {version:?} {message}"));
     let (namespace, now) = (Some(name.namespace().to_owned()), Some(Time(Timestamp::now())));
     let stem = name.name().get(..200).unwrap_or(name.name()).trim_end_matches(['.', '-']);

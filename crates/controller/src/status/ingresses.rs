@@ -93,7 +93,11 @@ async fn write_all(client: &Client, board: &Board, entries: &[StatusEntry]) -> k
     writes.fold(outcome, async |all, one| all.and(one)).await
 }
 
-async fn write(client: &Client, ingress: &Ingress, entries: &[StatusEntry]) -> kube::Result<()> {
+pub(super) async fn write(
+    client: &Client,
+    ingress: &Ingress,
+    entries: &[StatusEntry],
+) -> kube::Result<()> {
     let api = Api::<api::Ingress>::namespaced(client.clone(), ingress.name.namespace());
     let get = Request::new(api.resource_url()).get(ingress.name.name(), &GetParams::default());
     let latest = match call(client.request::<Lean>(get.map_err(kube::Error::BuildRequest)?)).await {

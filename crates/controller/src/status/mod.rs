@@ -6,6 +6,7 @@
 mod addresses;
 mod board;
 mod events;
+mod f5;
 mod ingresses;
 mod lease;
 mod resources;
@@ -19,6 +20,7 @@ use tokio::task::JoinSet;
 
 use self::board::Board;
 pub(crate) use self::board::{Subject, Update};
+pub(crate) use self::f5::{F5Status, State};
 pub(crate) use self::resources::*;
 use crate::objects::Name;
 use crate::options::Publishing;
@@ -58,6 +60,14 @@ impl Publisher {
                 ));
             }
         }
+        let is_leader = if options.election.is_some() {
+            leading.clone()
+        } else {
+            let (sender, fixed) = watch::channel(Some(options.writes_unelected));
+            writers.spawn(async move { sender.closed().await });
+            fixed
+        };
+        writers.spawn(f5::keep_up(client.clone(), options.clone(), Arc::clone(&board), is_leader));
         if options.events {
             // Without a leader all pods write, and the Events' names deduplicate them.
             let leading = options.election.as_ref().map(|_| leading.clone());
@@ -69,6 +79,11 @@ impl Publisher {
 
     pub(crate) fn show(&self, update: Update) {
         self.board.post(update);
+    }
+
+    /// Takes in the setting `external-status-address`.
+    pub(crate) fn set_f5_address(&self, address: Option<String>) {
+        self.board.set_f5_address(address);
     }
 
     /// Someone has changed the status of these Ingresses.

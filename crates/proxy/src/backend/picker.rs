@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hawsepipe_routing::backend::{
-    Active, Backend, Balance, Cookie, Endpoint, StickySession, Upstream, persistent_key,
+    Active, Backend, Balance, Cookie, Endpoint, StickySession, Upstream, address_key,
+    persistent_key,
 };
 use hawsepipe_routing::template::Part;
 use jiff::Timestamp;
@@ -91,7 +92,11 @@ impl<'a> Picker<'a> {
     ) -> Option<(String, Arc<Endpoint>)> {
         if sticky.cookie.persistent {
             let endpoint = backend.random(failed, now)?;
-            return Some((persistent_key(backend.name(), endpoint.address), endpoint));
+            let key = match sticky.cookie.own_attributes {
+                Some(_) => address_key(endpoint.address),
+                None => persistent_key(backend.name(), endpoint.address),
+            };
+            return Some((key, endpoint));
         }
         let time = Timestamp::now();
         let start =

@@ -4,9 +4,11 @@ use hawsepipe_ports::Resolver;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use hawsepipe_routing::backend::Backend;
 use hawsepipe_routing::backend::Timeouts;
 use hawsepipe_routing::table::Pooling;
 use http::header::{CONTENT_LENGTH, HOST};
@@ -40,6 +42,8 @@ pub(crate) struct Subrequest {
     /// The names of the client's headers, as opposed to those that are set later.
     inherited: HashSet<HeaderName>,
     pub(crate) payload: Payload,
+    /// Where it goes, if that is not to the addresses of the URL's host.
+    pub(crate) endpoints: Option<Arc<Backend>>,
     /// TLS settings for an `https` URL. Without them, TLS encrypts but verifies nothing.
     pub(crate) tls: Option<Tls>,
     /// The connection of the client that waits for it, if one does.
@@ -67,6 +71,7 @@ impl Subrequest {
             spelling,
             inherited,
             payload,
+            endpoints: None,
             tls: None,
             waiting_client: None,
         })
@@ -83,7 +88,10 @@ impl Subrequest {
             (self.url.host().unwrap_or_default(), self.url.scheme() == Some(&Scheme::HTTPS));
         let port = self.url.port_u16().unwrap_or(if uses_tls { 443 } else { 80 });
         let permit = Permit::for_url(host, port, self.waiting_client.as_ref())?;
-        let addresses = resolve(&client.resolver, host, port, is_permitted).await;
+        let addresses = match &self.endpoints {
+            Some(backend) => Ok(next_in_turn(backend)),
+            None => resolve(&client.resolver, host, port, is_permitted).await,
+        };
         let mut outcome = Err(Failure::Connect(io::ErrorKind::NotFound.into()));
         for address in addresses.map_err(Failure::Connect)?.into_iter().take(MAX_ADDRESSES) {
             let destination = Destination {
@@ -169,4 +177,11 @@ async fn resolve(
     }
     fastrand::shuffle(&mut permitted);
     Ok(permitted)
+}
+
+/// The endpoint whose turn it is, and then others to try if it cannot be reached.
+fn next_in_turn(backend: &Backend) -> Vec<SocketAddr> {
+    let first = backend.round_robin(&[], Instant::now()).map(|endpoint| endpoint.address);
+    let others = backend.health().map(|(address, _)| address).filter(|it| Some(*it) != first);
+    first.into_iter().chain(others).take(MAX_ADDRESSES).collect()
 }

@@ -120,7 +120,7 @@ impl Spool {
     async fn spill(&mut self) -> io::Result<()> {
         let (file, pieces, mut end) = (self.file.clone(), self.pieces.clone(), self.in_file);
         let write = move || {
-            let create = || tempfile::tempfile().and_then(capacity::spare).map(Arc::new);
+            let create = || temporary_file().and_then(capacity::spare).map(Arc::new);
             let file = file.map_or_else(create, Ok)?;
             for piece in pieces {
                 file.write_all_at(&piece, end)?;
@@ -208,6 +208,16 @@ impl Reader {
         self.offset += piece.len() as u64;
         Poll::Ready(Ok(piece))
     }
+}
+
+/// A file without a name. With a read-only root, F5's chart mounts nginx's cache folder and no `/tmp`.
+fn temporary_file() -> io::Result<File> {
+    tempfile::tempfile().or_else(|error| match error.kind() {
+        io::ErrorKind::ReadOnlyFilesystem => {
+            tempfile::tempfile_in("/var/cache/nginx").or(Err(error))
+        }
+        _ => Err(error),
+    })
 }
 
 #[cfg(test)]

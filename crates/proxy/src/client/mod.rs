@@ -153,7 +153,7 @@ async fn open_tls(
         let is_failure = error.kind() != io::ErrorKind::UnexpectedEof;
         worker.counters.add(Counter::FailedHandshakes, is_failure.into());
     };
-    let Some(hello) = tls::server::read_hello(&mut socket).await.inspect_err(failed)? else {
+    let Some(mut hello) = tls::server::read_hello(&mut socket).await.inspect_err(failed)? else {
         connection.security = Security::Missing;
         return Ok((Box::new(socket), Negotiated::Http1));
     };
@@ -169,6 +169,9 @@ async fn open_tls(
                 return Ok((Box::new(socket), Negotiated::Passthrough(Arc::clone(rule), name)));
             }
         };
+        if server.is_refused {
+            hello = hello.unrecognized();
+        }
         let protocols = match (&rule, connection.policy.limits.http2) {
             (Some(_), _) => &[][..],
             (None, true) => &["h2", "http/1.1", "http/1.0"],

@@ -1,6 +1,6 @@
 //! Evaluating conditions on a request.
 
-use hawsepipe_routing::matching::{Condition, Test, TooCostly};
+use hawsepipe_routing::matching::{Condition, Test, TooCostly, percentile};
 use hawsepipe_routing::template::{Part, Variable};
 
 use super::Exchange;
@@ -23,6 +23,7 @@ impl Exchange {
                 _ => text == self.expand(wanted)?,
             },
             Test::StartsWith(start) => text.starts_with(start.as_bytes()),
+            Test::BelowPercentile(end) => percentile(text) < u32::from(*end),
             Test::Matches(pattern) => value.is_some() && pattern.is_match(text, &self.searches)?,
         };
         Ok(passes != condition.negated)

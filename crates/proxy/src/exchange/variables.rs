@@ -128,6 +128,9 @@ impl Exchange {
             Variable::IngressName => out.text(&*origin?.name),
             Variable::RouteKind => out.text(origin.filter(|it| !it.name.is_empty())?.kind()),
             Variable::RouteRule => out.text(&*origin?.resource.as_ref()?.rule),
+            Variable::ObjectKind => {
+                out.text(&*origin.filter(|it| !it.name.is_empty())?.kind().to_ascii_lowercase())
+            }
             Variable::ServiceName => out.text(&*origin?.service),
             Variable::ServicePort => out.text(&*origin?.port),
             Variable::LocationPath => out.text(&*origin?.path),

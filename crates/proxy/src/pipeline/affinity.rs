@@ -47,9 +47,18 @@ pub(super) fn fixed_endpoint(exchange: &Exchange, upstream: &Upstream) -> Option
 
 fn cookie(key: &str, sticky: &StickySession, exchange: &Exchange) -> Option<HeaderValue> {
     let (cookie, path) = (&sticky.cookie, sticky.path.as_ref()?);
+    let end = cookie.expires.and_then(|life| Timestamp::now().checked_add(life).ok());
+    let end = end.map(|end| end.strftime("%a, %d-%b-%y %H:%M:%S GMT"));
+    if let Some(attributes) = &cookie.own_attributes {
+        let life = end.zip(cookie.expires);
+        let life = life.map(|(end, life)| format!("; expires={end}; max-age={}", life.as_secs()));
+        return format!("{}={key}{}{attributes}", cookie.name, life.unwrap_or_default())
+            .try_into()
+            .ok();
+    }
     let mut line = format!("{}={key}|{}", cookie.name, sticky.tag);
-    if let Some(end) = cookie.expires.and_then(|life| Timestamp::now().checked_add(life).ok()) {
-        _ = write!(line, "; Expires={}", end.strftime("%a, %d-%b-%y %H:%M:%S GMT"));
+    if let Some(end) = end {
+        _ = write!(line, "; Expires={end}");
     }
     if let Some(life) = cookie.max_age {
         _ = write!(line, "; Max-Age={}", life.as_secs());

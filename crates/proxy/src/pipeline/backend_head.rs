@@ -6,7 +6,7 @@ use std::rc::Rc;
 use hawsepipe_routing::fields;
 use hawsepipe_routing::matching::{TooCostly, normal_path};
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::Forward;
+use hawsepipe_routing::table::{ClientHeaders, Forward};
 use hawsepipe_routing::template::Template;
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::uri::{PathAndQuery, Scheme};
@@ -56,8 +56,9 @@ pub(super) fn request(
     let (head, settings) = (&exchange.head, exchange.settings());
     let (mut has_forwarding, mut may_loop) = (false, purpose == Purpose::ErrorPage);
     for name in head.headers.keys() {
-        let is_kept =
-            is_passed_on(name, settings.headers.names) && !is_certificate_claim(name, settings);
+        let is_kept = forward.client_headers != ClientHeaders::Dropped
+            && is_passed_on(name, settings.headers.names)
+            && !is_certificate_claim(name, settings);
         if !is_kept && name != HOST {
             headers.remove(name);
             may_loop |= name == loops::TRACE;
@@ -75,7 +76,9 @@ pub(super) fn request(
         host => _ = headers.insert(HOST, host.unwrap_or_else(|| exchange.client.host.clone())),
     }
     if purpose == Purpose::Route {
-        describe_client(exchange, has_forwarding, &mut headers);
+        if forward.client_headers == ClientHeaders::Extended {
+            describe_client(exchange, has_forwarding, &mut headers);
+        }
         for (name, value) in forward.headers.iter() {
             set(exchange, &mut headers, name, exchange.expand_header(value)?);
         }

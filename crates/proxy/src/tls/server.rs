@@ -22,6 +22,9 @@ const HANDSHAKE: u8 = 0x16;
 /// A fatal `protocol_version` alert, in a record that a TLS 1.0 client can read.
 const VERSION_ALERT: [u8; 7] = [0x15, 3, 1, 0, 2, 2, 70];
 
+/// A fatal `unrecognized_name` alert.
+const NAME_ALERT: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 112];
+
 /// Terminates TLS.
 pub(crate) struct Terminator {
     resumption: Resumption,
@@ -195,6 +198,13 @@ impl Hello {
         };
         let error = refusal.map_or_else(|| io::Error::other(error), io::Error::other);
         Self::Refused { server_name: hello.and_then(|hello| hello.server_name), error, alert }
+    }
+
+    /// The same hello, whose handshake fails because its name has no certificate.
+    pub(crate) fn unrecognized(self) -> Self {
+        let Self::Accepted(..) = self else { return self };
+        let error = io::Error::other("there is no certificate for the server name");
+        Self::Refused { server_name: self.server_name(), error, alert: NAME_ALERT.into() }
     }
 
     /// The server name (SNI), in lower case and without a final dot.

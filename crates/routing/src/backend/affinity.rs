@@ -49,9 +49,29 @@ pub struct Cookie {
     pub same_site: Option<&'static str>,
     /// `SameSite=None` is left out for old browsers that mishandle it.
     pub spares_old_browsers: bool,
+    /// With this, the cookie is that of nginx's `sticky`: its value is the endpoint's
+    /// [`address_key`], and it has only `expires` and these attributes, each after a `; `.
+    pub own_attributes: Option<Box<str>>,
 }
 
 impl Cookie {
+    /// The cookie of nginx's `sticky`, so that sessions survive a migration from F5's controller.
+    pub fn of_address(name: &str, expires: Option<Duration>, attributes: &str) -> Self {
+        Self {
+            name: name.into(),
+            persistent: true,
+            change_on_failure: true,
+            path: None,
+            domain: None,
+            max_age: None,
+            expires,
+            secure: false,
+            same_site: None,
+            spares_old_browsers: false,
+            own_attributes: Some(attributes.into()),
+        }
+    }
+
     /// Whether a session stays with its endpoint even while that is ejected.
     pub fn is_pinned(&self) -> bool {
         self.persistent && !self.change_on_failure
@@ -85,6 +105,11 @@ impl StickySession {
 /// The key that names an endpoint in a persistent cookie.
 pub fn persistent_key(backend: &str, address: SocketAddr) -> String {
     md5_hex(&format!("{backend}{address}"))
+}
+
+/// The key that names an endpoint in the cookie of nginx's `sticky`.
+pub fn address_key(address: SocketAddr) -> String {
+    md5_hex(&address.to_string())
 }
 
 /// The MD5 of `text`, in lower-case hex.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::{Backend, Endpoint, HashBy, persistent_key};
+use super::{Backend, Endpoint, HashBy, address_key, persistent_key};
 
 /// The most endpoints in slow start that one pick passes over.
 const MAX_PASSED_OVER: usize = 16;
@@ -94,11 +94,14 @@ impl Backend {
     /// The endpoint that a persistent cookie names.
     pub fn named(&self, key: &[u8]) -> Option<Arc<Endpoint>> {
         let endpoints = self.endpoints.load();
-        let key_of = |endpoint: &Arc<Endpoint>| {
-            persistent_key(&self.name, endpoint.address).into_bytes().into()
+        let keys_of = |(at, endpoint): (usize, &Arc<Endpoint>)| {
+            let keys =
+                [persistent_key(&self.name, endpoint.address), address_key(endpoint.address)];
+            keys.map(|key| (key.into_bytes().into(), at))
         };
-        let named =
-            endpoints.named.get_or_init(|| endpoints.list.iter().map(key_of).zip(0..).collect());
+        let named = endpoints
+            .named
+            .get_or_init(|| endpoints.list.iter().enumerate().flat_map(keys_of).collect());
         endpoints.list.get(*named.get(key)?).cloned()
     }
 

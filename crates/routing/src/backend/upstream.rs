@@ -91,7 +91,7 @@ impl Timeouts {
 }
 
 /// When another attempt is made.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Retry {
     /// The outcomes that are retried.
     pub on: RetryOn,
@@ -104,7 +104,7 @@ pub struct Retry {
 }
 
 /// The outcomes that are retried.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "a set of independent conditions")]
 pub struct RetryOn {
     /// A refused, reset or closed connection.

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, Method, StatusCode};
 use lru::LruCache;
 
 use super::Script;
+use crate::backend::Backend;
 use crate::cache;
 use crate::egress::SubrequestUrl;
 use crate::template::Template;
@@ -32,6 +33,8 @@ pub struct ExternalGuard {
 pub struct ExternalAuth {
     /// Where it is.
     pub url: SubrequestUrl,
+    /// Its endpoints, if they are not the addresses of the URL's host.
+    pub endpoints: Option<Arc<Backend>>,
     /// The subrequest's method, if it is set.
     pub method: Option<Method>,
     /// The value of `X-Auth-Request-Redirect`.

@@ -28,6 +28,8 @@ pub enum Test {
     StartsWith(Box<str>),
     /// This pattern matches it.
     Matches(Pattern),
+    /// Its [`percentile`] is below this, as it is for that many percent of random values.
+    BelowPercentile(u8),
 }
 
 impl Condition {
@@ -48,4 +50,9 @@ pub fn all_hold(
     holds: impl Fn(&Condition) -> Result<bool, TooCostly>,
 ) -> Result<bool, TooCostly> {
     conditions.iter().try_fold(true, |all, condition| Ok(all && holds(condition)?))
+}
+
+/// A number from 0 to 99 that follows from the hash of `value`.
+pub fn percentile(value: &[u8]) -> u32 {
+    murmur2::murmur2(value, 0) % 100
 }

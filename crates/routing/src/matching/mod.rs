@@ -1,5 +1,6 @@
 //! Matching a request: its host, its path, and conditions on the rest of it.
 
+mod by_text;
 mod condition;
 pub mod host_name;
 mod hosts;
@@ -9,6 +10,7 @@ mod pattern;
 mod regex_budget;
 mod search_budget;
 
+pub use self::by_text::Matcher;
 pub use self::condition::*;
 
 pub use self::hosts::*;

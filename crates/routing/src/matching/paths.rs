@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::{Pattern, SearchBudget, TooCostly};
+use super::by_text::TextIndex;
+use super::{Matcher, Pattern, SearchBudget, TooCostly};
 
 /// How a plain rule matches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,6 +35,7 @@ enum Index {
     },
     /// One pattern for each rule.
     Patterns(Box<[Pattern]>),
+    Text(Box<TextIndex>),
 }
 
 /// Patterns that are tried after the exact paths and before the prefixes.
@@ -113,6 +115,7 @@ impl<T> Paths<T> {
                 between.as_ref().is_some_and(|it| position + it.patterns.len() >= self.rules.len())
             }
             Index::Patterns(_) => true,
+            Index::Text(index) => index.is_pattern(position),
         }
     }
 
@@ -122,16 +125,28 @@ impl<T> Paths<T> {
         Self { rules: rules.into(), index: Index::Patterns(patterns.into()), fallback }
     }
 
+    /// Paths that compete as nginx's locations do. Each has rules that are tried in order, and
+    /// `fallback` serves what none of the winner's takes.
+    pub fn by_text(paths: Vec<(Matcher, Vec<T>)>, fallback: T) -> Self {
+        let (mut index, mut rules) = (TextIndex::default(), Vec::new());
+        for (matcher, own) in paths {
+            index.add(matcher, rules.len()..rules.len() + own.len());
+            rules.extend(own);
+        }
+        Self { rules: rules.into(), index: Index::Text(Box::new(index)), fallback }
+    }
+
     /// Whether the paths are regular expressions.
     pub fn are_patterns(&self) -> bool {
         matches!(self.index, Index::Patterns(_))
     }
 
-    /// The patterns of the last of [`Self::rules`], in the same order.
+    /// The patterns of the last of [`Self::rules`], in the same order; none after [`Self::by_text`].
     pub fn listed_patterns(&self) -> &[Pattern] {
         match &self.index {
             Index::Tree { between, .. } => between.as_ref().map_or(&[], |it| &it.patterns),
             Index::Patterns(patterns) => patterns,
+            Index::Text(_) => &[],
         }
     }
 
@@ -166,6 +181,15 @@ impl<T> Paths<T> {
                 (first.at(&key(path)).ok().map(|found| *found.value), Some(next), exact, patterns)
             }
             Index::Patterns(patterns) => (None, None, 0, &**patterns),
+            Index::Text(index) => {
+                let of = |positions| self.rules.get(positions).unwrap_or_default();
+                for rule in of(index.find(path, budget, |costly| given_up.extend(of(costly)))) {
+                    if conditions_hold(rule)? {
+                        return Ok(rule);
+                    }
+                }
+                return Ok(&self.fallback);
+            }
         };
         let mut patterns =
             patterns.iter().zip(self.rules.iter().skip(self.rules.len() - patterns.len()));

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::Rule;
 use crate::matching::{Pattern, SearchBudget, TooCostly};
 
+pub use crate::matching::Matcher;
+
 /// A rule that was declared as an nginx-style `location` block.
 #[derive(Debug, Clone)]
 pub struct Location {
@@ -12,32 +14,6 @@ pub struct Location {
     pub matcher: Matcher,
     /// How they are treated. It has no backend.
     pub rule: Arc<Rule>,
-}
-
-/// Which paths a [`Location`] takes.
-#[derive(Debug, Clone)]
-pub enum Matcher {
-    /// This very path, before all else.
-    Exact(Box<str>),
-    /// Paths that start with this text, if it is the longest such and no pattern matches.
-    Prefix(Box<str>),
-    /// Paths that start with this text, if it is the longest such, even if a pattern matches. This
-    /// is nginx's `^~`.
-    FirmPrefix(Box<str>),
-    /// Paths that match, if no earlier pattern does.
-    Pattern(Pattern),
-    /// No path. An [`ErrorRedirect`](super::ErrorRedirect) reaches it by this name, with its `@`.
-    Named(Box<str>),
-}
-
-impl Matcher {
-    /// Its path, unless it is a pattern or a name.
-    pub fn text(&self) -> Option<&str> {
-        match self {
-            Self::Exact(text) | Self::Prefix(text) | Self::FirmPrefix(text) => Some(text),
-            Self::Pattern(_) | Self::Named(_) => None,
-        }
-    }
 }
 
 /// How a host's own rule matched.

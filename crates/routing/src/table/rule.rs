@@ -80,10 +80,23 @@ pub struct Forward {
     pub host: Option<Template>,
     /// The Connection header that the backend always gets.
     pub connection: Option<HeaderValue>,
+    /// What becomes of the client's headers.
+    pub client_headers: ClientHeaders,
     /// Headers that replace the client's. Headers set by filters override them.
     pub headers: Arc<[(HeaderName, Template)]>,
     /// Headers that replace all others, the proxy's own included.
     pub overriding_headers: Vec<(HeaderName, Template)>,
+}
+
+/// What a backend gets of the client's headers. It never gets those that the proxy would set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClientHeaders {
+    /// They are passed on, with the proxy's own about the client, such as `X-Forwarded-For`.
+    Extended,
+    /// They are passed on. Only [`Forward::headers`] describe the client.
+    Passed,
+    /// None is passed on.
+    Dropped,
 }
 
 /// What replaces some of a rule's error responses.

@@ -17,6 +17,12 @@ pub enum Part {
     Variable(Variable),
 }
 
+impl From<Variable> for Template {
+    fn from(variable: Variable) -> Self {
+        Self(vec![Part::Variable(variable)])
+    }
+}
+
 impl Template {
     /// Finds the variables in `text`. A `$` that starts no variable stands for itself.
     pub fn parse(text: &str) -> Self {

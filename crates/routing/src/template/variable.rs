@@ -86,6 +86,7 @@ variables! {
     IngressName "ingress_name" "The name of the route's Ingress or custom resource.",
     RouteKind "hawsepipe_route_kind" "The kind of that object, such as `Ingress` or `HTTPRoute`.",
     RouteRule "hawsepipe_route_rule" "The name or position of the rule in a custom resource.",
+    ObjectKind "hawsepipe_kind" "The kind of the route's object, in lower case.",
     ServiceName "service_name" "The route's Service.",
     ServicePort "service_port" "That Service's port, as the Ingress spells it.",
     LocationPath "location_path" "The route's path, as the Ingress spells it.",

@@ -131,6 +131,14 @@ impl ClientAuth {
         self.mode == Verification::Required || self.subject.is_some()
     }
 
+    /// What a handshake asks for, where this is the only check.
+    pub fn request(&self) -> CertificateRequest {
+        // A client may withhold a certificate whose issuer is not in the list.
+        let authorities =
+            self.trust.subjects().into_iter().filter(|_| self.mode != Verification::AnyIssuer);
+        CertificateRequest { authorities: authorities.collect(), required: None }
+    }
+
     /// Whether both admit the same clients and tell the backend the same.
     pub fn is_same(&self, other: &Self) -> bool {
         let options = |it: &Self| (it.mode, it.depth, it.passes_certificate);

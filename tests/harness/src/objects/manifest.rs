@@ -104,6 +104,19 @@ pub fn settings_flag() -> String {
     format!("--configmap={SYSTEM_NAMESPACE}/{SETTINGS_NAME}")
 }
 
+/// The controller of an IngressClass whose Ingresses are in F5's dialect.
+pub const F5_CONTROLLER: &str = "nginx.org/ingress-controller";
+
+/// The flags that make a command line F5's, with the same settings ConfigMap and no fixed port.
+pub fn f5_flags() -> [String; 2] {
+    [format!("-nginx-configmaps={SYSTEM_NAMESPACE}/{SETTINGS_NAME}"), "-nginx-status-port=0".into()]
+}
+
+/// One of F5's custom resources.
+pub fn f5(kind: &str, name: &str, spec: &Value) -> Value {
+    json!({"apiVersion": "k8s.nginx.org/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
 /// A ConfigMap with these entries.
 pub fn config_map(
     name: &str,

@@ -1,6 +1,7 @@
 //! Which Ingresses are ours to serve.
 
 use crate::Options;
+use crate::frontend::f5;
 use crate::objects::{Ingress, Kind, Name, Objects};
 
 pub(crate) struct Selector<'a> {
@@ -21,7 +22,10 @@ impl<'a> Selector<'a> {
     }
 
     pub(crate) fn is_ours(&mut self, ingress: &'a Ingress) -> bool {
-        if !self.watches(ingress) {
+        if !self.watches(ingress)
+            || self.options.f5.is_replaced
+            || f5::class::takes(ingress, self.objects, self.options)
+        {
             return false;
         }
         let class =

@@ -15,6 +15,7 @@ use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec};
 use crate::finding::{Cause, Findings};
 use crate::frontend::delegations::Delegations;
+use crate::frontend::f5;
 use crate::frontend::reading::{Reading, Reads};
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, Objects};
@@ -48,6 +49,7 @@ pub(crate) struct Config {
     pub(crate) listening: Listening,
     pub(crate) health_path: String,
     pub(crate) delegations: Delegations,
+    pub(crate) f5: f5::settings::Settings,
 }
 
 impl Config {
@@ -73,18 +75,24 @@ pub(crate) fn read(
     let mut reading = Reading::of(Kind::ConfigMap, &name, objects);
     let config_map = options.settings.as_ref().and_then(|name| reading.config_map(name).ok());
     let data = stand_in.or(config_map.map(|map| &map.data)).cloned().unwrap_or_default();
-    let (mut values, defaults, inherited) = parse(&data, &mut reading.findings);
+    let read_f5 = || f5::settings::Settings::read(&data, options, &mut reading.findings);
+    let (f5, restated) = options.f5.is_replaced.then(read_f5).unzip();
+    let (mut values, defaults, inherited) =
+        parse(restated.as_ref().unwrap_or(&data), &mut reading.findings);
     let variables = if values.use_geoip2 {
         options.geoip.variables(&mut reading.findings)
     } else {
         BTreeMap::new()
     };
-    let snippets = snippets::Global::of(
+    let mut snippets = snippets::Global::of(
         &values,
         variables,
         earlier.map(|it| &it.snippets),
         &mut reading.findings,
     );
+    if let Some(f5) = &f5 {
+        f5.trust_proxies(&mut snippets.outer);
+    }
     if let Err(invalid) = snippets.check_key(&values.limit_conn_zone_variable) {
         let text = data.get("limit-conn-zone-variable").map_or("", String::as_str);
         reading.findings.fall_back(
@@ -139,6 +147,7 @@ pub(crate) fn read(
         listening: Listening::read(&values, &snippets, options, &mut reading),
         health_path: options.health_path.clone(),
         delegations: Delegations::of(&values.hostname_delegations),
+        f5: f5.unwrap_or_default(),
         snippets,
         globals,
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),

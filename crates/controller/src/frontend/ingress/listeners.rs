@@ -149,6 +149,11 @@ impl Listening {
         }
     }
 
+    /// A further port whose connections go to a backend, even if it terminates their TLS.
+    pub(crate) fn stream_listener(&self, port: u16, protocol: ListenerProtocol) -> Listener {
+        Listener { clients: Arc::clone(&self.direct), ..self.listener(port, protocol) }
+    }
+
     /// The listeners of the TCP and UDP services.
     pub(crate) fn streams(&self, backends: &mut Backends, objects: &Objects) -> Vec<Listener> {
         let listener = |service: &StreamService| {

@@ -17,7 +17,7 @@ use super::config::Config;
 use super::lower::{self, HostFeatures, Lowering};
 use super::policy::Policy;
 use super::prepare::{self, Prepared};
-use super::route::Handler;
+use super::route::{Handler, Route};
 use super::snippets::scripted;
 use super::uses::Uses;
 use super::{host, parse};
@@ -170,6 +170,19 @@ impl Profile {
     /// The Service port that stands in for a backend without endpoints.
     pub(crate) fn backup(&self) -> Option<&ServicePortRef> {
         self.prepared.overrides.backup.as_ref()
+    }
+
+    /// A route with its policy, but without a declaration, a backend or snippets.
+    pub(crate) fn bare_route(&self, context: &mut Context<'_>) -> Route {
+        let route = self.with_builder(context, |builder| {
+            scripted::outside_ingresses(builder.context, None, false)
+        });
+        Route {
+            policy: Arc::clone(&self.prepared.policy),
+            skips_auth: false,
+            error_pages: None,
+            ..route
+        }
     }
 
     /// Its address lists, for connections whose requests are not seen.

@@ -189,6 +189,7 @@ fn servable(
         status: Status::default(),
         created: ingress.created,
         class: None,
+        is_acme_solver: false,
         annotations: Box::default(),
         default_backend: ingress.default_backend.clone().filter(|_| may_default),
         rules,

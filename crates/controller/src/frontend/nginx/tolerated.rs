@@ -107,7 +107,7 @@ pub(super) fn tolerance(name: &str, words: &[&str], context: Context) -> Option<
         _ if runs_code(name) => return None,
         (
             "auth_basic" | "autoindex" | "ssl_verify_client" | "proxy_ssl_verify" | "proxy_store"
-            | "ssi" | "gzip_static" | "brotli_static" | "gunzip",
+            | "auth_request" | "ssi" | "gzip_static" | "brotli_static" | "gunzip",
             ["off"],
         )
         | ("proxy_redirect" | "proxy_cookie_domain" | "proxy_cookie_path", ["off" | "default"])

@@ -4,6 +4,7 @@
 mod backends;
 mod canaries;
 mod certificates;
+mod f5;
 mod findings;
 mod gateways;
 mod replies;
@@ -20,6 +21,7 @@ use self::findings::FindingIndex;
 use self::search::Search;
 use super::inspection::Inspection;
 use crate::frontend::ingress::host::BuiltHost;
+use crate::objects::Kind;
 
 /// The rows of a list, and of one that the reader has expanded.
 const ROWS: usize = 25;
@@ -63,11 +65,13 @@ impl Inspection<'_> {
         let of_ingresses = overview.hosts.iter().map(|built| &built.host);
         let gateways = self.front_ends.gateway.gateways.values();
         let all = of_ingresses.chain(gateways.flat_map(|it| it.hosts().map(|(_, host)| host)));
+        let f5 = &self.front_ends.f5;
+        let all = all.map(|it| &**it).chain(f5.sites().map(|it| it.host));
         let names: foldhash::HashSet<_> =
             all.filter(|it| !it.is_catch_all()).map(|it| &it.name).collect();
         json!({
-            "ingresses": self.builder.ingresses.len(),
-            "resources": self.front_ends.gateway.routes.len(),
+            "ingresses": self.builder.ingresses.len() + f5.count(&[Kind::Ingress]),
+            "resources": self.front_ends.gateway.routes.len() + f5.count(&[Kind::VirtualServer, Kind::VirtualServerRoute, Kind::TransportServer]),
             "hosts": names.len(),
             "has_gateways": !self.front_ends.gateway.gateways.is_empty(),
             "gateways": overview.gateways(),

@@ -79,7 +79,7 @@ impl ResourceStream<'_> {
 }
 
 /// Whether some share of the traffic has no healthy endpoint.
-fn is_failing(split: &Split) -> bool {
+pub(super) fn is_failing(split: &Split) -> bool {
     split.backends.iter().any(|it| it.weight > 0 && !is_healthy(&it.upstream.backend))
 }
 
@@ -245,13 +245,13 @@ impl<'a> Overview<'a> {
         })
     }
 
-    fn split_text(&self, split: &Split) -> String {
+    pub(super) fn split_text(&self, split: &Split) -> String {
         let texts = split.backends.iter().map(|it| self.backend_text(&it.upstream.backend));
         texts.collect::<Vec<_>>().join(" ")
     }
 
     /// Each backend with its weight, and the requests of the last minute that the weights gave it.
-    fn split(&self, split: &Split, is_udp: bool, row: impl Hash + Copy) -> Value {
+    pub(super) fn split(&self, split: &Split, is_udp: bool, row: impl Hash + Copy) -> Value {
         let now = Instant::now();
         let share = |(position, it): (usize, &Weighted)| {
             let (backend, key) = (&it.upstream.backend, (row, position));

@@ -6,6 +6,7 @@ use hawsepipe_routing::table::Rule;
 use serde_json::{Value, json};
 
 use super::backends::is_healthy;
+use super::f5::F5Route;
 use super::resources::ResourceRoute;
 use super::search::Rank;
 use super::{Overview, findings, replies};
@@ -76,6 +77,7 @@ impl<'a> Route<'a> {
 enum Row<'a> {
     Ingress(Route<'a>),
     Resource(ResourceRoute<'a>),
+    F5(F5Route<'a>),
 }
 
 impl Overview<'_> {
@@ -89,7 +91,9 @@ impl Overview<'_> {
         let of_resources = self.resource_routes().into_iter();
         let of_resources =
             of_resources.map(|(rank, it)| (rank, !it.is_failing(), Row::Resource(it)));
-        let mut found: Vec<_> = of_ingresses.chain(of_resources).collect();
+        let of_f5 =
+            self.f5_routes().into_iter().map(|(rank, it)| (rank, !it.is_failing(), Row::F5(it)));
+        let mut found: Vec<_> = of_ingresses.chain(of_resources).chain(of_f5).collect();
         found.sort_by_key(|(rank, works, _)| (*rank, *works));
         let (mut ingresses, mut resources) = (HashSet::default(), HashSet::default());
         self.list(
@@ -99,6 +103,7 @@ impl Overview<'_> {
             |(.., row)| match row {
                 Row::Ingress(route) => self.route_row(route, ingresses.insert(route.ingress())),
                 Row::Resource(route) => self.resource_row(route, &mut resources),
+                Row::F5(route) => self.f5_row(route, &mut resources),
             },
         )
     }

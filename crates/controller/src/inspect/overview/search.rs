@@ -133,7 +133,11 @@ impl<'a> Site<'a> {
         if !name.contains('.') && !router.has_exact(name) {
             return None;
         }
-        let found = &router.find(name).host.name;
+        let host = router.find(name).host;
+        if inspection.front_ends.f5.has_host(host) {
+            return Some(host);
+        }
+        let found = &host.name;
         let hosts = &inspection.builder.hosts;
         let twin = || hosts.values().find(|built| twin_of(built).as_ref() == Some(found));
         Some(&hosts.get(found).or_else(twin)?.host)

@@ -6,6 +6,9 @@ use crate::objects::Kind;
 /// `None` if the advice for Ingresses fits, as it does for the annotations of an `ExtensionRef`.
 #[rustfmt::skip]
 pub(in crate::inspect) fn instead(finding: &Finding) -> Option<&'static str> {
+    if crate::objects::f5::KINDS.contains(&finding.object.kind) {
+        return for_f5(finding);
+    }
     let is_route = !matches!(finding.object.kind, Kind::Gateway | Kind::ListenerSet);
     Some(match (&finding.cause, &*finding.field) {
         (Cause::NoService { .. }, _) => "Create the Service, or correct its name or namespace.",
@@ -29,6 +32,17 @@ pub(in crate::inspect) fn instead(finding: &Finding) -> Option<&'static str> {
             "targetRefs" => "Keep one policy for each port of a Service.",
             _ => return None,
         },
+        _ => return None,
+    })
+}
+
+#[rustfmt::skip]
+fn for_f5(finding: &Finding) -> Option<&'static str> {
+    Some(match (&finding.cause, &*finding.field) {
+        (Cause::NoService { .. }, _) => "Create the Service, or correct its name.",
+        (Cause::Absent(_), _) => "Create it, or correct its name or namespace.",
+        (Cause::Invalid(_), "kind") => "Add --enable-custom-resources, unless F5's controller is to serve it.",
+        (Cause::Invalid(_), _) => "Correct it, or remove it. docs/f5.md lists what is not supported.",
         _ => return None,
     })
 }

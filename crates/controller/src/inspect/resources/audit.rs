@@ -94,7 +94,8 @@ impl FrontEnds {
         {
             let mut findings = Findings::about(object.kind, &object.name);
             let consequence = "its share of the traffic is refused";
-            findings.warn("backendRefs", service.as_str(), Cause::NoReadyEndpoint, consequence);
+            let field = if self.f5.has(object) { "service" } else { "backendRefs" };
+            findings.warn(field, service.as_str(), Cause::NoReadyEndpoint, consequence);
             audit.findings.extend(findings.into_list());
         }
         audit

@@ -43,20 +43,31 @@ pub(super) fn host_names(objects: &Objects, object: &ObjectRef) -> Vec<String> {
 impl FrontEnds {
     /// Whether a custom resource is this controller's to serve.
     pub(super) fn is_ours(&self, object: &ObjectRef) -> bool {
-        self.gateway.is_ours(object)
+        self.gateway.is_ours(object) || self.f5.has(object)
+    }
+
+    /// Whether an Ingress is this controller's to serve, in either dialect.
+    pub(super) fn has_ingress(&self, name: &Name) -> bool {
+        self.ingress.is_ours(name) || self.is_f5_ingress(name)
+    }
+
+    pub(super) fn is_f5_ingress(&self, name: &Name) -> bool {
+        self.f5.has(&ObjectRef::new(Kind::Ingress, name))
     }
 
     /// The rules for requests that resources have in service, each once.
     pub(super) fn resource_rules(&self) -> impl Iterator<Item = (&ObjectRef, &Rule)> {
-        self.attached_routes().flat_map(|(object, compiled)| {
+        let of_gateways = self.attached_routes().flat_map(|(object, compiled)| {
             compiled.matches.iter().map(move |it| (object, &*it.rule))
-        })
+        });
+        of_gateways.chain(self.f5.rules())
     }
 
     /// The backends of those rules, and of the resources' rules for TLS, TCP and UDP.
     pub(super) fn resource_splits(&self) -> impl Iterator<Item = (&ObjectRef, &Split)> {
         let streams = self.attached_routes();
         let streams = streams.filter_map(|(object, it)| Some((object, &it.stream(None)?.backends)));
+        let streams = streams.chain(self.f5.stream_splits());
         self.resource_rules().map(|(object, rule)| (object, &*rule.backends)).chain(streams)
     }
 
@@ -68,6 +79,7 @@ impl FrontEnds {
         let listeners = self.gateway.gateways.values().flat_map(|it| &it.listeners);
         listeners
             .flat_map(|it| it.certificates.iter().map(|certificate| (&it.hostname, certificate)))
+            .chain(self.f5.certificates())
     }
 
     fn attached_routes(&self) -> impl Iterator<Item = (&ObjectRef, &Compiled)> {

@@ -13,8 +13,8 @@ use super::{declaring, host_names};
 use crate::frontend::hostnames::{covering, covers};
 use crate::inspect::inspection::Inspection;
 use crate::inspect::report::Remark;
-use crate::objects::ObjectRef;
 use crate::objects::gateway::RouteSpec;
+use crate::objects::{Kind, ObjectRef};
 use crate::{Finding, Severity};
 
 /// The most rules that are listed as losing a request.
@@ -90,6 +90,11 @@ fn in_words(condition: &Condition) -> String {
                 parts.map(|it| if let Part::Text(text) = it { &**text } else { "…" }).collect();
             write!(words, " {} {text:?}", verb("is", "is not"))
         }
+        Test::BelowPercentile(share) => write!(
+            words,
+            " {} within the first {share}% of a split",
+            verb("falls", "does not fall")
+        ),
         Test::StartsWith(text) => {
             write!(words, " {} with {text:?}", verb("starts", "does not start"))
         }
@@ -156,6 +161,14 @@ impl Entrance<'_> {
 }
 
 impl Inspection<'_> {
+    /// The TransportServer that gets the TLS connections for a server name undecrypted.
+    pub fn transport_server(&self, name: &str) -> Option<ResourceRule> {
+        let object =
+            self.front_ends.f5.owner(name).filter(|it| it.kind == Kind::TransportServer)?;
+        let (kind, name) = (object.kind.name(), object.name.as_str().to_owned());
+        Some(ResourceRule { kind, name, rule: None, conditions: Vec::new() })
+    }
+
     /// The timeouts and retries that a custom resource gives `rule` in fields of its own.
     pub fn rule_limits(&self, rule: &Rule) -> Vec<RuleLimit> {
         const PAUSES: &[Aspect] = &[Aspect::SendTimeout, Aspect::ReadTimeout];
@@ -198,6 +211,7 @@ impl Inspection<'_> {
         rule: Option<&Rule>,
     ) -> Vec<Remark> {
         let port = entrance.port.filter(|port| !port.is_shared || host.scope.is_some());
+        let declared = rule.map(|it| declaring(&it.origin));
         let rule = rule.filter(|rule| rule.origin.resource.is_some());
         let serving =
             rule.map(|it| declaring(&it.origin)).or_else(|| port.and(entrance.stream_route(name)));
@@ -207,6 +221,8 @@ impl Inspection<'_> {
             let names_host =
                 || host_names(self.objects, &it.object).iter().any(|own| covers(own, name));
             [serving.as_ref(), gateway, owner].contains(&Some(&it.object))
+                || (declared.as_ref() != Some(&it.object)
+                    && self.front_ends.f5.bears_on(&it.object, name, host))
                 || (serving.is_none() && it.severity == Severity::Rejected && names_host())
         };
         let remark = |finding: &&Finding| {
@@ -215,6 +231,7 @@ impl Inspection<'_> {
                 None => Remark::of(finding),
             };
             let ObjectRef { kind, name } = &finding.object;
+            let remark = remark.for_dialect(self.front_ends.f5.has(&finding.object));
             Some(Remark { object: Some(format!("{} {}", kind.name(), name.as_str())), ..remark })
         };
         let mut remarks: Vec<_> =

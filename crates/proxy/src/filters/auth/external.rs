@@ -112,6 +112,7 @@ async fn ask(exchange: &Exchange, guard: &ExternalGuard) -> Result<AuthResponse,
     let request = subrequest::to(exchange.expand_url(&service.url.template)?, exchange);
     let mut request = request.ok_or_else(|| failed("its URL is not valid, or leads back here"))?;
     request.method = service.method.clone().unwrap_or_default();
+    request.endpoints.clone_from(&service.endpoints);
     request.waiting_client = Some(exchange.connection.permits.clone());
     if let Some(profile) = &guard.tls {
         request.tls = Some(Tls::of(profile, &exchange.expand(&profile.name)?));

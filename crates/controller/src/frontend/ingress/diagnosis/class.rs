@@ -2,6 +2,7 @@
 
 use crate::Options;
 use crate::finding::{Cause, Findings};
+use crate::frontend::f5;
 use crate::frontend::ingress::class::Selector;
 use crate::objects::{Ingress, Kind, Name, Objects, spelling};
 
@@ -18,6 +19,7 @@ pub(crate) fn examine(
     if objects.is_forbidden(Kind::IngressClass)
         || !selector.watches(ingress)
         || selector.is_ours(ingress)
+        || f5::class::takes(ingress, objects, options)
     {
         return;
     }

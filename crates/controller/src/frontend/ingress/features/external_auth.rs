@@ -28,6 +28,7 @@ pub(crate) fn of_route(
         let snippet = scope.snippets.auth.as_deref();
         let service = ExternalAuth {
             url: service_url("auth-url", url, scope.options.tenant(), scope, reading)?,
+            endpoints: None,
             method: annotations.auth_method.clone(),
             redirect: redirect(annotations.auth_request_redirect.as_deref()),
             headers: [extra_headers(annotations, settings, reading), sent(snippet)].concat(),
@@ -51,6 +52,7 @@ pub(crate) fn of_route(
     let snippet = config.snippets.auth.as_deref();
     let service = ExternalAuth {
         url: service_url("the setting global-auth-url", url, Author::Operator, scope, reading)?,
+        endpoints: None,
         method: settings.global_auth_method.clone(),
         redirect: redirect(settings.global_auth_request_redirect.as_deref()),
         headers: sent(snippet),

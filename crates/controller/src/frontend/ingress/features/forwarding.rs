@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hawsepipe_routing::backend::{Retry, RetryOn, Timeouts};
 use hawsepipe_routing::filters::Mirror;
-use hawsepipe_routing::table::{BodyPolicy, Forward};
+use hawsepipe_routing::table::{BodyPolicy, ClientHeaders, Forward};
 use hawsepipe_routing::template::Template;
 
 use crate::declared::syntax::BackendScheme;
@@ -29,6 +29,7 @@ pub(crate) fn of_route(
         http_version: annotations.proxy_http_version,
         host: annotations.upstream_vhost.as_deref().map(Template::parse),
         connection: annotations.connection_proxy_header.clone(),
+        client_headers: ClientHeaders::Extended,
         headers: Arc::clone(&globals.request_headers),
         overriding_headers: Vec::new(),
     }

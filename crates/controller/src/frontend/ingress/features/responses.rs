@@ -35,7 +35,7 @@ pub(crate) fn substitutions(
     (!all.is_empty() && !annotations.backend_protocol.is_http2()).then_some(all)
 }
 
-fn location(from: &str, to: &str, findings: &mut Findings) -> Option<Substitution> {
+pub(crate) fn location(from: &str, to: &str, findings: &mut Findings) -> Option<Substitution> {
     match (from, to) {
         ("" | "off" | "default", _) => None,
         (_, "" | "off") => {

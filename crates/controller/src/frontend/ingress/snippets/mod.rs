@@ -22,7 +22,7 @@ use crate::objects::Ingress;
 use crate::{SafeDefault, Severity};
 
 /// The most text that the snippets of an Ingress may amount to, over all its paths and hosts.
-const MAX_EXPANDED: usize = 16 << 20;
+pub(crate) const MAX_EXPANDED: usize = 16 << 20;
 
 /// The snippets of an Ingress.
 #[derive(Debug, Default)]
@@ -148,7 +148,7 @@ fn beside_settings(compiled: Compiled, text: &str, global: &Global) -> Result<Co
     Err(Fault { line, directive, cause: "is also in the setting location-snippet".to_owned() })
 }
 
-fn report(field: &str, compiled: &Compiled, findings: &mut Findings) {
+pub(crate) fn report(field: &str, compiled: &Compiled, findings: &mut Findings) {
     for fault in &compiled.closed_blocks {
         findings.add(
             Severity::Closed,

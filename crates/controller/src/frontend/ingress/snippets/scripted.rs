@@ -28,11 +28,14 @@ pub(crate) fn host_level(own: Option<&Level>, config: &Config) -> Option<Level> 
 
 /// Applies to a route its Ingress's snippet, the settings' and its host's, if there is any.
 pub(crate) fn apply(route: &mut Route, own: Option<&Level>, host: Option<&Level>, config: &Config) {
-    let Some(mut level) =
-        joined(own, config.snippets.route.as_ref()).or_else(|| host.map(|_| Level::default()))
-    else {
-        return;
-    };
+    let level = joined(own, config.snippets.route.as_ref());
+    if let Some(level) = level.or_else(|| host.map(|_| Level::default())) {
+        apply_level(route, level, host);
+    }
+}
+
+/// Applies to a route its own `level`, inside that of its host.
+pub(crate) fn apply_level(route: &mut Route, mut level: Level, host: Option<&Level>) {
     note_guards(route, &level, host);
     let access = &route.policy.access;
     // As in nginx.conf, the annotations' address rules come before the snippet's, on the same

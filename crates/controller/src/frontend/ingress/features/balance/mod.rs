@@ -76,5 +76,6 @@ fn cookie(annotations: &Annotations) -> Cookie {
         secure: annotations.session_cookie_secure,
         same_site: annotations.session_cookie_samesite,
         spares_old_browsers: annotations.session_cookie_conditional_samesite_none,
+        own_attributes: None,
     }
 }

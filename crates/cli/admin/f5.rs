@@ -1,0 +1,69 @@
+//! The ports that F5's chart and its users expect: the metrics, and `stub_status`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use hawsepipe_ports::Port;
+use http::{Request, StatusCode};
+
+use super::{State, not_found};
+use crate::args::flags::Flags;
+use crate::local_server::{Response, text, typed};
+use crate::metrics;
+
+const METRICS: &str = "prometheus-metrics-listen";
+const STUB_STATUS: &str = "nginx-status";
+
+/// Each port that is on, with its flag's name before `-port`.
+pub(super) fn bind(flags: &Flags) -> anyhow::Result<Vec<(&'static str, Port)>> {
+    let wanted = [(METRICS, flags.f5_metrics_port()), (STUB_STATUS, flags.stub_status_port())];
+    let bind = |(name, port): (&'static str, Option<u16>)| {
+        let bound = Port::bind_everywhere(port?, flags.sharing());
+        Some(
+            bound
+                .map(|port| (name, port))
+                .with_context(|| format!("cannot listen on -{name}-port")),
+        )
+    };
+    wanted.into_iter().filter_map(bind).collect()
+}
+
+/// The answer to the readiness probe.
+pub(super) fn readiness(state: &State) -> Response {
+    if state.has_table() && !state.is_stopping() {
+        text(StatusCode::OK, "Ready")
+    } else {
+        text(StatusCode::SERVICE_UNAVAILABLE, "Service Unavailable\n")
+    }
+}
+
+pub(super) async fn answer(port: &str, request: Request<()>, state: Arc<State>) -> Response {
+    let peer = request.extensions().get::<SocketAddr>().map(|it| it.ip().to_canonical());
+    let is_reader = peer.is_some_and(|peer| {
+        state.flags.nginx_status_allow_cidrs.iter().any(|it| it.contains(&peer))
+    });
+    let may_scrape = state
+        .flags
+        .metrics_allow_from
+        .as_ref()
+        .is_none_or(|readers| peer.is_some_and(|peer| readers.include(peer)));
+    match (port, request.uri().path(), state.proxy.get()) {
+        (STUB_STATUS, ..) if !is_reader => {
+            text(StatusCode::FORBIDDEN, "this address is not in -nginx-status-allow-cidrs\n")
+        }
+        (STUB_STATUS, "/stub_status", Some(proxy)) => {
+            text(StatusCode::OK, proxy.totals().stub_status())
+        }
+        (METRICS, ..) if !may_scrape => {
+            text(StatusCode::FORBIDDEN, "this address is not in --metrics-allow-from\n")
+        }
+        (METRICS, "/metrics", proxy) => {
+            match metrics::render_f5(&state.flags, state.queries.metrics().await.as_ref(), proxy) {
+                Ok(page) => typed(StatusCode::OK, metrics::CONTENT_TYPE, page),
+                Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
+            }
+        }
+        _ => not_found(),
+    }
+}

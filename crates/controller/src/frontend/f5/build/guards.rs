@@ -1,0 +1,354 @@
+//! From the Policies of a host or a route to its guards. One that cannot be applied closes its scope.
+
+use std::sync::Arc;
+
+use hawsepipe_routing::backend::{Encryption, Upstream};
+use hawsepipe_routing::egress::SubrequestUrl;
+use hawsepipe_routing::filters::{self, AddressRules, AddressSet, Guard, Password, Verdict};
+use hawsepipe_routing::template::{Template, Variable};
+use hawsepipe_routing::tls::{BackendTls, ClientAuth, Trust};
+use http::HeaderName;
+use http::header::HOST;
+use ipnet::IpNet;
+
+use super::Assembly;
+use super::limits::Limit;
+use crate::Severity;
+use crate::finding::Cause;
+use crate::frontend::f5::model::{Content, Scope};
+use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Peer, Policy};
+use crate::frontend::f5::read::CLOSED;
+use crate::frontend::ingress::features::backend_tls::SYSTEM_ROOTS;
+use crate::frontend::ingress::features::tls;
+use crate::frontend::nginx::Directives;
+use crate::objects::{Kind, Name, ObjectRef};
+
+pub(super) const TLS: &str = "kubernetes.io/tls";
+
+/// What the Policies of one scope come to. A route's replace the host's, kind by kind.
+#[derive(Clone, Default)]
+pub(super) struct Guards {
+    pub(super) is_closed: bool,
+    pub(super) addresses: Option<AddressRules>,
+    pub(super) limits: Vec<Limit>,
+    /// Basic authentication, and whether its Secret is usable.
+    pub(super) password: Option<(Guard, bool)>,
+    /// F5 asks about both kinds by a subrequest, of which a route has only one.
+    pub(super) asked: Option<Asked>,
+    /// A JWT or an OIDC session.
+    pub(super) token: Option<Guard>,
+    pub(super) client_auth: Option<Arc<ClientAuth>>,
+    /// Its name is empty if each upstream's own is meant.
+    pub(super) backend_tls: Option<Arc<BackendTls>>,
+    pub(super) cors: Option<CorsHeaders>,
+}
+
+#[derive(Clone)]
+pub(super) enum Asked {
+    ApiKey(Guard),
+    Service {
+        service: Arc<filters::ExternalAuth>,
+        tls: Option<Arc<BackendTls>>,
+        sign_in: Option<Template>,
+    },
+}
+
+impl Guards {
+    pub(super) fn within(self, outer: &Self) -> Self {
+        Self {
+            is_closed: self.is_closed || outer.is_closed,
+            addresses: self.addresses.or_else(|| outer.addresses.clone()),
+            limits: if self.limits.is_empty() { outer.limits.clone() } else { self.limits },
+            password: self.password.or_else(|| outer.password.clone()),
+            asked: self.asked.or_else(|| outer.asked.clone()),
+            token: self.token.or_else(|| outer.token.clone()),
+            client_auth: None,
+            backend_tls: self.backend_tls.or_else(|| outer.backend_tls.clone()),
+            cors: self.cors.or_else(|| outer.cors.clone()),
+        }
+    }
+}
+
+/// Where a list of Policies stands.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) owner: &'a ObjectRef,
+    /// It is that of a whole host with TLS, so it can ask for client certificates.
+    pub(super) has_handshake: bool,
+}
+
+/// The guards of a list so far, with its address lists not yet joined.
+#[derive(Default)]
+struct Pending {
+    guards: Guards,
+    allowed: Option<Vec<IpNet>>,
+    denied: Option<Vec<IpNet>>,
+}
+
+/// A Policy is of a kind that an earlier one of its list has.
+struct Repeated;
+
+impl Assembly<'_, '_> {
+    pub(super) fn guards(&mut self, scope: &Scope, place: Place<'_>) -> Guards {
+        let mut pending = Pending::default();
+        pending.guards.is_closed = scope.is_closed;
+        let own = scope
+            .own_policies
+            .iter()
+            .map(|policy| ("annotations", &place.owner.name, Ok(Arc::clone(policy))));
+        let named: Vec<_> = scope
+            .policies
+            .iter()
+            .map(|name| ("policies", name, self.policy(name, place.owner)))
+            .collect();
+        for (field, name, policy) in own.chain(named) {
+            match policy.and_then(|policy| self.add(&policy, name, place, &mut pending)) {
+                Ok(None) => {}
+                Ok(Some(Repeated)) => self.report(place.owner, |findings| {
+                    findings.ignore(
+                        field,
+                        name.as_str(),
+                        "is of a kind that an earlier Policy of its list has",
+                    );
+                }),
+                Err(cause) => {
+                    pending.guards.is_closed = true;
+                    self.report(place.owner, |findings| {
+                        findings.add(Severity::Closed, field, name.as_str(), cause, CLOSED);
+                    });
+                }
+            }
+        }
+        let Pending { mut guards, allowed, denied } = pending;
+        if allowed.is_some() && denied.is_some() {
+            self.report(place.owner, |findings| {
+                findings.warn(
+                    "policies",
+                    "",
+                    "both allow and deny addresses",
+                    "the deny lists are ignored",
+                );
+            });
+        }
+        let allowed = allowed
+            .map(|it| vec![(Verdict::Allow, Some(AddressSet::new(&it))), (Verdict::Deny, None)]);
+        guards.addresses = allowed
+            .or(denied.map(|it| vec![(Verdict::Deny, Some(AddressSet::new(&it)))]))
+            .map(AddressRules);
+        guards
+    }
+
+    fn policy(&mut self, name: &Name, owner: &ObjectRef) -> Result<Arc<Policy>, Cause> {
+        let object = ObjectRef::new(Kind::Policy, name);
+        let document = self.inputs.documents.get(&object);
+        let exists = self.context.objects.get(Kind::Policy, name).is_some();
+        self.used.insert(object);
+        match document.map(|it| (it.is_rejected, &it.content)) {
+            Some((false, Content::Policy(Some(policy))))
+                if owner.kind != Kind::Ingress || policy.is_for_ingresses() =>
+            {
+                Ok(Arc::clone(policy))
+            }
+            Some((false, _)) => Err("is of a kind that an Ingress cannot have".into()),
+            Some(_) => Err("is invalid".into()),
+            None if exists => Err("is not of this controller's class".into()),
+            None => Err(Cause::absent(Kind::Policy, name)),
+        }
+    }
+
+    fn add(
+        &mut self,
+        policy: &Policy,
+        name: &Name,
+        place: Place<'_>,
+        pending: &mut Pending,
+    ) -> Result<Option<Repeated>, Cause> {
+        let guards = &mut pending.guards;
+        match policy {
+            Policy::AccessControl(Verdict::Allow, ranges) => {
+                pending.allowed.get_or_insert_default().extend(ranges);
+            }
+            Policy::AccessControl(Verdict::Deny, ranges) => {
+                pending.denied.get_or_insert_default().extend(ranges);
+            }
+            Policy::RateLimit(limit) => {
+                self.add_limit(limit, name, place.owner, &mut guards.limits)?;
+            }
+            Policy::BasicAuth { .. } if guards.password.is_some() => return Ok(Some(Repeated)),
+            Policy::BasicAuth { secret, realm } => {
+                guards.password = Some(self.password(secret, realm, place.owner)?);
+            }
+            Policy::ExternalAuth(_) if matches!(guards.asked, Some(Asked::Service { .. })) => {
+                return Ok(Some(Repeated));
+            }
+            Policy::ApiKey { .. } | Policy::ExternalAuth(_) if guards.asked.is_some() => {
+                return Err(
+                    "cannot be in one list with another apiKey or externalAuth Policy".into()
+                );
+            }
+            Policy::ApiKey { secret, key } => {
+                guards.asked = Some(Asked::ApiKey(self.api_key(secret, key)?));
+            }
+            Policy::ExternalAuth(auth) => {
+                guards.asked = Some(self.external_auth(auth, place.owner)?);
+            }
+            Policy::Jwt(_) if matches!(guards.token, Some(Guard::Jwt(_))) => {
+                return Ok(Some(Repeated));
+            }
+            Policy::Jwt(_) | Policy::Oidc(_) if guards.token.is_some() => {
+                return Err("cannot be in one list with another jwt or oidc Policy".into());
+            }
+            Policy::Jwt(jwt) => guards.token = Some(self.jwt(jwt)?),
+            Policy::Oidc(oidc) => guards.token = Some(self.oidc(oidc, name, place.owner)?),
+            Policy::IngressMtls { .. } if !place.has_handshake => {
+                return Err("is only for a whole host that has TLS".into());
+            }
+            Policy::IngressMtls { .. } if guards.client_auth.is_some() => {
+                return Ok(Some(Repeated));
+            }
+            &Policy::IngressMtls { ref secret, mode, depth } => {
+                let trust = self.authorities(secret)?;
+                let auth = ClientAuth {
+                    trust,
+                    mode,
+                    depth,
+                    error_page: None,
+                    passes_certificate: false,
+                    subject: None,
+                };
+                guards.client_auth = Some(Arc::new(auth));
+            }
+            Policy::EgressMtls(_) if guards.backend_tls.is_some() => return Ok(Some(Repeated)),
+            Policy::EgressMtls(peer) => guards.backend_tls = Some(Arc::new(self.peer_tls(peer)?)),
+            Policy::Cors(cors) => guards.cors = Some(cors.clone()),
+            Policy::Idle => {}
+            Policy::Closed => return Err("asks for a protection that cannot be applied".into()),
+        }
+        Ok(None)
+    }
+
+    /// What `read` makes of a Policy's Secret. A fault names the Secret.
+    pub(super) fn read_secret<T>(
+        &mut self,
+        name: &Name,
+        kind: &str,
+        read: impl FnOnce(&Arc<crate::objects::Secret>) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        self.secret(name, kind).and_then(|secret| read(&secret)).map_err(|cause| match cause {
+            Cause::Absent(object) => Cause::NoSecret(object.name),
+            cause => format!("needs the Secret {name}, which {cause}").into(),
+        })
+    }
+
+    fn authorities(&mut self, secret: &Name) -> Result<Arc<Trust>, Cause> {
+        self.read_secret(secret, "nginx.org/ca", tls::trust)
+    }
+
+    /// An Ingress without its Secret goes on asking for a password, and accepts none.
+    fn password(
+        &mut self,
+        secret: &Name,
+        realm: &str,
+        owner: &ObjectRef,
+    ) -> Result<(Guard, bool), Cause> {
+        let users = self.read_secret(secret, "nginx.org/htpasswd", |it| {
+            it.users_in_htpasswd().ok_or("has no key called htpasswd".into())
+        });
+        let (users, is_usable) = match users {
+            Ok(users) => (users, true),
+            Err(cause) if owner.kind == Kind::Ingress => {
+                self.report(owner, |it| {
+                    it.add(
+                        Severity::Closed,
+                        "nginx.org/basic-auth-secret",
+                        secret.name(),
+                        cause,
+                        "no password is accepted",
+                    );
+                });
+                (Arc::default(), false)
+            }
+            Err(cause) => return Err(cause),
+        };
+        if let count @ 1.. = users.unusable() {
+            self.report(owner, |findings| {
+                findings.warn(
+                    "basicAuth",
+                    secret.as_str(),
+                    Cause::UnusableHashes(count),
+                    "they get 401",
+                );
+            });
+        }
+        Ok((Guard::Basic(Arc::new(Password { realm: realm.to_owned(), users })), is_usable))
+    }
+
+    pub(super) fn peer_tls(&mut self, peer: &Peer) -> Result<BackendTls, Cause> {
+        let trust = match &peer.authorities {
+            Some(secret) => Some(self.authorities(secret)?).filter(|_| peer.verifies),
+            None if peer.verifies => Some(
+                SYSTEM_ROOTS
+                    .clone()
+                    .ok_or("has no trustedCertSecret, and the system has no CAs")?,
+            ),
+            None => None,
+        };
+        let identity = peer
+            .identity
+            .as_ref()
+            .map(|name| self.read_secret(name, TLS, |it| Ok(Arc::clone(&it.certificate()?.key))));
+        Ok(BackendTls {
+            trust,
+            depth: peer.depth,
+            name: peer.name.as_deref().map(Template::literal).unwrap_or_default(),
+            alternative_names: Box::default(),
+            sends_name: peer.sends_name,
+            identity: identity.transpose()?,
+            offer: peer.offer.clone(),
+        })
+    }
+
+    fn external_auth(&mut self, auth: &ExternalAuth, owner: &ObjectRef) -> Result<Asked, Cause> {
+        let (name, port) = (&auth.service.service, &auth.service.port);
+        let domain = format!("{}.{}.svc", name.name(), name.namespace());
+        let tls = auth.peer.as_ref().map(|peer| self.peer_tls(peer)).transpose()?;
+        let tls = tls.map(|tls| super::backends::named(&Arc::new(tls), &domain));
+        let backend = self.plain_backend(&auth.service, owner);
+        if let Some((_, prefix)) = &auth.sign_in {
+            let encryption = if tls.is_some() { Encryption::Always } else { Encryption::Never };
+            self.sign_ins.push((
+                prefix.clone(),
+                Upstream { encryption, tls: tls.clone(), ..Arc::clone(&backend).into() },
+            ));
+        }
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let template = Template::parse(&format!("{scheme}://{domain}:{port}{}", auth.path));
+        let own = [
+            (HOST, Variable::Host.into()),
+            (HeaderName::from_static("x-scheme"), Variable::Scheme.into()),
+        ];
+        let service = filters::ExternalAuth {
+            url: SubrequestUrl {
+                template,
+                author: self.context.options.tenant(),
+                follows_host: false,
+            },
+            endpoints: Some(backend),
+            method: None,
+            redirect: Variable::RequestUri.into(),
+            headers: own
+                .into_iter()
+                .chain(auth.snippet.iter().flat_map(|it| it.sent.clone()))
+                .collect(),
+            script: auth.snippet.as_ref().and_then(Directives::script).map(Arc::new),
+            copied: Arc::default(),
+            always_sets_cookies: false,
+            cache: None,
+        };
+        Ok(Asked::Service {
+            service: Arc::new(service),
+            tls,
+            sign_in: auth.sign_in.as_ref().map(|(path, _)| path.clone()),
+        })
+    }
+}

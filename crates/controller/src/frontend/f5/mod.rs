@@ -1,0 +1,173 @@
+//! The front end for F5's NGINX Ingress Controller: Ingresses in its dialect, and its custom resources.
+//!
+//! [`read`] checks each object by itself and makes a [`Document`] of it. [`build`] then makes each
+//! [`Unit`], which is a host or a TCP or UDP listener, from the documents that name it. A change
+//! reads only the objects that changed, and builds only the units that name them or looked them up.
+
+mod build;
+pub(crate) mod class;
+mod model;
+mod policy;
+mod ports;
+mod read;
+mod reports;
+pub(crate) mod settings;
+pub(crate) mod views;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use self::build::{Built, Shared};
+use self::model::Document;
+use self::ports::Ports;
+use super::Context;
+use super::contribution::Routing;
+use super::multimap::MultiMap;
+use crate::finding::{Stage, Unit};
+use crate::objects::f5::KINDS;
+use crate::objects::{Changes, Kind, Name, ObjectRef, Objects};
+
+/// The front end. It remembers enough of each build to make the next one quickly.
+#[derive(Debug, Default)]
+pub(crate) struct Builder {
+    /// The settings of the last build; `None` if that has panicked, or there was none.
+    config_serial: Option<u64>,
+    documents: HashMap<ObjectRef, Document>,
+    /// The objects that name each unit.
+    members: MultiMap<Unit, ObjectRef>,
+    units: HashMap<Unit, Built>,
+    /// The units that have looked up each Policy, Secret and Service.
+    users: MultiMap<ObjectRef, Unit>,
+    shared: Shared,
+    ports: Ports,
+    /// The objects whose status may be out of date.
+    due: HashSet<ObjectRef>,
+    /// The objects that had or have a certificate in a unit of the last build.
+    revised: HashSet<ObjectRef>,
+}
+
+impl Builder {
+    /// Catches up with `changes`, and says whether its part of the table has changed. `ingresses`
+    /// is their part, which `is_new` or not.
+    pub(crate) fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        changes: &Changes,
+        ingresses: &Routing,
+        is_new: bool,
+    ) -> bool {
+        let serial = Some(context.config.serial);
+        let is_total = self.config_serial.take() != serial || changes.selection;
+        let of_kind = |kind| move |name| ObjectRef::new(kind, name);
+        let mut touched: HashSet<_> =
+            changes.resources.iter().filter(|it| KINDS.contains(&it.kind)).cloned().collect();
+        touched.extend(changes.ingress_names.iter().map(of_kind(Kind::Ingress)));
+        let mut stale = HashSet::default();
+        if is_total {
+            let kinds = KINDS.into_iter().chain([Kind::Ingress]);
+            touched.extend(kinds.flat_map(|kind| context.objects.names(kind).map(of_kind(kind))));
+            touched.extend(self.documents.keys().cloned());
+            stale.extend(self.units.keys().cloned());
+            stale.extend(context.options.f5.is_replaced.then(|| Unit::Host(Arc::default())));
+            self.shared.renew();
+        } else if is_new {
+            let names = ingresses.hosts.changed.iter().map(|name| Unit::Host(Arc::clone(name)));
+            stale.extend(names.filter(|unit| self.units.contains_key(unit)));
+        }
+        let services = changes.service_specs.iter().map(of_kind(Kind::Service));
+        for object in touched.iter().chain(&changes.data).cloned().chain(services) {
+            stale.extend(self.users.get(&object).cloned());
+        }
+        let mut has_changed = false;
+        for object in touched {
+            has_changed |= self.read(object, &mut stale, context);
+        }
+        let written = changes
+            .statuses
+            .iter()
+            .map(of_kind(Kind::Ingress))
+            .chain(changes.resource_statuses.iter().cloned());
+        self.due.extend(written.filter(|object| self.documents.contains_key(object)));
+        has_changed |= !stale.is_empty();
+        self.build(stale, ingresses, context);
+        self.config_serial = serial;
+        has_changed
+    }
+
+    /// Replaces the document of `object`, and says whether anything may follow from that.
+    fn read(
+        &mut self,
+        object: ObjectRef,
+        stale: &mut HashSet<Unit>,
+        context: &mut Context<'_>,
+    ) -> bool {
+        let earlier = self.documents.remove(&object);
+        let (document, findings) = read::document(&object, earlier.as_ref(), context);
+        if earlier.is_none() && document.is_none() && object.kind == Kind::Ingress {
+            return false;
+        }
+        for (version, is_current) in [(&earlier, false), (&document, true)] {
+            for unit in version.iter().flat_map(Document::units) {
+                self.members.set(unit.clone(), &object, is_current);
+                stale.insert(unit);
+            }
+        }
+        context.ledger.set(Stage::Resource(object.clone()), findings);
+        self.due.insert(object.clone());
+        self.documents.extend(document.map(|document| (object, document)));
+        true
+    }
+
+    fn build(&mut self, stale: HashSet<Unit>, ingresses: &Routing, context: &mut Context<'_>) {
+        // They are kept until the end, so that their backends and counters survive for the units
+        // that are built after them.
+        let mut discarded = Vec::new();
+        self.revised.clear();
+        for unit in stale {
+            let mut members: Vec<_> =
+                self.members.get(&unit).filter_map(|it| self.documents.get(it)).collect();
+            members.sort_by(|a, b| a.age().cmp(&b.age()));
+            let inputs = build::Inputs {
+                unit: &unit,
+                members: &members,
+                documents: &self.documents,
+                ingresses: &ingresses.hosts,
+            };
+            let (built, findings) = build::unit(inputs, &mut self.shared, context).unzip();
+            let earlier = self.units.remove(&unit);
+            for (version, is_current) in [(&earlier, false), (&built, true)] {
+                let Some(version) = version else { continue };
+                version
+                    .used
+                    .iter()
+                    .for_each(|object| self.users.set(object.clone(), &unit, is_current));
+                self.due.extend(version.outcomes.keys().cloned());
+                self.revised.extend(version.certificates.iter().map(|it| it.owner.clone()));
+                self.ports.set(&unit, &version.served, is_current, &self.shared);
+            }
+            if let Some(earlier) = &earlier {
+                context.backends.release(&earlier.services);
+            }
+            discarded.extend(earlier);
+            context.ledger.set(Stage::F5(unit.clone()), findings.unwrap_or_default());
+            self.units.extend(built.map(|built| (unit, built)));
+        }
+        if !discarded.is_empty() {
+            drop(discarded);
+            self.shared.sweep();
+        }
+    }
+
+    /// The Secrets that were looked for and are not there.
+    pub(crate) fn absent(&self, objects: &Objects) -> impl Iterator<Item = (Kind, Name)> {
+        let secrets =
+            self.units.values().flat_map(|built| &built.used).filter(|it| it.kind == Kind::Secret);
+        secrets.filter(|it| objects.secret(&it.name).is_none()).map(|it| (it.kind, it.name.clone()))
+    }
+
+    /// Whether `object` is of our class.
+    pub(crate) fn has(&self, object: &ObjectRef) -> bool {
+        self.documents.contains_key(object)
+    }
+}

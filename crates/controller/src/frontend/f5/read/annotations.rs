@@ -1,0 +1,151 @@
+//! Parsing the annotations of an Ingress in F5's dialect.
+
+use super::Reader;
+use super::snippets::NOT_ALLOWED;
+use crate::declared::f5::syntax::Part;
+use crate::declared::f5::{
+    F5Annotations, FOR_HOSTS, FOR_PATHS, INHERITED, PlusAnnotations, ProductAnnotations,
+};
+use crate::declared::syntax::Checks;
+use crate::declared::{Declared, OWN_PREFIX, OnInvalid, Spec};
+use crate::finding::Cause;
+use crate::frontend::nginx::is_cosmetic;
+use crate::objects::Ingress;
+use crate::{SafeDefault, Severity};
+
+const OLD_SSL_REDIRECT: &str = "ingress.kubernetes.io/ssl-redirect";
+
+/// The annotations of one Ingress.
+pub(super) struct Values {
+    pub(super) free: F5Annotations,
+    pub(super) plus: PlusAnnotations,
+    /// It asks for a protection that cannot be applied.
+    pub(super) is_closed: bool,
+}
+
+impl Reader<'_> {
+    /// The annotations of `ingress`. A minion's start from those of its `master`.
+    pub(super) fn annotations(&mut self, ingress: &Ingress, master: Option<&Ingress>) -> Values {
+        let mut free = self.config.f5.defaults.clone();
+        let (mut plus, mut products) =
+            (PlusAnnotations::defaults(), ProductAnnotations::defaults());
+        for (key, text) in master.iter().flat_map(|master| &master.annotations) {
+            let spec = key.strip_prefix("nginx.org/").and_then(F5Annotations::spec);
+            let is_passed_on = |it: &&Spec| {
+                [FOR_HOSTS, INHERITED].contains(&it.topic) || it.field == "proxy_set_headers"
+            };
+            spec.filter(is_passed_on).inspect(|spec| _ = free.set(spec, text, Checks::Off));
+        }
+        let of_master = std::mem::take(&mut free.proxy_set_headers);
+        let misplaced = match ingress.annotation("nginx.org/mergeable-ingress-type").map(str::trim)
+        {
+            Some("master") => Some((FOR_PATHS, Part::Master)),
+            Some("minion") => Some((FOR_HOSTS, Part::Minion)),
+            _ => None,
+        };
+        if let Some(text) = ingress.annotation(OLD_SSL_REDIRECT) {
+            self.findings.warn(
+                OLD_SSL_REDIRECT,
+                text,
+                "is an old name",
+                "write nginx.org/ssl-redirect, which wins",
+            );
+            self.set(&mut free, ingress, OLD_SSL_REDIRECT, text, misplaced);
+        }
+        for (key, text) in &ingress.annotations {
+            match key.split_once('/').map_or("", |(prefix, _)| prefix) {
+                "nginx.org" => self.set(&mut free, ingress, key, text, misplaced),
+                "nginx.com" => self.set(&mut plus, ingress, key, text, misplaced),
+                "appprotect.f5.com" | "appprotectdos.f5.com" | "nsm.nginx.com" => {
+                    self.set(&mut products, ingress, key, text, misplaced);
+                }
+                OWN_PREFIX => self.own_annotation(key, text),
+                prefix if prefix == self.options.annotations_prefix => {
+                    self.findings.ignore(
+                        key,
+                        text,
+                        "is for ingress-nginx, and this Ingress's class is F5's",
+                    );
+                }
+                _ => {}
+            }
+        }
+        free.proxy_set_headers.splice(..0, of_master);
+        for (key, is_asked) in [
+            ("appprotect.f5.com/app-protect-enable", products.app_protect_enable),
+            (
+                "appprotectdos.f5.com/app-protect-dos-resource",
+                products.app_protect_dos_resource.is_some(),
+            ),
+            ("nsm.nginx.com/internal-route", products.internal_route),
+        ] {
+            if is_asked {
+                self.close(key, ingress.annotation(key).unwrap_or_default(), Cause::Unsupported);
+            }
+        }
+        Values { free, plus, is_closed: self.findings.has(Severity::Closed) }
+    }
+
+    /// Whoever writes one of hawsepipe's own guards expects it to hold, so it is not just ignored.
+    fn own_annotation(&mut self, key: &str, text: &str) {
+        const CAUSE: &str = "is not read in F5's dialect (use a Policy or an annotation of F5's)";
+        if crate::declared::Annotations::spec(key).is_some_and(|spec| spec.is_guard) {
+            self.close(key, text, CAUSE);
+        } else {
+            self.findings.ignore(key, text, CAUSE);
+        }
+    }
+
+    fn set<Names: Declared>(
+        &mut self,
+        values: &mut Names,
+        ingress: &Ingress,
+        key: &str,
+        text: &str,
+        misplaced: Option<(&str, Part)>,
+    ) {
+        let (prefix, name) = key.split_once('/').unwrap_or_default();
+        let Some(spec) = Names::spec(name) else {
+            let is_lacking = |it: &Spec| {
+                it.turns_guard_on
+                    && ingress.annotation(&format!("{prefix}/{}", it.name())).is_none()
+            };
+            let cause = Cause::unknown::<Names>(name);
+            if Names::nearest(name).is_some_and(is_lacking) {
+                self.is_guarded = true;
+                self.findings.by_rule(SafeDefault::MistypedGuard, |it| {
+                    it.add(Severity::Closed, key, text, cause, super::CLOSED);
+                });
+            } else {
+                self.findings.ignore(key, text, cause);
+            }
+            return;
+        };
+        self.is_guarded |=
+            (spec.turns_guard_on && text != "false") || (spec.is_snippet && !is_cosmetic(text));
+        if spec.is_snippet && !self.runs_snippets() {
+            return self.findings.reject(key, text, NOT_ALLOWED);
+        }
+        if let Some((_, part)) = misplaced.filter(|(topic, _)| *topic == spec.topic) {
+            let cause = if part == Part::Master {
+                "does not apply to a master"
+            } else {
+                "does not apply to a minion"
+            };
+            return self.findings.ignore(key, text, cause);
+        }
+        let may_be_empty = spec.is_snippet || spec.field == "server_tokens";
+        let outcome = if text.trim().is_empty() && !may_be_empty {
+            Err(Cause::Empty)
+        } else {
+            values.set(spec, text, Checks::Off).map_err(Cause::from)
+        };
+        match outcome {
+            Ok(()) => self.findings.note_support(spec, text),
+            Err(cause) if spec.on_invalid == OnInvalid::Rejected => {
+                self.findings.reject(key, text, cause);
+            }
+            Err(cause) => self.findings.fall_back(key, text, cause, spec.default),
+        }
+    }
+}

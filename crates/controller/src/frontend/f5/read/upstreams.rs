@@ -1,0 +1,381 @@
+//! Upstreams. Their fields are parsed as the annotations of like name are, and have their defaults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use hawsepipe_routing::backend::{
+    ActiveCheck, Balance, Cookie, Probe, ProbeTls, Retry, StatusMatch, Timeouts,
+};
+use hawsepipe_routing::table::{Aspect, Layer, Source};
+use http::HeaderValue;
+use http::header::HOST;
+
+use super::Reader;
+use super::annotations::Values;
+use crate::declared::Declared;
+use crate::declared::f5::F5Annotations;
+use crate::declared::f5::syntax::{SettableHeader, sticky_cookie};
+use crate::declared::syntax::{Checks, Count, Port, Time};
+use crate::finding::Cause;
+use crate::frontend::endpoints::Via;
+use crate::frontend::f5::model::{Endpoints, Tuning, Upstream};
+use crate::objects::f5::{HealthCheck, SessionCookie, UpstreamSpec};
+use crate::objects::{Name, PortRef, ServicePortRef};
+
+/// An object's upstreams by name; `None` for an invalid one.
+pub(super) type Upstreams<'a> = HashMap<&'a str, Option<Arc<Upstream>>>;
+
+/// The fields that every kind of health check has.
+pub(super) struct Schedule<'a> {
+    pub(super) interval: &'a str,
+    pub(super) jitter: &'a str,
+    pub(super) fails: i64,
+    pub(super) passes: i64,
+    pub(super) port: i64,
+}
+
+impl Reader<'_> {
+    pub(super) fn upstream_of_ingress(
+        &mut self,
+        backend: &ServicePortRef,
+        host: &str,
+        values: &Values,
+    ) -> Upstream {
+        let (Values { free, plus, .. }, service) = (values, backend.service.name());
+        let is_listed = |names: &[String]| names.iter().any(|name| name == service);
+        let cookies = free.sticky_cookie_services.iter().chain(&plus.sticky_cookie_services);
+        let own = self.own_name();
+        Upstream {
+            name: format!("{}-{}-{host}-{service}-{}", own.namespace(), own.name(), backend.port),
+            endpoints: self.endpoints(backend.clone(), free, plus.slow_start),
+            cookie: { cookies }
+                .find(|(name, _)| name == service)
+                .map(|(_, cookie)| Arc::clone(cookie)),
+            is_tls: is_listed(&free.ssl_services),
+            is_closed: false,
+            tuning: Tuning {
+                is_grpc: is_listed(&free.grpc_services) && self.config.values.use_http2,
+                allows_upgrades: is_listed(&free.websocket_services),
+                ..self.tuning(free, "proxy-")
+            },
+        }
+    }
+
+    /// `prefix` starts the names that F5 gives them.
+    pub(super) fn upstreams<'s>(
+        &mut self,
+        specs: &'s [UpstreamSpec],
+        prefix: &str,
+    ) -> Upstreams<'s> {
+        let mut all = Upstreams::default();
+        for spec in specs {
+            let is_new = !spec.name.is_empty() && !all.contains_key(&*spec.name);
+            self.require(is_new, "upstreams.name", &spec.name, "is missing or given twice");
+            all.insert(&spec.name, self.upstream(spec, prefix).map(Arc::new));
+        }
+        all
+    }
+
+    fn upstream(&mut self, spec: &UpstreamSpec, prefix: &str) -> Option<Upstream> {
+        let mut values = self.config.f5.defaults.clone();
+        let number = |number: Option<i64>| number.map(|it| it.to_string()).unwrap_or_default();
+        for (field, text) in [
+            ("lb-method", &spec.lb_method),
+            ("fail-timeout", &spec.fail_timeout),
+            ("max-fails", &number(spec.max_fails)),
+            ("max-conns", &number(spec.max_conns)),
+            ("keepalive", &number(spec.keepalive)),
+            ("connect-timeout", &spec.connect_timeout),
+            ("read-timeout", &spec.read_timeout),
+            ("send-timeout", &spec.send_timeout),
+            ("next-upstream", &spec.next_upstream),
+            ("next-upstream-timeout", &spec.next_upstream_timeout),
+            ("next-upstream-tries", &number(spec.next_upstream_tries)),
+            ("buffer-size", &spec.buffer_size),
+            ("busy-buffers-size", &spec.busy_buffers_size),
+            ("client-max-body-size", &spec.client_max_body_size),
+            ("client-body-buffer-size", &spec.client_body_buffer_size),
+        ] {
+            self.set_like_annotation(&mut values, field, text);
+        }
+        values.proxy_buffering = spec.buffering.unwrap_or(values.proxy_buffering);
+        values.use_cluster_ip = spec.use_cluster_ip;
+        self.require(
+            matches!(&*spec.r#type, "" | "http" | "grpc"),
+            "upstreams.type",
+            &spec.r#type,
+            "is not http or grpc",
+        );
+        let is_grpc = spec.r#type == "grpc" && self.config.values.use_http2;
+        if spec.r#type == "grpc" && !is_grpc {
+            self.findings.ignore("upstreams.type", "grpc", "needs the setting http2");
+        }
+        if spec.queue.is_some() {
+            self.findings.ignore("upstreams.queue", &spec.name, Cause::Unsupported);
+        }
+        for (field, _) in
+            [("upstreams.ntlm", spec.ntlm), ("upstreams.subselector", !spec.subselector.is_empty())]
+                .iter()
+                .filter(|it| it.1)
+        {
+            self.close(field, &spec.name, Cause::Unsupported);
+        }
+        let slow_start =
+            self.optional::<Time>("upstreams.slow-start", &spec.slow_start).unwrap_or_default();
+        let cookie = spec
+            .session_cookie
+            .as_ref()
+            .filter(|it| it.enable)
+            .and_then(|it| self.session_cookie(it));
+        let (name, tuning) =
+            (format!("{prefix}_{}", spec.name), Tuning { is_grpc, ..self.tuning(&values, "") });
+        let target = self.service_port("upstreams.service", &spec.service, spec.port)?;
+        let mut endpoints = self.endpoints(target, &values, slow_start);
+        self.add_backup(&mut endpoints, &spec.backup, spec.backup_port);
+        let check = spec.health_check.as_ref().filter(|it| it.enable);
+        endpoints.check =
+            check.and_then(|check| self.health_check(check, &name, &tuning, spec.tls.enable));
+        let is_closed = spec.ntlm || !spec.subselector.is_empty();
+        Some(Upstream { name, endpoints, cookie, is_tls: spec.tls.enable, is_closed, tuning })
+    }
+
+    /// Parses a field, unless it is empty, into the annotation that has its name or `proxy-` before that.
+    pub(super) fn set_like_annotation(
+        &mut self,
+        values: &mut F5Annotations,
+        field: &str,
+        text: &str,
+    ) {
+        let spec =
+            F5Annotations::spec(field).or_else(|| F5Annotations::spec(&format!("proxy-{field}")));
+        let Some(spec) = spec.filter(|_| !text.is_empty()) else { return };
+        if self
+            .check(&format!("upstreams.{field}"), text, values.set(spec, text, Checks::Off))
+            .is_some()
+        {
+            self.findings.note_support(spec, text);
+        }
+    }
+
+    pub(super) fn service_port(
+        &mut self,
+        field: &str,
+        service: &str,
+        port: i64,
+    ) -> Option<ServicePortRef> {
+        let port =
+            u16::try_from(port).ok().filter(|&port| port > 0).ok_or("has no port from 1 to 65535");
+        let port = PortRef::Number(self.check(field, service, port)?);
+        Some(ServicePortRef { service: self.reference(field, service)?, port })
+    }
+
+    pub(super) fn endpoints(
+        &mut self,
+        target: ServicePortRef,
+        values: &F5Annotations,
+        slow_start: Duration,
+    ) -> Endpoints {
+        let can_start_slowly =
+            !matches!(values.lb_method, Balance::Hash(_) | Balance::Random | Balance::RandomTwo);
+        if !slow_start.is_zero() && !can_start_slowly {
+            self.findings.ignore(
+                "slow-start",
+                target.service.name(),
+                "does not apply to the random and hash methods",
+            );
+        }
+        Endpoints {
+            target,
+            via: if values.use_cluster_ip { Via::ClusterIp } else { Via::Pods },
+            balance: values.lb_method.clone(),
+            check: None,
+            slow_start: if can_start_slowly { slow_start } else { Duration::ZERO },
+            backup: None,
+        }
+    }
+
+    pub(super) fn add_backup(
+        &mut self,
+        endpoints: &mut Endpoints,
+        service: &str,
+        port: Option<i64>,
+    ) {
+        if !service.is_empty() || port.is_some() {
+            self.require(
+                Name::is_valid(service),
+                "upstreams.backup",
+                service,
+                "is not the name of a Service",
+            );
+            endpoints.backup =
+                self.service_port("upstreams.backup", service, port.unwrap_or_default());
+        }
+    }
+
+    /// `prefix` starts the names of the timeouts, as this kind of object spells them.
+    fn tuning(&self, values: &F5Annotations, prefix: &str) -> Tuning {
+        let usual = &self.config.f5.defaults;
+        let source = |decides, name: String, value: String, is_usual| {
+            let layer = if is_usual { Layer::Setting } else { Layer::Annotation };
+            Arc::new(Source { decides, name: name.into(), value: value.into(), layer })
+        };
+        let timeout = |decides, phase: &str, own: Duration, usual| {
+            source(decides, format!("{prefix}{phase}-timeout"), format!("{own:?}"), own == usual)
+        };
+        let (connect, send, read) =
+            (values.proxy_connect_timeout, values.proxy_send_timeout, values.proxy_read_timeout);
+        let limit = values.client_max_body_size;
+        Tuning {
+            timeouts: Timeouts { connect, send, read, total: None },
+            retry: Retry {
+                on: values.proxy_next_upstream.clone(),
+                tries: u32::try_from(values.proxy_next_upstream_tries).unwrap_or(u32::MAX),
+                within: Some(values.proxy_next_upstream_timeout).filter(|it| !it.is_zero()),
+                backoff: Duration::ZERO,
+            },
+            body_limit: Some(limit).filter(|&limit| limit > 0),
+            body_in_memory: values.client_body_buffer_size,
+            read_ahead: values.proxy_buffering.then_some(values.proxy_max_temp_file_size),
+            is_grpc: false,
+            allows_upgrades: true,
+            sources: Arc::new([
+                source(
+                    Aspect::BodySize,
+                    "client-max-body-size".into(),
+                    limit.to_string(),
+                    limit == usual.client_max_body_size,
+                ),
+                timeout(Aspect::ConnectTimeout, "connect", connect, usual.proxy_connect_timeout),
+                timeout(Aspect::SendTimeout, "send", send, usual.proxy_send_timeout),
+                timeout(Aspect::ReadTimeout, "read", read, usual.proxy_read_timeout),
+            ]),
+        }
+    }
+
+    fn session_cookie(&mut self, spec: &SessionCookie) -> Option<Arc<Cookie>> {
+        let texts = [
+            ("expires", &*spec.expires),
+            ("domain", &spec.domain),
+            ("path", &spec.path),
+            ("samesite", &spec.samesite),
+        ];
+        let flags =
+            [("httponly", spec.http_only), ("secure", spec.secure)].into_iter().filter(|it| it.1);
+        let parameters = texts
+            .into_iter()
+            .filter(|it| !it.1.is_empty())
+            .chain(flags.map(|(name, _)| (name, "")));
+        self.check("upstreams.sessionCookie", &spec.name, sticky_cookie(&spec.name, parameters))
+    }
+
+    fn health_check(
+        &mut self,
+        spec: &HealthCheck,
+        upstream: &str,
+        tuning: &Tuning,
+        is_tls: bool,
+    ) -> Option<ActiveCheck> {
+        const HEADERS: &str = "healthCheck.headers";
+        let (mut host, mut headers) = (upstream.parse().ok(), Vec::new());
+        for header in &spec.headers {
+            let name = self.required::<SettableHeader>(HEADERS, &header.name)?;
+            let text = self.plain_text(HEADERS, &header.value)?;
+            if name == HOST {
+                host = Some(self.check(HEADERS, &text, text.parse().or(Err("is not a host")))?);
+            } else {
+                headers.push((
+                    name,
+                    self.check(
+                        HEADERS,
+                        &text,
+                        HeaderValue::try_from(&text).or(Err("is not one line")),
+                    )?,
+                ));
+            }
+        }
+        let probe = if tuning.is_grpc {
+            let status =
+                spec.grpc_status.and_then(|it| self.number::<Count>("healthCheck.grpcStatus", it));
+            let passing_status = status.and_then(|it| it.try_into().ok());
+            Probe::Grpc {
+                service: spec.grpc_service.as_str().into(),
+                host,
+                headers,
+                passing_status,
+            }
+        } else {
+            let path = if spec.path.is_empty() { "/" } else { &spec.path };
+            let target = path.parse().ok().filter(|_| path.starts_with('/')).ok_or("is not a path");
+            let statuses = if spec.status_match.is_empty() {
+                Some(StatusMatch::default())
+            } else {
+                StatusMatch::parse(&spec.status_match)
+            };
+            Probe::Http {
+                target: self.check("healthCheck.path", path, target)?,
+                statuses: self.check(
+                    "healthCheck.statusMatch",
+                    &spec.status_match,
+                    statuses.ok_or("is not a list of statuses"),
+                )?,
+                host,
+                headers,
+                is_http2: false,
+            }
+        };
+        self.require(
+            spec.mandatory || !spec.persistent,
+            "healthCheck.persistent",
+            "true",
+            "needs mandatory",
+        );
+        let usual = tuning.timeouts;
+        let timeouts = Timeouts {
+            connect: self
+                .optional::<Time>("healthCheck.connect-timeout", &spec.connect_timeout)
+                .unwrap_or(usual.connect),
+            send: self
+                .optional::<Time>("healthCheck.send-timeout", &spec.send_timeout)
+                .unwrap_or(usual.send),
+            read: self
+                .optional::<Time>("healthCheck.read-timeout", &spec.read_timeout)
+                .unwrap_or(usual.read),
+            total: None,
+        };
+        let HealthCheck { ref interval, ref jitter, fails, passes, port, .. } = *spec;
+        Some(ActiveCheck {
+            tls: spec.tls.as_ref().map_or(is_tls, |tls| tls.enable).then(ProbeTls::default),
+            is_mandatory: spec.mandatory,
+            ..self.scheduled(probe, timeouts, &Schedule { interval, jitter, fails, passes, port })
+        })
+    }
+
+    pub(super) fn scheduled(
+        &mut self,
+        probe: Probe,
+        timeouts: Timeouts,
+        schedule: &Schedule<'_>,
+    ) -> ActiveCheck {
+        let mut count = |field, number| {
+            self.number::<Count>(field, number)
+                .map_or(1, |count| u32::try_from(count.max(1)).unwrap_or(u32::MAX))
+        };
+        ActiveCheck {
+            fails: count("healthCheck.fails", schedule.fails),
+            passes: count("healthCheck.passes", schedule.passes),
+            port: self.number::<Port>("healthCheck.port", schedule.port).filter(|&port| port > 0),
+            interval: self
+                .optional::<Time>("healthCheck.interval", schedule.interval)
+                .unwrap_or(Duration::from_secs(5)),
+            jitter: self
+                .optional::<Time>("healthCheck.jitter", schedule.jitter)
+                .unwrap_or_default(),
+            author: self.options.tenant(),
+            tls: None,
+            is_mandatory: false,
+            probe,
+            timeouts,
+        }
+    }
+}

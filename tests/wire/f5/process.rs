@@ -1,0 +1,74 @@
+//! What F5's chart and its users expect of the process: its ports, its log, and what it refuses.
+
+use hawsepipe_harness::{Backend, Client, Ingress, Proxy, Request, Response, manifest};
+use serde_json::json;
+
+use super::{f5, server};
+
+fn ask(proxy: &Proxy, listener: &str, path: &str) -> Response {
+    let port = proxy.process.listener(listener).port();
+    Client::at(([127, 0, 0, 1], port).into()).send(&Request::get(path))
+}
+
+#[test]
+fn readiness_metrics_and_stub_status_are_where_f5_has_them() {
+    let flags =
+        ["-health-status", "-enable-prometheus-metrics", "-prometheus-metrics-listen-port", "0"];
+    let proxy = f5().flags(&flags).with(&Ingress::new("web")).start();
+    assert_eq!(proxy.get("http://unknown.test/nginx-health").text(), "healthy\n");
+    assert_eq!(ask(&proxy, "healthz", "/nginx-ready").text(), "Ready");
+    assert!(ask(&proxy, "nginx-status", "/stub_status").text().starts_with("Active connections: "));
+    let port = proxy.process.listener("nginx-status").port();
+    let stranger = Client::at(([127, 0, 0, 1], port).into()).source([127, 0, 0, 9]);
+    assert_eq!(stranger.send(&Request::get("/stub_status")).status, 403);
+
+    let page = ask(&proxy, "prometheus-metrics-listen", "/metrics").text().into_owned();
+    for line in [
+        r#"nginx_ingress_controller_ingress_resources_total{class="nginx",type="regular"} 1"#,
+        r#"nginx_ingress_controller_virtualserver_resources_total{class="nginx"} 0"#,
+        r#"nginx_ingress_controller_nginx_reloads_total{class="nginx",reason="other"} 1"#,
+        r#"nginx_ingress_nginx_up{class="nginx"} 1"#,
+        r#"nginx_ingress_nginx_connections_accepted{class="nginx"} 1"#,
+    ] {
+        assert!(
+            page.lines().any(|it| it.trim_end_matches(".0") == line),
+            "{line} is not in\n{page}"
+        );
+    }
+}
+
+#[test]
+fn the_access_log_has_f5s_format_and_variables() {
+    let app = Backend::echo("app");
+    let mut proxy = f5().with(&app).with(&server(&json!({}))).start();
+    proxy.send(&Request::get("/first").header("X-Forwarded-For", "192.0.2.7"));
+    assert!(proxy.process.stdout.wait_for("/first").ends_with(r#" "192.0.2.7""#));
+
+    proxy.apply(&manifest::settings([(
+        "log-format",
+        "$uri $resource_type\n $resource_namespace/$resource_name $service",
+    )]));
+    proxy.get("/second");
+    assert_eq!(proxy.process.stdout.wait_for("/second"), "/second virtualserver default/cafe app");
+}
+
+#[test]
+fn a_template_keeps_the_process_from_becoming_ready() {
+    let unready = f5().setting("ingress-template", "server {}").start_unready();
+    unready.process.stderr.wait_for("is a template, which may hold access control");
+    assert_eq!(
+        Client::at(unready.process.listener("healthz")).send(&Request::get("/nginx-ready")).status,
+        503
+    );
+}
+
+#[test]
+fn another_controllers_class_ends_the_process() {
+    let (status, log) =
+        f5().with(&manifest::ingress_class("nginx", "k8s.io/ingress-nginx")).run_to_exit();
+    assert!(
+        !status.success()
+            && log.to_string().contains("-nginx-configmaps needs nginx.org/ingress-controller"),
+        "{log}"
+    );
+}
