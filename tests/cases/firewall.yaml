@@ -145,3 +145,29 @@
     - settings: {allow-snippet-annotations: "true", annotations-risk-level: Critical, ignore-modsecurity: "true"}
     - request: {url: "http://{host}/outside"}
       expect: {status: 200}
+
+- name: firewall-is-not-lost-to-a-spelling-or-a-missing-file
+  why: A route that opts out takes no lookalike path, and a file that cannot be read may turn the engine on.
+  settings:
+    allow-snippet-annotations: "true"
+    annotations-risk-level: Critical
+    enable-modsecurity: "true"
+    modsecurity-snippet: |
+      SecRuleEngine On
+      SecRule ARGS "@streq bad" "id:1,phase:1,deny"
+  ingresses:
+    admin: {rules: [{path: /admin}]}
+    open: {annotations: {enable-modsecurity: "false"}, rules: [{path: /}]}
+    misspelt: {annotations: {enable-modsecurty: "true"}, rules: [{path: /misspelt}]}
+    missing:
+      annotations:
+        enable-modsecurity: "true"
+        modsecurity-snippet: |
+          Include /etc/nginx/modsecurity/modsecurity.conf
+          Include /etc/nginx/custom/block.conf
+      rules: [{path: /missing}]
+  steps:
+    - {request: {url: "http://{host}/other?a=bad"}, expect: {status: 200}}
+    - {request: {url: "http://{host}/ADMIN?a=bad"}, expect: {status: 403}}
+    - {request: {url: "http://{host}/misspelt"}, expect: {status: 503}}
+    - {request: {url: "http://{host}/missing"}, expect: {status: 503}}

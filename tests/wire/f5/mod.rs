@@ -2,6 +2,7 @@
 
 mod listeners;
 mod process;
+mod tenants;
 mod upstreams;
 
 use hawsepipe_harness::{HOST, Launcher, manifest};

@@ -426,7 +426,7 @@ crate::declare! {
         }
         "ModSecurity" {
             /// Turns the [web application firewall](firewall.md) on or off, whatever the setting says.
-            enable_modsecurity: Opt<Bool>, closes;
+            enable_modsecurity: Opt<Bool>, closes, turns_guard_on;
             /// Directives for the firewall, which come before those of the settings. Needs `allow-snippet-annotations`.
             modsecurity_snippet: Text, critical;
             /// Adds the OWASP Core Rule Set.

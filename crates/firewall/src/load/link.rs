@@ -102,7 +102,9 @@ pub(super) fn link(library: &Library, units: &[Unit]) -> Firewall {
             && effects().any(|it| matches!(it, Effect::Engine(Engine::On))));
     let is_in_doubt = report.doubts.iter().any(|(unit, may_turn_on)| match may_turn_on {
         MayTurnOn::No => false,
-        MayTurnOn::ByDefault => deciding.is_none_or(|entry| entry.unit > *unit),
+        MayTurnOn::ByDefault => deciding.is_none_or(|entry| {
+            entry.unit > *unit || (entry.unit == *unit && !entry.is_in_snippet())
+        }),
         MayTurnOn::Yes => true,
     });
     let snippet = units.iter().position(|unit| matches!(unit, Unit::Snippet(..)));

@@ -108,6 +108,9 @@ impl Pattern {
             if !is_trusted && text.len() > 1024 {
                 return Err("it needs backtracking, and is longer than 1024 bytes".to_owned());
             }
+            if !is_trusted && repeats_a_scan(&forms.exact) {
+                return Err("it repeats a lookaround that itself has a repetition".to_owned());
+            }
             fancy_regex::RegexBuilder::new(&forms.exact)
                 .bytes_mode(fancy_regex::BytesMode::Ascii)
                 .backtrack_limit(if is_trusted { 5_000_000 } else { 100_000 })
@@ -254,7 +257,11 @@ impl Pattern {
         search: impl FnOnce(&fancy_regex::Regex) -> Option<T>,
     ) -> Result<Option<T>, Failure> {
         let Some((regex, trust)) = &self.backtracking else { return Ok(None) };
-        if *trust == Trust::Untrusted && subject.len() > MAX_UNTRUSTED_SUBJECT {
+        // Each lookaround may read the rest of the value from every position.
+        let scans = || ["(?=", "(?!", "(?<"].map(|it| regex.as_str().matches(it).count());
+        let work =
+            || subject.len().saturating_pow(2).saturating_mul(scans().iter().sum::<usize>().max(1));
+        if *trust == Trust::Untrusted && work() > MAX_UNTRUSTED_SUBJECT.pow(2) {
             return Err(Failure::TooCostly);
         }
         let began = Instant::now();
@@ -265,6 +272,15 @@ impl Pattern {
         budget.spend(usize::try_from(began.elapsed().as_nanos()).unwrap_or(most).min(most))?;
         Ok(Some(found))
     }
+}
+
+/// Whether a search could take cubic time. The limit on backtracking does not count forward steps.
+fn repeats_a_scan(pattern: &str) -> bool {
+    use fancy_regex::Expr;
+    let repeats = |it: &Expr| matches!(it, Expr::Repeat { hi: 2.., .. });
+    let scans = |it: &Expr| matches!(it, Expr::LookAround(..)) && it.has_descendant(repeats);
+    let is_costly = |it: &Expr| repeats(it) && it.has_descendant(scans);
+    Expr::parse_tree(pattern).map_or(true, |tree| tree.expr.has_descendant_or_self(is_costly))
 }
 
 #[cfg(test)]
@@ -300,6 +316,12 @@ mod tests {
         for (pattern, subject, expected) in cases {
             assert_eq!(find(pattern, subject).as_deref(), *expected, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_tenant_cannot_repeat_a_lookaround_that_scans() {
+        assert!(Pattern::new(b"(?>(?:(?=a*$)a)*)(?=b)", Trust::Untrusted).is_err());
+        assert!(Pattern::new(br"^(?=.*\d)(?:(?!x).)*$", Trust::Untrusted).is_ok());
     }
 
     #[test]

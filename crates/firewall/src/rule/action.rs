@@ -241,7 +241,7 @@ fn parse(name: &str, value: &str, context: &mut Context<'_>) -> Result<Option<Ac
         ("pass", "") => Action::Disrupt(Disruption::Pass),
         ("phase", _) => Action::Phase(choice(Phase::NAMES, value)?),
         ("redirect", _) => Action::Disrupt(Disruption::Redirect(Text::parse(value)?)),
-        ("rev", _) => Action::Revision(value.to_owned()),
+        ("rev", _) => Action::Revision(value.chars().take(200).collect()),
         ("setrsc", _) => open(List::Resource, value)?,
         ("setsid", _) => open(List::Session, value)?,
         ("setuid", _) => open(List::User, value)?,
@@ -262,7 +262,7 @@ fn parse(name: &str, value: &str, context: &mut Context<'_>) -> Result<Option<Ac
             None => return Err(format!("the transformation {value:?} is not supported")),
         },
         ("tag", _) => Action::Tag(value.into()),
-        ("ver", _) => Action::Version(value.to_owned()),
+        ("ver", _) => Action::Version(value.chars().take(200).collect()),
         _ => return Err(format!("the action {name:?} is not supported")),
     }))
 }

@@ -116,7 +116,7 @@ impl Operator {
         let written = written.trim_start();
         let argument = match kind {
             Kind::Pattern | Kind::Plain(_) => Text::parse(written)?,
-            _ => Text { written: written.into(), parts: Box::default() },
+            _ => Text { written: written.into(), parts: Arc::default() },
         };
         let compiled = match kind {
             Kind::Pattern if argument.constant().is_none() => {

@@ -12,16 +12,16 @@ use crate::pattern::Pattern;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Key {
     pub(crate) hash: u64,
-    pub(crate) lower: Box<[u8]>,
+    pub(crate) lower: Arc<[u8]>,
     /// As it was written, if that is not in lower case.
-    pub(crate) written: Option<Box<[u8]>>,
+    pub(crate) written: Option<Arc<[u8]>>,
     pub(crate) bytes: ByteSet,
 }
 
 impl Key {
     pub(crate) fn new(name: &[u8]) -> Self {
         static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
-        let lower: Box<[u8]> = name.to_ascii_lowercase().into();
+        let lower: Arc<[u8]> = name.to_ascii_lowercase().into();
         let written = (*lower != *name).then(|| name.into());
         Self { hash: HASHER.hash_one(&lower), lower, written, bytes: ByteSet::of(name) }
     }

@@ -1,5 +1,7 @@
 //! Text with macros, such as `%{tx.score}`.
 
+use std::sync::Arc;
+
 use super::target::Target;
 
 #[derive(Debug, Clone)]
@@ -12,11 +14,12 @@ pub(crate) enum Part {
     RuleSeverity,
 }
 
+/// Its clones share their content, since one edit may give it to every rule.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Text {
-    pub(crate) written: Box<str>,
+    pub(crate) written: Arc<str>,
     /// Empty if it has no macro.
-    pub(crate) parts: Box<[Part]>,
+    pub(crate) parts: Arc<[Part]>,
 }
 
 impl Text {

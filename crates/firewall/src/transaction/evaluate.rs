@@ -8,7 +8,9 @@ use super::{Denial, DenialCause, Match, Scope, State};
 use crate::budget::Failure;
 use crate::bytes::{cut, printable};
 use crate::load::{Firewall, Program};
-use crate::rule::action::{AuditParts, Disruption, Effect, Engine, PROCESSORS, Removal, Skip};
+use crate::rule::action::{
+    AuditParts, Disruption, Effect, Engine, PROCESSORS, Removal, Rules, Skip,
+};
 use crate::rule::operator::Operator;
 use crate::rule::target::{Selector, Target};
 use crate::rule::text::Text;
@@ -52,7 +54,11 @@ impl State {
         while let Some(step) = program.steps.get(position) {
             position += 1;
             let Some(rule) = &step.rule else { continue };
-            self.budget.spend(20 + 20 * self.removals.len())?;
+            let cost = |it: &Arc<Removal>| match &it.rules {
+                Rules::Ids(ranges) => 20 + ranges.len(),
+                _ => 20 + 4 * rule.outcome.tags.len(),
+            };
+            self.budget.spend(20 + self.removals.iter().map(cost).sum::<usize>())?;
             removals.clear();
             removals.extend(self.removals.iter().filter(|it| rule.is_among(&it.rules)).cloned());
             if removals.iter().any(|removal| removal.targets.is_empty()) {

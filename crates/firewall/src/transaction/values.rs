@@ -8,6 +8,8 @@ use crate::transform::{Pipeline, Transform, UnicodeMap};
 
 /// A longer value has an allocation of its own.
 const SMALL: usize = 1024;
+/// About how many bytes of long values are kept for later phases.
+const MAX_KEPT: usize = 1 << 20;
 /// What a value takes besides its bytes.
 const OVERHEAD: usize = 64;
 /// A transaction may take this much memory, and more for each byte of input, up to [`MOST`].
@@ -198,11 +200,18 @@ impl Values {
         self.temporary = None;
     }
 
-    /// Cuts every value to `most` bytes.
+    /// Cuts every value to `most` bytes, or fewer if many are long.
     pub(super) fn shorten(&mut self, most: usize) {
         if self.used <= most {
             return;
         }
+        // Many long values, such as the names in a JSON array, must not outlast their phase.
+        let long = self
+            .all
+            .iter()
+            .filter(|it| matches!(&it.place, Place::Own(own) if own.len() > SMALL))
+            .count();
+        let most = most.min((MAX_KEPT / long.max(1)).max(SMALL));
         for value in &mut self.all {
             if let Place::Own(own) = &mut value.place
                 && let Some((start, rest)) = own.split_at_checked(most)

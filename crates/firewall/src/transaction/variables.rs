@@ -203,7 +203,7 @@ impl State {
             _ => {}
         }
         let (mut out, outcome) = (Vec::new(), &scope.rule.outcome);
-        for part in &text.parts {
+        for part in &*text.parts {
             let id = match part {
                 Part::Literal(literal) => {
                     out.extend(literal.as_bytes());

@@ -112,7 +112,14 @@ impl Builder {
             defaults.filter_map(|(kind, port)| Some(ListenerId::new(kind, port?))).collect();
         let mut further: Vec<_> =
             web.keys().chain(&defaults).filter(|id| !usual.contains(id)).collect();
-        further.sort_by_key(|id| (id.port, id.kind == ListenerKind::Https));
+        // On one port, the operator's listener wins over one that an annotation asks for.
+        let is_declared = |id: &ListenerId| {
+            defaults.contains(id)
+                || listeners(&self.documents, options)
+                    .iter()
+                    .any(|it| (it.kind, it.port) == (id.kind, id.port))
+        };
+        further.sort_by_key(|id| (id.port, !is_declared(id), id.kind == ListenerKind::Https));
         further.dedup();
         for id in further {
             let (router, servers) = indexes(id, defaults.contains(id));

@@ -28,11 +28,10 @@ impl<'a> Assembly<'a, '_> {
             members.iter().any(|it| role(it) == Some(Role::VirtualServer) && !it.is_rejected);
         let mut winner = None::<&Document>;
         for &member in members.iter().filter(|it| it.competes()) {
-            let is_permitted =
-                self.context.config.delegations.permits(name, member.object.name.namespace());
+            let is_permitted = self.may_have(name, member);
             let (outcome, cause) = match (role(member), winner) {
                 _ if member.object.kind == Kind::VirtualServerRoute => continue,
-                (Some(Role::Solver), _) if has_server => continue,
+                (Some(Role::Solver), _) if has_server && is_permitted => continue,
                 _ if !is_permitted => (Outcome::Lost, NOT_DELEGATED.to_owned()),
                 (Some(Role::Minion), _) => continue,
                 _ if self.inputs.ingresses.serves(name) => {
@@ -121,10 +120,18 @@ impl<'a> Assembly<'a, '_> {
         }
     }
 
+    /// Whether `hostname-delegations` leaves the host `name` to `member`.
+    pub(super) fn may_have(&self, name: &str, member: &Document) -> bool {
+        self.context.config.delegations.permits(name, member.object.name.namespace())
+    }
+
     /// A solver gets nothing but the paths of challenges, since any namespace can make one.
     fn add_solvers(&mut self, name: &str, claims: &mut Vec<Claim<'a>>) {
         for &solver in self.inputs.members.iter().filter(|it| !it.is_rejected) {
             let Some((Role::Solver, host)) = solver.host(name) else { continue };
+            if !self.may_have(name, solver) {
+                continue;
+            }
             self.outcomes.insert(solver.object.clone(), Outcome::Served);
             for route in host.routes.iter().filter(|it| it.path.starts_with(ACME_CHALLENGES)) {
                 let bare = Route::new(&route.path, Matcher::Exact((*route.path).into()));
@@ -133,7 +140,12 @@ impl<'a> Assembly<'a, '_> {
         }
     }
 
-    fn add_subroutes(&mut self, server: &ObjectRef, host: &'a Host, claims: &mut Vec<Claim<'a>>) {
+    fn add_subroutes(
+        &mut self,
+        server: &'a ObjectRef,
+        host: &'a Host,
+        claims: &mut Vec<Claim<'a>>,
+    ) {
         let delegating: Vec<_> =
             host.routes.iter().filter(|route| route.delegate.is_some()).collect();
         let mut taken: HashSet<_> =
@@ -141,9 +153,10 @@ impl<'a> Assembly<'a, '_> {
         let (mut found, mut left_out, mut placed) = (HashSet::default(), Vec::new(), Vec::new());
         for &member in self.inputs.members {
             let Content::Subroutes(_, labels, subroutes) = &member.content else { continue };
+            let is_permitted = self.may_have(&host.name, member);
             let names_it = |route: &&Route| match &route.delegate {
                 Some(Delegate::Named(name)) => *name == member.object.name,
-                Some(Delegate::Selected(selector)) => selector.selects(labels),
+                Some(Delegate::Selected(selector)) => is_permitted && selector.selects(labels),
                 None => false,
             };
             let parents: Vec<_> = delegating.iter().copied().filter(names_it).collect();
@@ -170,17 +183,13 @@ impl<'a> Assembly<'a, '_> {
                     findings.ignore("route", member.object.name.as_str(), fault.clone());
                 });
                 self.leave_out(member, Outcome::Ignored, ("subroutes", ""), fault);
-                let is_guarded = |parent: &Route| {
-                    member.is_guarded
-                        || !parent.scope.policies.is_empty()
-                        || parent.scope.is_closed
-                        || parent.scope.snippet.is_some()
+                let is_held = |route: &&Route| {
+                    let mut guarded =
+                        parents.iter().filter(|it| member.is_guarded || has_guards(it));
+                    guarded.any(|parent| fits(route, parent) || is_below(route, parent))
                 };
-                left_out.extend(
-                    fitting
-                        .filter(|(parent, _)| is_guarded(parent))
-                        .map(|(_, route)| (&member.object, route)),
-                );
+                left_out
+                    .extend(subroutes.iter().filter(is_held).map(|route| (&member.object, route)));
                 continue;
             }
             self.outcomes.insert(member.object.clone(), Outcome::Served);
@@ -199,6 +208,9 @@ impl<'a> Assembly<'a, '_> {
                 .map(|(owner, route)| (owner, held(route))),
         );
         for route in delegating.into_iter().filter(|route| !found.contains(&route.key())) {
+            if has_guards(route) && taken.insert(route.key()) {
+                claims.push((server, held(route)));
+            }
             let (field, value) = match &route.delegate {
                 Some(Delegate::Named(name)) => ("route", name.as_str()),
                 _ => ("routeSelector", &*route.path),
@@ -208,6 +220,15 @@ impl<'a> Assembly<'a, '_> {
             });
         }
     }
+}
+
+fn has_guards(route: &Route) -> bool {
+    !route.scope.policies.is_empty() || route.scope.is_closed || route.scope.snippet.is_some()
+}
+
+/// Whether the path of `route` lies within that of `parent`, however it is matched.
+fn is_below(route: &Route, parent: &Route) -> bool {
+    route.matcher.text().is_some_and(|it| it.starts_with(&*parent.path))
 }
 
 /// The route that only keeps the requests of `route` from any other.

@@ -15,7 +15,7 @@ use super::Assembly;
 use super::limits::Limit;
 use crate::Severity;
 use crate::finding::Cause;
-use crate::frontend::f5::model::{Content, Scope};
+use crate::frontend::f5::model::{Content, Host, Scope};
 use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Peer, Policy};
 use crate::frontend::f5::read::CLOSED;
 use crate::frontend::ingress::features::backend_tls::SYSTEM_ROOTS;
@@ -130,11 +130,17 @@ impl Assembly<'_, '_> {
                 );
             });
         }
-        let allowed = allowed
-            .map(|it| vec![(Verdict::Allow, Some(AddressSet::new(&it))), (Verdict::Deny, None)]);
-        guards.addresses = allowed
-            .or(denied.map(|it| vec![(Verdict::Deny, Some(AddressSet::new(&it)))]))
-            .map(AddressRules);
+        // The operator's lists still apply, except that a Policy's allow list replaces theirs.
+        let usual = &self.plain.policy.access.addresses.0;
+        let blocked = usual.iter().filter(|it| matches!(it, (Verdict::Deny, Some(_)))).cloned();
+        let allowed = allowed.map(|it| {
+            blocked
+                .chain([(Verdict::Allow, Some(AddressSet::new(&it))), (Verdict::Deny, None)])
+                .collect()
+        });
+        let denied =
+            denied.map(|it| [&[(Verdict::Deny, Some(AddressSet::new(&it)))], &usual[..]].concat());
+        guards.addresses = allowed.or(denied).map(AddressRules);
         guards
     }
 
@@ -156,6 +162,18 @@ impl Assembly<'_, '_> {
         }
     }
 
+    /// Whether the host's owner has chosen `policy`, or shares a namespace with it or with `user`.
+    fn is_of_host(&self, policy: &Name, user: &ObjectRef) -> bool {
+        let Some(owner) = &self.owner else { return true };
+        let names_it = |host: &Host| {
+            let mut scopes = host.routes.iter().map(|it| &it.scope).chain([&host.scope]);
+            scopes.any(|it| it.policies.contains(policy))
+        };
+        let content = self.inputs.documents.get(owner).map(|it| &it.content);
+        [user.name.namespace(), policy.namespace()].contains(&owner.name.namespace())
+            || matches!(content, Some(Content::Hosts(_, hosts)) if hosts.iter().any(names_it))
+    }
+
     fn add(
         &mut self,
         policy: &Policy,
@@ -163,6 +181,14 @@ impl Assembly<'_, '_> {
         place: Place<'_>,
         pending: &mut Pending,
     ) -> Result<Option<Repeated>, Cause> {
+        let takes_paths = match policy {
+            Policy::ExternalAuth(auth) => auth.sign_in.is_some(),
+            Policy::Oidc(oidc) => oidc.callback != "/_codexch",
+            _ => false,
+        };
+        if takes_paths && !self.is_of_host(name, place.owner) {
+            return Err("takes paths for signing in on another namespace's host".into());
+        }
         let guards = &mut pending.guards;
         match policy {
             Policy::AccessControl(Verdict::Allow, ranges) => {

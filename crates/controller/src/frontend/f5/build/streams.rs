@@ -11,6 +11,7 @@ use hawsepipe_routing::table::{
 };
 
 use super::{Assembly, Outcome, Served, host_pattern};
+use crate::frontend::delegations::NOT_DELEGATED;
 use crate::frontend::f5::model::{Content, Document, Tls, Transport};
 
 impl Assembly<'_, '_> {
@@ -37,6 +38,10 @@ impl Assembly<'_, '_> {
                     ("listener", name),
                     "is not in the GlobalConfiguration with this protocol",
                 );
+                continue;
+            }
+            if !self.may_have(&transport.host, member) {
+                self.leave_out(member, Outcome::Lost, ("host", &transport.host), NOT_DELEGATED);
                 continue;
             }
             let first = *owners.entry(&transport.host).or_insert(&member.object);

@@ -7,7 +7,7 @@ use crate::declared::f5::{
     F5Annotations, FOR_HOSTS, FOR_PATHS, INHERITED, PlusAnnotations, ProductAnnotations,
 };
 use crate::declared::syntax::Checks;
-use crate::declared::{Declared, OWN_PREFIX, OnInvalid, Spec};
+use crate::declared::{Annotations, Declared, OWN_PREFIX, OnInvalid, Spec};
 use crate::finding::Cause;
 use crate::frontend::nginx::is_cosmetic;
 use crate::objects::Ingress;
@@ -89,7 +89,9 @@ impl Reader<'_> {
     /// Whoever writes one of hawsepipe's own guards expects it to hold, so it is not just ignored.
     fn own_annotation(&mut self, key: &str, text: &str) {
         const CAUSE: &str = "is not read in F5's dialect (use a Policy or an annotation of F5's)";
-        if crate::declared::Annotations::spec(key).is_some_and(|spec| spec.is_guard) {
+        if Annotations::spec(key).is_some_and(|spec| spec.is_guard)
+            || Annotations::nearest(key).is_some_and(|spec| spec.turns_guard_on)
+        {
             self.close(key, text, CAUSE);
         } else {
             self.findings.ignore(key, text, CAUSE);
@@ -111,7 +113,10 @@ impl Reader<'_> {
                     && ingress.annotation(&format!("{prefix}/{}", it.name())).is_none()
             };
             let cause = Cause::unknown::<Names>(name);
-            if Names::nearest(name).is_some_and(is_lacking) {
+            let under_any_prefix = [F5Annotations::spec(name), PlusAnnotations::spec(name)];
+            let has_wrong_prefix =
+                under_any_prefix.into_iter().flatten().any(|it| it.turns_guard_on);
+            if has_wrong_prefix || Names::nearest(name).is_some_and(is_lacking) {
                 self.is_guarded = true;
                 self.findings.by_rule(SafeDefault::MistypedGuard, |it| {
                     it.add(Severity::Closed, key, text, cause, super::CLOSED);

@@ -48,6 +48,12 @@ impl Reader<'_> {
         let role = match values.free.mergeable_ingress_type {
             Some(Part::Master) => Role::Master,
             Some(Part::Minion) => Role::Minion,
+            // With a mistyped value it is rejected, and must hold only its paths.
+            None if ingress.annotation("nginx.org/mergeable-ingress-type").is_some()
+                && ingress.rules.iter().any(|it| !it.paths.is_empty()) =>
+            {
+                Role::Minion
+            }
             None if ingress.is_acme_solver && self.options.f5.cert_manager => Role::Solver,
             None => Role::Ingress,
         };

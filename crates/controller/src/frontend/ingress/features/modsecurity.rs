@@ -102,7 +102,8 @@ fn build(
     }
     let id = &annotations.modsecurity_transaction_id;
     (!rules.is_off()).then(|| RouteFirewall {
-        is_guard: rules.would_block() && (has_snippet || !settings.enable_modsecurity),
+        is_guard: rules.would_block()
+            && (has_snippet || annotations.enable_owasp_core_rules || !settings.enable_modsecurity),
         policy: Arc::new(FirewallPolicy {
             rules,
             transaction_id: (!id.is_empty()).then(|| Template::parse(id)),
