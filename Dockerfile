@@ -41,6 +41,8 @@ RUN set -eu; \
     fi; \
     mv target/$target/dist/hawsepipe .; \
     rm -r target
+RUN target=$(cat target-name) && rustc --edition=2024 --target=$target -Clinker=${target%%-*}-linux-gnu-gcc \
+    -Ctarget-feature=+crt-static -Copt-level=s -Clto -Cpanic=abort -Cstrip=symbols crates/cli/image/cp.rs
 
 # The firewall's OWASP Core Rule Set, at the commit of v4.22.0. CORE_RULES names a folder to take in
 # its place, such as core-rules in the build's context.
@@ -71,7 +73,7 @@ RUN set -eu; \
     for name in nginx-ingress-controller nginx-ingress wait-shutdown health-probe; do \
         ln -s usr/local/bin/hawsepipe $name; \
     done; \
-    ln -s hawsepipe usr/local/bin/cp; \
+    install /src/cp usr/local/bin/cp; \
     install -d -m 1777 tmp; \
     install -D -m 644 /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ca-certificates.crt; \
     echo 'hawsepipe:x:101:82::/:/sbin/nologin' >etc/passwd; \

@@ -57,23 +57,16 @@ fn main() -> ExitCode {
     }
 }
 
-/// Runs the `preStop` hook, the probe or an init container, if the binary was invoked under its name. The image has no
+/// Runs the `preStop` hook or the probe, if the binary was invoked under its name. The image has no
 /// shell, so these are links to this binary.
 fn run_helper() -> Option<anyhow::Result<()>> {
     let mut arguments = std::env::args_os();
     match Path::new(&arguments.next()?).file_name()?.to_str()? {
         wait_shutdown::NAME => Some(wait_shutdown::run().context("cannot stop the controller")),
         health_probe::NAME => Some(health_probe::run(&arguments.collect::<Vec<_>>())),
-        "cp" => Some(skip_copy(&arguments.collect::<Vec<_>>())),
+
         _ => None,
     }
-}
-
-/// Stands in for the init container with which F5's chart copies nginx's files to a volume.
-fn skip_copy(arguments: &[std::ffi::OsString]) -> anyhow::Result<()> {
-    let is_charts = arguments.iter().any(|argument| argument == "/etc/nginx/.");
-    anyhow::ensure!(is_charts, "this image has no cp; it only skips the copy of /etc/nginx/.");
-    Ok(())
 }
 
 fn run(invocation: Invocation) -> anyhow::Result<()> {

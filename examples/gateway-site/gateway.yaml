@@ -8,7 +8,7 @@ spec:
   listeners:
     - name: http
       protocol: HTTP
-      port: 8000
+      port: 8880
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute

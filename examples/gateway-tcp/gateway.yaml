@@ -8,7 +8,7 @@ spec:
   listeners:
     - name: sql
       protocol: TCP
-      port: 8000
+      port: 8880
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: TCPRoute

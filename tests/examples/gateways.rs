@@ -13,7 +13,7 @@ fn start(name: &str, pods: &[&'static str]) -> (Example, Client, FreePort) {
     let launcher =
         Launcher::new(BINARY).setting("bind-address", &FreePort::ADDRESS.to_string()).file(
             "gateway.yaml",
-            read(name, "gateway.yaml").replace("8000", &port.number().to_string()),
+            read(name, "gateway.yaml").replace("8880", &port.number().to_string()),
         );
     let client = Client::at(SocketAddr::from((FreePort::ADDRESS, port.number())));
     (Example::serve(launcher, name, pods), client, port)

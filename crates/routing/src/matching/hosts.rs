@@ -193,6 +193,13 @@ impl<T: Clone> Hosts<T> {
     }
 
     fn find_inexact(&self, name: &str) -> HostMatch<'_, T> {
+        for other in &self.adopted {
+            if let Some(host) = other.exact.get(name)
+                && other.placeholders.get(name).is_none()
+            {
+                return HostMatch::of(host, true);
+            }
+        }
         let splits =
             || name.match_indices('.').filter_map(|(at, _)| name.get(..at).zip(name.get(at + 1..)));
         let wildcard = splits().next().filter(|(label, _)| is_plain_label(label));
@@ -202,10 +209,8 @@ impl<T: Clone> Hosts<T> {
             let Some((end, host)) = other.narrowest(name) else { continue };
             if other.placeholders.get(end).is_some() {
                 catch_all = if self.has_adopted_catch_all { host } else { catch_all };
-            } else if end == name
-                || (wildcard.is_none() && listed.is_none_or(|(own, _)| own.len() < end.len()))
-            {
-                listed = listed.filter(|(own, _)| *own == name).or(Some((end, host)));
+            } else if wildcard.is_none() && listed.is_none_or(|(own, _)| own.len() < end.len()) {
+                listed = Some((end, host));
             }
         }
         if let Some((_, host)) = wildcard {
