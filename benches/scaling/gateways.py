@@ -11,6 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 from statistics import median
 
+from comparison import BenchmarkError
 from comparison.processes import output_of
 
 from . import changes, objects
@@ -78,7 +79,12 @@ def report(
     )
     for turn, contender in enumerate(contenders, 1):
         with _serving(contender, plane) as pod:
-            cells = _follow(plane, pod, sites, count // 2, turn)
+            try:
+                cells = _follow(plane, pod, sites, count // 2, turn)
+            except BenchmarkError as error:
+                if contender is contenders[0]:
+                    raise
+                cells = [str(error).partition("\n")[0]]
             print(f"| {contender.name} | {' | '.join(cells)} |", flush=True)
 
 
