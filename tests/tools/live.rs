@@ -6,7 +6,10 @@ use crate::tools::{BINARY, hawsepipe, run, site};
 
 #[test]
 fn inside_a_pod_the_running_process_is_asked_and_knows_the_secrets() {
-    let (image, port) = (Image::of(BINARY, env!("CARGO_TARGET_TMPDIR")), FreePort::reserve());
+    let (image, port) = (
+        Image::of(BINARY, env!("CARGO_TARGET_TMPDIR")),
+        FreePort::reserve_at([127, 0, 0, 1].into()),
+    );
     let guarded = site("web", &[("auth-type", "basic"), ("auth-secret", "users")]);
     let _proxy = Launcher::of(image.command("controller"))
         .flag(&format!("--status-port={}", port.number()))

@@ -14,6 +14,7 @@ const ATTEMPTS: usize = 100;
 /// connections, and still lets a listener with `SO_REUSEADDR` have it. For UDP it binds the number
 /// on another address, which keeps away wildcard sockets and other values of this type.
 pub struct FreePort {
+    address: Ipv4Addr,
     number: u16,
     _tcp: Socket,
     _udp: UdpSocket,
@@ -25,7 +26,14 @@ impl FreePort {
 
     /// Keeps a port until the result is dropped.
     pub fn reserve() -> Self {
-        (0..ATTEMPTS).find_map(|_| Self::try_reserve()).expect("a port that is free in UDP too")
+        Self::reserve_at(Self::ADDRESS)
+    }
+
+    /// The same for a listener at another address, such as the status port.
+    pub fn reserve_at(address: Ipv4Addr) -> Self {
+        (0..ATTEMPTS)
+            .find_map(|_| Self::try_reserve(address))
+            .expect("a port that is free in UDP too")
     }
 
     /// Its number.
@@ -35,15 +43,15 @@ impl FreePort {
 
     /// Where the proxy listens, once it does.
     pub fn address(&self) -> SocketAddr {
-        (Self::ADDRESS, self.number).into()
+        (self.address, self.number).into()
     }
 
-    fn try_reserve() -> Option<Self> {
+    fn try_reserve(address: Ipv4Addr) -> Option<Self> {
         let tcp = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         tcp.set_reuse_address(true).unwrap();
-        tcp.bind(&SocketAddr::from((Self::ADDRESS, 0)).into()).unwrap();
+        tcp.bind(&SocketAddr::from((address, 0)).into()).unwrap();
         let number = tcp.local_addr().unwrap().as_socket().unwrap().port();
         let udp = UdpSocket::bind((Network::Loopback.address([244, 0, 1]), number)).ok()?;
-        Some(Self { number, _tcp: tcp, _udp: udp })
+        Some(Self { address, number, _tcp: tcp, _udp: udp })
     }
 }
