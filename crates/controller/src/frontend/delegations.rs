@@ -41,14 +41,18 @@ impl Delegations {
         self.0.is_empty()
             || covering(name)
                 .find_map(|wider| self.0.get(&*wider))
-                .is_none_or(|owners| owners.iter().any(|owner| owner == namespace))
+                .is_none_or(|owners| are_among(&[namespace], owners))
     }
 
-    /// The names within the wildcard `name` that `namespace` may not have.
-    pub(crate) fn foreign_within(&self, name: &str, namespace: &str) -> impl Iterator<Item = &str> {
+    /// The names within the wildcard `name` that are not for all of `namespaces`.
+    pub(crate) fn foreign_within(
+        &self,
+        name: &str,
+        namespaces: &[&str],
+    ) -> impl Iterator<Item = &str> {
         let candidates = self.0.iter().take_while(move |_| is_wide(name));
         let foreign = candidates.filter(move |(narrower, owners)| {
-            covers(name, narrower) && owners.iter().all(|owner| owner != namespace)
+            covers(name, narrower) && !are_among(namespaces, owners)
         });
         foreign.map(|(narrower, _)| &**narrower)
     }
@@ -60,20 +64,16 @@ impl Delegations {
             Some(end) => format!(".+{}", Pattern::quote(end)),
             None => Pattern::quote(name),
         };
-        let is_own =
-            |owners: &[String]| namespaces.iter().all(|it| owners.iter().any(|owner| owner == it));
+
         // A narrower entry may give the namespaces some of a foreign wildcard's names.
         let without_own = |foreign: &str| {
-            let own = self
-                .0
-                .iter()
-                .filter(|(narrower, owners)| covers(foreign, narrower) && is_own(owners));
+            let own = self.0.iter().filter(|(narrower, owners)| {
+                covers(foreign, narrower) && are_among(namespaces, owners)
+            });
             let exceptions = own.map(|(own, _)| format!("(?!{}$)", as_pattern(own)));
             exceptions.chain([as_pattern(foreign)]).collect::<String>()
         };
-        let within = self.0.iter().take_while(|_| is_wide(name));
-        let foreign = within.filter(|(narrower, owners)| covers(name, narrower) && !is_own(owners));
-        let names: Vec<_> = foreign.map(|(narrower, _)| without_own(narrower)).collect();
+        let names: Vec<_> = self.foreign_within(name, namespaces).map(without_own).collect();
         let pattern = || Pattern::new(&format!("^(?:{})$", names.join("|")), Case::Matters);
         // If the names are too many for a pattern, every host counts as foreign.
         (!names.is_empty())
@@ -113,4 +113,8 @@ impl Delegations {
             ..Ingress::bare(ingress.name.clone(), ingress.annotations.clone())
         })
     }
+}
+
+fn are_among(namespaces: &[&str], owners: &[String]) -> bool {
+    namespaces.iter().all(|it| owners.iter().any(|owner| owner == it))
 }

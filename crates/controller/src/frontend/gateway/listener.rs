@@ -314,7 +314,7 @@ fn check_place(
     // A listener takes its names from all wider ones, so a wildcard must not cover another's name.
     let (delegations, namespace) = (&config.delegations, owner.name.namespace());
     let is_own = delegations.permits(hostname, namespace)
-        && delegations.foreign_within(hostname, namespace).next().is_none();
+        && delegations.foreign_within(hostname, &[namespace]).next().is_none();
     if owner.kind == Kind::ListenerSet && !is_own {
         return Err(Problem::new("HostnameNotDelegated", "hostname", hostname, NOT_DELEGATED));
     }

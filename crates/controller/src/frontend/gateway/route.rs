@@ -107,7 +107,10 @@ pub(super) fn choose_listeners(
             // A TLSRoute cannot leave out some of the names within its wildcard.
             let is_own = delegations.permits(common, own.name.namespace())
                 && (own.kind != Kind::TLSRoute
-                    || delegations.foreign_within(common, own.name.namespace()).next().is_none());
+                    || delegations
+                        .foreign_within(common, &[own.name.namespace()])
+                        .next()
+                        .is_none());
             if !is_own {
                 foreign =
                     Some(Problem::new("NotAllowedByListeners", "hostnames", common, NOT_DELEGATED));

@@ -90,12 +90,7 @@ impl Compiler<'_, '_> {
             match target {
                 Ok(map) => maps.push(map.name),
                 Err(problem) => {
-                    problem.report(
-                        &mut self.findings,
-                        Severity::Closed,
-                        "the rule is closed and answers 503",
-                    );
-                    self.compiled.unresolved.get_or_insert(problem);
+                    self.note_closed(problem);
                     is_closed = true;
                 }
             }
@@ -112,12 +107,7 @@ impl Compiler<'_, '_> {
             self.compiled.extensions.push(Arc::clone(&extension));
         }
         let host = self.own_host(&extension).unwrap_or_else(|problem| {
-            problem.report(
-                &mut self.findings,
-                Severity::Closed,
-                "the rule is closed and answers 503",
-            );
-            self.compiled.unresolved.get_or_insert(problem);
+            self.note_closed(problem);
             is_closed = true;
             None
         });
@@ -128,6 +118,11 @@ impl Compiler<'_, '_> {
         let targets: Vec<_> = targets.collect();
         is_closed |= self.exposes_backup(&extension, &targets);
         Shared { spec, origin, extension, is_closed, targets, host }
+    }
+
+    fn note_closed(&mut self, problem: Problem) {
+        problem.report(&mut self.findings, Severity::Closed, "the rule is closed and answers 503");
+        self.compiled.unresolved.get_or_insert(problem);
     }
 
     /// A backup is reached like the backend that it stands in for. That must not be in plain text if
