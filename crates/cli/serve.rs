@@ -46,6 +46,7 @@ pub(crate) fn run(
     let state = Arc::new(admin::State::new(flags.clone(), queries.clone()));
     let mut ports = admin::Ports::start(admin.handle(), &state)?;
 
+    hawsepipe_routing::backend::begin_probing();
     let controller = Controller::start(flags, Arc::clone(&state), receiver, sender)?;
     // The traffic ports stay closed until there is a table: a 404 would be a wrong answer.
     let proxy = match events.recv()? {

@@ -56,7 +56,6 @@ impl Proxy {
         let count = table.settings.workers.unwrap_or(cores.min(MAX_DEFAULT_WORKERS)).max(1);
         let shared = Arc::new(Shared::new(options, table, count, Exporter::start()?)?);
         crate::pressure::start()?;
-        hawsepipe_routing::backend::begin_probing();
         let (log, queue) = LogWriter::start()?;
         let started = shared.totals.0.iter().enumerate().map(|(index, counters)| {
             worker_thread::start(index, &shared, Arc::clone(counters), queue.clone())

@@ -215,14 +215,10 @@ fn enqueue(targets: impl Iterator<Item = ProbeTarget>) {
     waker.take().into_iter().for_each(Waker::wake);
 }
 
-/// Says that this process sends probes, so that mandatory checks hold endpoints back.
+/// Says that this process sends probes, so that mandatory checks hold endpoints back. It must come
+/// before the first build, or an endpoint could inherit a place in service that no probe gave it.
 pub fn begin_probing() {
     IS_PROBING.store(true, Relaxed);
-    let mut backends: Vec<_> = unclaimed().0.iter().filter_map(|it| it.0.upgrade()).collect();
-    backends.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    for backend in backends {
-        backend.roster.iter().for_each(|it| it.publish(&backend, &it.members(), true));
-    }
 }
 
 /// Takes the endpoints that have come since the last call. The caller is to probe them.
