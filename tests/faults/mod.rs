@@ -13,8 +13,8 @@ use std::io;
 use std::process::Command;
 
 use hawsepipe_harness::{
-    Backend, Behaviour, Frames, HOST, Ingress, Launcher, Process, Protocol, Proxy, Request,
-    Response, Scripted,
+    Backend, Behaviour, Frames, Ingress, Launcher, Process, Protocol, Proxy, Request, Response,
+    Scripted, https, patterned,
 };
 
 use self::rig::Rig;
@@ -94,17 +94,4 @@ fn fetch(proxy: &Proxy, in_http2: bool, request: &Request) -> io::Result<Respons
 /// An HTTP/2 connection with the usual window.
 fn frames(proxy: &Proxy) -> Frames {
     Frames::open(proxy.connect(), 65_535)
-}
-
-/// A body whose period is prime, so that a piece that is lost, repeated or moved shows.
-fn patterned(length: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..251).collect();
-    let mut body = period.repeat(length.div_ceil(period.len()));
-    body.truncate(length);
-    body
-}
-
-/// The `https://` URL of `path` on the usual host.
-fn https(path: &str) -> String {
-    format!("https://{HOST}{path}")
 }

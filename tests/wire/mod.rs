@@ -10,7 +10,7 @@ mod protocols;
 mod telemetry;
 mod traffic;
 
-use hawsepipe_harness::{Backend, Ingress, Launcher, Proxy, Scripted};
+use hawsepipe_harness::{Backend, Ingress, Launcher, Proxy, Scripted, https, patterned};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hawsepipe");
 
@@ -50,17 +50,4 @@ fn annotated(annotations: &[(&str, &str)]) -> Ingress {
 /// A proxy with these settings and no objects.
 fn configured(settings: &[(&str, &str)]) -> Launcher {
     settings.iter().fold(hawsepipe(), |launcher, (key, value)| launcher.setting(key, value))
-}
-
-/// A body whose period is prime, so that a piece that is lost, repeated or moved shows.
-fn patterned(length: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..251).collect();
-    let mut body = period.repeat(length.div_ceil(period.len()));
-    body.truncate(length);
-    body
-}
-
-/// The `https://` URL of `path` on the usual host.
-fn https(path: &str) -> String {
-    format!("https://{}{path}", hawsepipe_harness::HOST)
 }

@@ -72,7 +72,7 @@ pub use protocols::tls::client_hello;
 pub use protocols::{fastcgi, proxy_protocol};
 pub use proxy::{Launcher, Proxy, Unready};
 pub use random::{pick, seeded};
-pub use request::Request;
+pub use request::{Request, https, patterned};
 pub use wait::{WAIT_LIMIT, eventually, holds_within};
 pub use webhook::WebhookFiles;
 

@@ -93,3 +93,16 @@ impl Request {
         self.authority.split(':').next().unwrap_or_default().trim_end_matches('.')
     }
 }
+
+/// The `https://` URL of `path` on [`HOST`].
+pub fn https(path: &str) -> String {
+    format!("https://{HOST}{path}")
+}
+
+/// A body whose period is prime, so that a piece that is lost, repeated or moved shows.
+pub fn patterned(length: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).collect();
+    let mut body = period.repeat(length.div_ceil(period.len()));
+    body.truncate(length);
+    body
+}

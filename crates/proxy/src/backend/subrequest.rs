@@ -140,9 +140,7 @@ impl Subrequest {
 
     fn case(&self) -> Case {
         let added = self.headers.keys().filter(|name| !self.inherited.contains(*name));
-        self.spelling
-            .clone()
-            .map_or_else(|| Case::LowerExcept(added.cloned().collect()), Case::Received)
+        Case::of_request(self.spelling.as_ref(), || added.cloned().collect())
     }
 
     fn request(&self) -> Request<Upload> {

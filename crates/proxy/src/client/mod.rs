@@ -49,7 +49,7 @@ enum Negotiated {
     Http2,
     /// Bytes that go to a backend as they are: TLS that it terminates, or what the proxy has decrypted.
     /// It comes with the server name, which is empty if the client sent none.
-    Passthrough(Arc<StreamRule>, String),
+    Stream(Arc<StreamRule>, String),
 }
 
 /// Serves one connection to an HTTP or TLS listener, to its end.
@@ -75,7 +75,7 @@ pub(crate) async fn serve(
         Negotiated::Http2 => {
             Box::pin(http2::serve(Rc::new(Activity::new(connection)), stream)).await;
         }
-        Negotiated::Passthrough(rule, name) => {
+        Negotiated::Stream(rule, name) => {
             let ends = ProxyAddresses { source: connection.source, destination: connection.local };
             Box::pin(l4::tcp::pass_through(&connection.worker, stream, &rule, ends, name)).await?;
         }
@@ -166,7 +166,7 @@ async fn open_tls(
             TlsServer::Https(server) => (server, None),
             TlsServer::Terminate(server, rule) => (server, Some(Arc::clone(rule))),
             TlsServer::Passthrough(rule) => {
-                return Ok((Box::new(socket), Negotiated::Passthrough(Arc::clone(rule), name)));
+                return Ok((Box::new(socket), Negotiated::Stream(Arc::clone(rule), name)));
             }
         };
         if server.is_refused {
@@ -189,7 +189,7 @@ async fn open_tls(
         }
     })?;
     let protocol = match rule {
-        Some(rule) => Negotiated::Passthrough(rule, name.clone()),
+        Some(rule) => Negotiated::Stream(rule, name.clone()),
         None if session.is_http2 => Negotiated::Http2,
         None => Negotiated::Http1,
     };

@@ -8,7 +8,7 @@
 
 use std::rc::Rc;
 
-use crate::spelling::Spelling;
+use crate::spelling::{Spelling, after_head};
 
 /// The bytes that hyper has read of the requests that it has yet to accept.
 #[derive(Default)]
@@ -61,8 +61,7 @@ impl Recorder {
     pub(crate) fn refused(&self, unused: &[u8]) -> Option<&[u8]> {
         let bytes = self.bytes.get(self.start..).filter(|_| self.body.is_none())?;
         let is_unused = |bytes: &[u8]| skip_line_ends(bytes) == unused;
-        (is_unused(bytes) || Spelling::update(&mut Rc::default(), bytes).is_some_and(is_unused))
-            .then_some(bytes)
+        (is_unused(bytes) || after_head(bytes).is_some_and(is_unused)).then_some(bytes)
     }
 }
 

@@ -1,8 +1,6 @@
 //! The head that a backend gets. It is built anew for each attempt, and the client's stays whole
 //! for variables and the log.
 
-use std::rc::Rc;
-
 use hawsepipe_routing::fields;
 use hawsepipe_routing::matching::{TooCostly, normal_path};
 use hawsepipe_routing::reason::Reason;
@@ -143,16 +141,15 @@ pub(super) fn request(
 
 /// The case in which an HTTP/1 backend gets the header names.
 pub(super) fn case(exchange: &Exchange, forward: &Forward) -> Case {
-    if let Some(spelling) = &exchange.spelling {
-        return Case::Received(Rc::clone(spelling));
-    }
-    let configured = forward.headers.iter().chain(forward.overriding_headers.iter());
-    let decided = exchange.decisions.for_backend.iter().map(|(name, _)| name);
-    let client_header = &exchange.settings().forwarding.client_header;
-    let modified = exchange.decisions.header_modifiers().flat_map(|it| it.names());
-    let names =
-        configured.map(|(name, _)| name).chain(decided).chain(modified).chain(client_header);
-    Case::LowerExcept(names.cloned().collect())
+    Case::of_request(exchange.spelling.as_ref(), || {
+        let configured = forward.headers.iter().chain(forward.overriding_headers.iter());
+        let decided = exchange.decisions.for_backend.iter().map(|(name, _)| name);
+        let client_header = &exchange.settings().forwarding.client_header;
+        let modified = exchange.decisions.header_modifiers().flat_map(|it| it.names());
+        let names =
+            configured.map(|(name, _)| name).chain(decided).chain(modified).chain(client_header);
+        names.cloned().collect()
+    })
 }
 
 /// The headers that concern the connection to the backend.

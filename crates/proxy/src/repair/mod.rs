@@ -15,6 +15,7 @@ use std::ops::Range;
 use hawsepipe_routing::table::HeadLimits;
 
 use self::fields::Fields;
+pub(crate) use self::start_line::is_interim;
 
 /// The most fields in a head. It leaves room below the 4,096 names at which configured headers
 /// are no longer added, so that a peer cannot crowd them out.
@@ -114,7 +115,7 @@ impl Repair {
                 (None, true) => {}
                 (None, false) => self.start_line = Some(start_line::repair(self.message, line)?),
                 (Some(_), false) => self.fields.add(self.message, line)?,
-                (Some(start), true) if start_line::is_interim(start) => {
+                (Some(start), true) if is_interim(start) => {
                     (self.start_line, self.fields) = (None, Fields::default());
                 }
                 (Some(_), true) => return Ok(Some(self.line.end)),

@@ -26,10 +26,10 @@ pub(super) fn may_be(message: Message, start: &[u8]) -> bool {
     }
 }
 
-/// Whether a repaired line is the status line of a response that another follows.
-pub(super) fn is_interim(line: &[u8]) -> bool {
-    let code = line.strip_prefix(PROTOCOL).and_then(|rest| words(rest).nth(1));
-    code.is_some_and(|code| code.starts_with(b"1") && code != b"101")
+/// Whether a well-formed head, or its first line, is that of a response that another follows.
+pub(crate) fn is_interim(head: &[u8]) -> bool {
+    let code = head.strip_prefix(PROTOCOL).and_then(|rest| words(rest).nth(1));
+    code.is_some_and(|code| code.starts_with(b"1") && !code.starts_with(b"101"))
 }
 
 pub(super) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {

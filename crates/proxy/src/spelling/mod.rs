@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use http::HeaderName;
 
-pub(crate) use self::received::Spelling;
+pub(crate) use self::received::{Spelling, after_head};
 pub(crate) use self::writer::HeadWriter;
 
 /// How the names of an outgoing head are written.
@@ -28,6 +28,15 @@ pub(crate) enum Case {
 }
 
 impl Case {
+    /// The case in which a client's request is passed on: its `spelling` if it came in HTTP/1.
+    /// `configured` gives the names that configuration has set.
+    pub(crate) fn of_request(
+        spelling: Option<&Rc<Spelling>>,
+        configured: impl FnOnce() -> Vec<HeaderName>,
+    ) -> Self {
+        spelling.map_or_else(|| Self::LowerExcept(configured()), |it| Self::Received(Rc::clone(it)))
+    }
+
     /// Changes the names in `heads`, which hyper has written in lower case.
     fn apply(&self, heads: &mut [u8]) {
         match self {

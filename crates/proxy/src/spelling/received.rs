@@ -92,6 +92,13 @@ impl Spelling {
     }
 }
 
+/// What follows the head that `bytes` start with, unless that is incomplete.
+pub(crate) fn after_head(bytes: &[u8]) -> Option<&[u8]> {
+    let mut fields = Fields::of(bytes);
+    while fields.next().is_some() {}
+    fields.after_head
+}
+
 /// The lines of a head's fields.
 struct Fields<'a> {
     /// From the next line on; `None` once there is none.

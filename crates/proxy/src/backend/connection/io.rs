@@ -12,6 +12,7 @@ use super::BUFFER;
 
 use crate::net::pace::{SMALL_PIECE, poll_read_at_most};
 use crate::net::stream::{Observed, Observer, Peeked, Stream};
+use crate::repair::is_interim;
 use crate::spelling::{Case, HeadWriter, Spelling};
 
 /// What a connection shares with its stream, which hyper owns.
@@ -92,12 +93,6 @@ impl Shared {
             copy.extend_from_slice(bytes);
         }
     }
-}
-
-/// Whether a head that hyper has accepted is one that another follows.
-fn is_interim(head: &[u8]) -> bool {
-    let status = head.get("HTTP/1.1 ".len()..).unwrap_or_default();
-    status.starts_with(b"1") && !status.starts_with(b"101")
 }
 
 pub(super) struct BackendIo {
