@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use hawsepipe_harness::{
-    Backend, Behaviour, Ingress, Manifest, Metrics, Protocol, Proxy, Scripted, ScriptedHttp2,
-    eventually, manifest,
+    Backend, Behaviour, Ingress, Manifest, Metrics, Protocol, Proxy, Request, Scripted,
+    ScriptedHttp2, eventually, manifest,
 };
 use serde_json::Value;
 
@@ -132,6 +132,53 @@ fn a_pod_is_probed_from_when_it_is_listed_until_it_is_not() {
     eventually("five more probes have come", || one.requests().len() >= before[0] + 5);
     // One may have been on its way.
     assert!(two.requests().len() <= before[1] + 1);
+}
+
+#[test]
+fn a_mandatory_check_holds_pods_back_that_another_ingress_uses_unchecked() {
+    let app = Backend::echo("app");
+    let probes = Scripted::at("probes", app.pods()[0].ip());
+    let port = probes.address().port().to_string();
+    let annotations = [
+        HTTP,
+        PATIENT,
+        ("hawsepipe.io/health-check-port", &port),
+        ("hawsepipe.io/health-check-mandatory", "true"),
+    ];
+    // Whichever is built first, one of the two comes before the checked one.
+    let open = ["a", "z"].map(|name| Ingress::new(name).route(&format!("/{name}"), "app"));
+    let proxy = annotated_site(&annotations).with(&app).with(&open[0]).with(&open[1]).start();
+    assert_eq!(["/", "/a", "/z"].map(|path| proxy.get(path).status), [503, 200, 200]);
+}
+
+#[test]
+fn one_failure_after_an_edit_takes_no_pod_out() {
+    let app = Backend::echo("app");
+    let probes = Scripted::at("probes", app.pods()[0].ip());
+    let port = probes.address().port().to_string();
+    let mut proxy = annotated_site(&[]).with(&app).start();
+    proxy.apply(&annotated(&[HTTP, OFTEN, PATIENT, ("hawsepipe.io/health-check-port", &port)]));
+    let mut first = probes.accept();
+    first.read_request();
+    first.send("HTTP/1.1 500 \r\nContent-Length: 0\r\n\r\n");
+    let _second = probes.accept();
+    assert_eq!(proxy.get("/").status, 200);
+}
+
+#[test]
+fn a_removed_check_ends_its_probe_although_a_request_still_has_its_backend() {
+    let app = Scripted::new("app");
+    let mut proxy =
+        annotated_site(&[HTTP, ("hawsepipe.io/health-check-timeout", "1h")]).with(&app).start();
+    let mut probe = app.accept();
+    probe.read_request();
+    let mut client = proxy.connect();
+    client.send(Request::get("/").to_bytes());
+    let mut request = app.accept();
+    proxy.apply(&annotated(&[]));
+    assert_eq!(probe.read_until_closed(), b"");
+    request.answer("late");
+    assert_eq!(client.read_response().text(), "late");
 }
 
 #[test]

@@ -22,6 +22,10 @@ pub(crate) struct Backends {
     by_service: BTreeMap<Name, InUse>,
     /// The Services that backends have been given out for since [`Self::hold`].
     taken: Vec<Name>,
+    /// The leases of those among these backends that have a health check.
+    leases: Vec<Arc<Lease>>,
+    /// The number of the present build.
+    build: u32,
     /// The Services whose backends may have fallen out of use.
     released: HashSet<Name>,
     /// How often `external_names` has changed, and how often it had at the last sweep.
@@ -37,7 +41,14 @@ pub(crate) struct Backends {
 
 /// The Services that a host or the listeners have backends for.
 #[derive(Debug, Default)]
-pub(crate) struct Held(Box<[Name]>);
+pub(crate) struct Held {
+    services: Box<[Name]>,
+    _leases: Box<[Arc<Lease>]>,
+}
+
+/// Keeps a backend's health check running. Unlike the backend, it is not held by requests.
+#[derive(Debug)]
+struct Lease;
 
 /// The backends of one Service.
 #[derive(Debug, Default)]
@@ -52,11 +63,30 @@ struct Entry {
     port: PortRef,
     via: Via,
     backend: Weak<Backend>,
+    /// Present while the backend's health check runs.
+    lease: Option<Weak<Lease>>,
+    /// The build that made the backend; `None` once it is retired.
+    build: Option<u32>,
     /// Why it has no endpoints, as last logged.
     no_endpoints: Option<NoEndpoints>,
 }
 
 impl Entry {
+    /// The lease of its health check, if it has one.
+    fn take_lease(&mut self) -> Option<Arc<Lease>> {
+        let known = self.lease.as_mut()?;
+        let lease = known.upgrade().unwrap_or_else(|| Arc::new(Lease));
+        *known = Arc::downgrade(&lease);
+        Some(lease)
+    }
+
+    fn retire_unless_leased(&mut self) {
+        if self.lease.take_if(|lease| lease.strong_count() == 0).is_some() {
+            self.build = None;
+            self.backend.upgrade().inspect(|backend| backend.retire());
+        }
+    }
+
     /// Whether a script may choose it by name.
     fn is_listed(&self) -> bool {
         self.via != Via::UdpPods && self.port != PortRef::First
@@ -69,6 +99,8 @@ impl Backends {
             options,
             by_service: BTreeMap::new(),
             taken: Vec::new(),
+            leases: Vec::new(),
+            build: 0,
             released: HashSet::default(),
             names_version: 0,
             swept_version: 0,
@@ -111,13 +143,15 @@ impl Backends {
         let ServicePortRef { service, port } = target;
         self.taken.push(service.clone());
         let entries = &mut self.by_service.entry(service.clone()).or_default().entries;
-        let same = entries.iter().filter(|entry| entry.port == *port && entry.via == via);
         let mut predecessor = None;
-        for backend in same.filter_map(|entry| entry.backend.upgrade()) {
+        for entry in entries.iter_mut().filter(|entry| entry.port == *port && entry.via == via) {
+            let Some((backend, build)) = entry.backend.upgrade().zip(entry.build) else { continue };
             if *backend.options().unwrap_or(&BackendOptions::default()) == options {
+                self.leases.extend(entry.take_lease());
                 return backend;
             }
-            if predecessor.is_none() || backend.options().is_some_and(|it| it.check.is_some()) {
+            // A backend of this same build has served nothing, and so has nothing to pass on.
+            if build != self.build && (predecessor.is_none() || entry.lease.is_some()) {
                 predecessor = Some(backend);
             }
         }
@@ -130,14 +164,18 @@ impl Backends {
             }
             _ => backend_name(service, port),
         };
+        let lease = options.check.as_ref().map(|_| Arc::new(Lease));
         let backend = Backend::with_options(&name, options);
         entries.reserve_exact(1);
         entries.push(Entry {
             port: port.clone(),
             via,
             backend: Arc::downgrade(&backend),
+            lease: lease.as_ref().map(Arc::downgrade),
+            build: Some(self.build),
             no_endpoints: None,
         });
+        self.leases.extend(lease);
         let (earlier, is_listed) =
             (entries.len() - 1, entries.last().is_some_and(Entry::is_listed));
         self.refresh_from(earlier, service, objects);
@@ -197,12 +235,17 @@ impl Backends {
         for service in &services {
             self.by_service.entry(service.clone()).or_default().holders += 1;
         }
-        Held(services.into())
+        Held { services: services.into(), _leases: std::mem::take(&mut self.leases).into() }
+    }
+
+    /// Notes that the backends so far have gone into a table.
+    pub(crate) fn end_build(&mut self) {
+        self.build = self.build.wrapping_add(1);
     }
 
     /// Has the next [sweep](Self::sweep) look at these Services.
     pub(crate) fn release(&mut self, held: &Held) {
-        for service in &held.0 {
+        for service in &held.services {
             if let Some(in_use) = self.by_service.get_mut(service) {
                 in_use.holders = in_use.holders.saturating_sub(1);
                 self.released.insert(service.clone());
@@ -333,11 +376,13 @@ impl Backends {
     }
 
     /// Forgets the released backends that no table or request holds any more, and their DNS answers.
+    /// Those that only requests hold are no longer probed.
     pub(crate) fn sweep(&mut self) {
         for service in std::mem::take(&mut self.released) {
             let Some(InUse { entries, holders }) = self.by_service.get_mut(&service) else {
                 continue;
             };
+            entries.iter_mut().for_each(Entry::retire_unless_leased);
             let gone: Vec<_> =
                 entries.extract_if(.., |it| it.backend.strong_count() == 0).collect();
             let (is_held, is_empty) = (*holders > 0, entries.is_empty());

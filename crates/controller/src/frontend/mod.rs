@@ -86,6 +86,7 @@ impl FrontEnds {
             (self.of_ingresses, findings) = (contribution.routing, contribution.findings);
         }
         let has_changed = self.advance_others(objects, changes, has_new_ingresses);
+        self.ingress.backends.end_build();
         (has_new_ingresses || has_changed).then(|| {
             findings.extend(self.ingress.ledger.take_new());
             Contribution { routing: self.routing(), findings }

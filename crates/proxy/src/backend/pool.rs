@@ -76,6 +76,10 @@ impl Pool {
     }
 
     fn keep(&self, connection: Box<BackendConnection>, pooling: &Pooling) {
+        // The pool of probes is never swept, so it must not even get an empty queue.
+        if pooling.max_idle == 0 {
+            return;
+        }
         let mut connections = self.connections.borrow_mut();
         connections
             .entry(connection.destination.clone())
@@ -91,7 +95,7 @@ impl Pool {
     /// else a random one, which is less often the next in turn than the oldest is.
     fn evict(&self, connections: &mut Queues, max_idle: usize) -> bool {
         let extra = connections.len().saturating_sub(1).min(self.max_extra);
-        if max_idle > 0 && self.count.get() - max_idle <= extra {
+        if self.count.get() - max_idle <= extra {
             return false;
         }
         let several = connections.values_mut().filter(|queue| queue.len() > 1);

@@ -98,6 +98,12 @@ impl Backend {
         self.roster.iter().for_each(|roster| roster.inherit(self, earlier));
     }
 
+    /// Ends its active health check. A request in flight, such as a WebSocket, may keep a backend for
+    /// days after the last table has let go of it.
+    pub fn retire(&self) {
+        self.roster.iter().for_each(|roster| roster.retire(self));
+    }
+
     /// The name that logs and cookies use.
     pub fn name(&self) -> &str {
         &self.name

@@ -48,6 +48,8 @@ pub(super) struct Roster {
     backend: Weak<Backend>,
     /// Sorted by address. The lock is held while the balancer's list is made from it.
     members: Mutex<Vec<Member>>,
+    /// No table has the backend any more, so its check has ended.
+    is_retired: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -88,7 +90,7 @@ impl Drop for Member {
 
 impl Roster {
     pub(super) fn new(options: BackendOptions, backend: Weak<Backend>) -> Self {
-        Self { options, backend, members: Mutex::default() }
+        Self { options, backend, members: Mutex::default(), is_retired: false.into() }
     }
 
     /// Every endpoint, and whether the balancer has it.
@@ -118,7 +120,7 @@ impl Roster {
         }
         self.publish(backend, &members, true);
         drop(members);
-        if self.options.check.is_some() {
+        if self.check().is_some() {
             let backend = &self.backend;
             enqueue(added.into_iter().map(|it| ProbeTarget(Weak::clone(backend), it)));
         }
@@ -136,8 +138,23 @@ impl Roster {
         self.publish(backend, &members, true);
     }
 
+    /// Ends the check, and forgets its verdicts.
+    pub(super) fn retire(&self, backend: &Backend) {
+        let mut members = self.members();
+        self.is_retired.store(true, Relaxed);
+        for member in members.iter_mut() {
+            member.set(Verdict::Unknown);
+        }
+        self.publish(backend, &members, false);
+    }
+
+    /// Its check, unless that has ended.
+    fn check(&self) -> Option<&Arc<ActiveCheck>> {
+        self.options.check.as_ref().filter(|_| !self.is_retired.load(Relaxed))
+    }
+
     fn serves(&self, member: &Member) -> bool {
-        let Some(check) = &self.options.check else { return true };
+        let Some(check) = self.check() else { return true };
         match member.verdict {
             Verdict::Unknown => !check.is_mandatory || !IS_PROBING.load(Relaxed),
             Verdict::Inherited(was_in_service) => was_in_service,
@@ -166,7 +183,7 @@ impl ProbeTarget {
         let (backend, endpoint) = (self.0.upgrade()?, self.1.upgrade()?);
         let roster = backend.roster.as_ref()?;
         self.position(&roster.members(), endpoint.address)?;
-        Some((endpoint.address, roster.options.check.clone()?))
+        Some((endpoint.address, Arc::clone(roster.check()?)))
     }
 
     /// Notes the outcome of a probe. If that takes the endpoint out or brings it back, gives its
@@ -174,14 +191,14 @@ impl ProbeTarget {
     pub fn note(&self, has_passed: bool, now: Instant) -> Option<Arc<Backend>> {
         let (backend, endpoint) = (self.0.upgrade()?, self.1.upgrade()?);
         let roster = backend.roster.as_ref()?;
-        let (check, mut members) = (roster.options.check.as_ref()?, roster.members());
+        let (mut members, check) = (roster.members(), roster.check()?);
         let position = self.position(&members, endpoint.address)?;
         let member = members.get_mut(position)?;
         let (before, was_serving) = (member.verdict, roster.serves(member));
         let needed = match before {
             _ if has_passed == was_serving => 0,
-            Verdict::Inherited(_) => 1,
-            Verdict::Unknown if has_passed => 1,
+            Verdict::Unknown | Verdict::Inherited(_) if has_passed => 1,
+            Verdict::Inherited(_) if check.is_mandatory => 1,
             _ if has_passed => check.passes,
             _ => check.fails,
         };

@@ -6,6 +6,7 @@ mod stream;
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,6 +25,8 @@ const MAX_ANSWER: usize = 16 * 1024;
 /// The time between the starts of two probes. They share a worker with requests, so if tenants ask
 /// for more than 1,000 a second, all intervals grow.
 const SPACING: Duration = Duration::from_millis(1);
+/// How often a long probe or pause looks whether its endpoint is still listed.
+const LOOK_PERIOD: Duration = Duration::from_secs(2);
 
 /// Why a probe has not passed.
 #[derive(Debug, thiserror::Error)]
@@ -83,12 +86,13 @@ impl Prober {
 
     async fn watch(self: Rc<Self>, target: ProbeTarget) {
         let mut is_first = true;
-        loop {
+        while target.current().is_some() {
             self.wait_for_turn().await;
             let Some((endpoint, check)) = target.current() else { return };
             self.under_way.update(|count| count + 1);
-            let outcome = Box::pin(self.probe(endpoint, &check)).await;
+            let outcome = unless_gone(&target, Box::pin(self.probe(endpoint, &check))).await;
             self.under_way.update(|count| count - 1);
+            let Some(outcome) = outcome else { return };
             if !outcome.as_ref().is_err_and(Miss::is_own) {
                 self.note(&target, endpoint, outcome);
             }
@@ -97,7 +101,8 @@ impl Prober {
             if std::mem::take(&mut is_first) {
                 pause = pause.mul_f64(0.5 + fastrand::f64() / 2.0);
             }
-            sleep(pause.saturating_add(check.jitter.mul_f64(fastrand::f64()))).await;
+            let pause = pause.saturating_add(check.jitter.mul_f64(fastrand::f64()));
+            unless_gone(&target, sleep(pause)).await;
         }
     }
 
@@ -141,5 +146,16 @@ impl Prober {
         let total = [limits.connect, limits.send, limits.read];
         let total = total.into_iter().fold(Duration::ZERO, Duration::saturating_add);
         timeout(total, probing).await.or(Err(Failure::ReadTimeout))?
+    }
+}
+
+/// Gives up on `work` once `target` is gone. A tenant may set an interval or a timeout of years.
+async fn unless_gone<T>(target: &ProbeTarget, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    loop {
+        if let Ok(outcome) = timeout(LOOK_PERIOD, &mut work).await {
+            return Some(outcome);
+        }
+        target.current()?;
     }
 }
