@@ -31,6 +31,12 @@
     only-oidc-options:
       annotations: {hawsepipe.io/oidc-client-id: shop, hawsepipe.io/oidc-secret: keys}
       rules: [{path: /only-oidc-options}]
+    only-jwt-login-url:
+      annotations: {hawsepipe.io/jwt-login-url: /login}
+      rules: [{path: /only-jwt-login-url}]
+    only-oidc-scopes:
+      annotations: {hawsepipe.io/oidc-scopes: email}
+      rules: [{path: /only-oidc-scopes}]
     two-key-sources:
       annotations: {hawsepipe.io/jwt-secret: keys, hawsepipe.io/jwt-keys-url: "http://{svc:app}/"}
       rules: [{path: /two-key-sources}]
@@ -60,6 +66,8 @@
     - {request: {url: "http://{host}/invalid-option"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/only-jwt-options"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/only-oidc-options"}, expect: {status: 503, backend: none}}
+    - {request: {url: "http://{host}/only-jwt-login-url"}, expect: {status: 503, backend: none}}
+    - {request: {url: "http://{host}/only-oidc-scopes"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/two-key-sources"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/variable-in-url"}, expect: {status: 503, backend: none}}
     - {request: {url: "http://{host}/other-namespace"}, expect: {status: 503, backend: none}}

@@ -12,6 +12,7 @@ fn a_policy_signs_in_at_f5s_paths_on_any_replica_with_a_secret_or_with_pkce_alon
     for has_secret in [true, false] {
         let (provider, app) = (Provider::start(), Backend::echo("app"));
         provider.state().is_public = !has_secret;
+        provider.state().claims = json!({"sid": "s-1"});
         let url = |path| format!("{}/{path}", provider.issuer());
         let oidc = json!({
             "clientID": "shop", "clientSecret": if has_secret { "oidc" } else { "" }, "pkceEnable": !has_secret,
@@ -48,6 +49,13 @@ fn a_policy_signs_in_at_f5s_paths_on_any_replica_with_a_secret_or_with_pkce_alon
         assert_eq!((visitor.cookie_names(), app.connections()), (vec!["auth_token"], 0));
         assert_eq!(visitor.get(&one, &page).status, 200);
         assert_eq!(app.last_request().headers.get("username"), Some("ada"));
+
+        // The provider ends that session, and gives the next login the same `sid`.
+        let ended =
+            format!("https://{HOST}/front_channel_logout?sid=s-1&iss={}", provider.issuer());
+        assert_eq!(Visitor::default().get(&one, &ended).status, 200);
+        let callback = visitor.sign_in(&one, &provider, &page);
+        assert_eq!([&callback, &page].map(|url| visitor.get(&one, url).status), [302, 200]);
 
         assert!(
             location(&visitor.get(&one, &format!("https://{HOST}/logout"))).ends_with("/_logout")

@@ -1,6 +1,6 @@
 //! JWTs that are checked against the keys of a Secret.
 
-use hawsepipe_harness::{Backend, Launcher, Proxy, Request, manifest};
+use hawsepipe_harness::{Backend, Launcher, Proxy, Request, eventually, manifest};
 use serde_json::{Value, json};
 
 use super::signing::{Signer, changed, encode, key_set, now, unsigned};
@@ -95,6 +95,7 @@ fn leeway_and_a_missing_expiry_are_allowed_on_request() {
     let status = |changes| bearing(&proxy, &signer.token(&claims(&changes))).status;
     let (near, far) = (json!({"exp": now() - 60, "nbf": now() + 60}), json!({"exp": now() - 600}));
     assert_eq!([json!({"exp": null}), near, far].map(status), [200, 200, 401]);
+    proxy.process.stderr.wait_for("has an HMAC key of less than 32 bytes");
 }
 
 #[test]
@@ -113,6 +114,7 @@ fn a_token_that_lacks_a_required_claim_gets_403() {
         (json!({"scope": "read rewrite"}), 403),
         (json!({"verified": false}), 403),
         (json!({"verified": null}), 403),
+        (json!({"verified": {}}), 403),
     ] {
         assert_eq!(
             bearing(&proxy, &signer.token(&changed(good.clone(), &changes))).status,
@@ -136,6 +138,24 @@ fn claims_reach_the_backend_as_text_and_replace_the_clients_headers() {
     let values =
         ["X-User", "X-Groups", "X-Team", "X-Note", "X-Admin"].map(|name| got.all(name).join("|"));
     assert_eq!(values, ["ada", "a,7", "red", "a%0D%0AX-Admin: 1", ""]);
+    bearing(&proxy, &signer.token(&claims(&json!({"sub": "\tthe admin "}))));
+    assert_eq!(app.last_request().headers.get("X-User"), Some("%09the admin%20"));
+}
+
+#[test]
+fn a_mirror_gets_the_claims_in_place_of_the_clients_headers() {
+    let (signer, shadow) = (Signer::new("ES256", "one"), Backend::echo("shadow"));
+    let (mut proxy, _app) = site(&signer, &[]);
+    let ingress =
+        guarded(&[("jwt-secret", "keys"), ("jwt-claim-headers", "X-User=sub, X-Admin=admin")]);
+    let target = format!("http://{}", shadow.pods()[0]);
+    proxy.apply(&ingress.annotation("nginx.ingress.kubernetes.io/mirror-target", &target));
+    let request = Request::get("/")
+        .header("Authorization", &format!("Bearer {}", signer.token(&claims(&json!({})))));
+    proxy.send(&request.header("X-User", "eve").header("X-Admin", "true"));
+    eventually("the copy has come", || !shadow.requests().is_empty());
+    let got = shadow.last_request().headers;
+    assert_eq!(["X-User", "X-Admin"].map(|name| got.get(name)), [Some("ada"), None]);
 }
 
 #[test]
@@ -182,6 +202,7 @@ fn an_edit_of_the_secret_applies_at_once_and_a_broken_one_closes_the_route() {
     for (jwk, expected) in [
         (format!("\u{feff}{}\r\n", new.jwk), [401, 200]),
         (for_encryption.to_string(), [503, 503]),
+        (changed(new.jwk.clone(), &json!({"key_ops": ["deriveKey"]})).to_string(), [503, 503]),
         (for_another_algorithm.to_string(), [503, 503]),
         ("-----BEGIN PUBLIC KEY-----".to_owned(), [503, 503]),
     ] {

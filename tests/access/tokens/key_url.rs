@@ -76,6 +76,16 @@ fn without_keys_nothing_passes_and_the_last_good_ones_outlast_an_outage() {
 }
 
 #[test]
+fn an_empty_set_withdraws_the_last_key() {
+    let signer = Signer::new("ES256", "one");
+    let mut keys = Backend::start("keys", serving(key_set([&signer])));
+    let (proxy, _app) = site(&keys, &[("jwt-keys-max-age", "1s")]);
+    assert_eq!(status(&proxy, &signer), 200);
+    keys.configure(serving(key_set([])));
+    eventually("the token is refused", || status(&proxy, &signer) == 401);
+}
+
+#[test]
 fn a_published_hmac_key_and_an_oversized_set_verify_nothing() {
     let (shared, public) = (Signer::new("HS256", "one"), Signer::new("ES256", "two"));
     for (body, expected) in

@@ -1,6 +1,6 @@
 //! An OIDC login, from the first redirect to the session's cookie.
 
-use hawsepipe_harness::{Backend, FreePort, HOST, Request, manifest};
+use hawsepipe_harness::{Backend, FreePort, HOST, Manifest, Request, Rule, manifest};
 use serde_json::json;
 
 use super::provider::{CLIENT_SECRET, Provider, parameters};
@@ -38,9 +38,13 @@ fn a_login_may_begin_on_one_replica_and_end_on_another() {
     assert!(callback.headers.all("Set-Cookie").iter().all(|line| line.ends_with(attributes)));
     assert_eq!(
         (visitor.cookie_names(), app.connections()),
-        (vec!["theme", "hawsepipe_session"], 0)
+        (vec!["theme", "__Host-hawsepipe_session"], 0)
     );
 
+    // Another host of the domain can set a cookie only without the prefix.
+    let planted = ("hawsepipe_session".to_owned(), visitor.0[1].1.clone());
+    assert_eq!(Visitor(vec![planted.clone()]).get(&one, &page).status, 302);
+    visitor.0.push(planted);
     assert_eq!(visitor.get(&one, &page).status, 200);
     let got = app.last_request().headers;
     let values = ["X-Forwarded-User", "X-Forwarded-Email", "Authorization", "Cookie"]
@@ -119,6 +123,9 @@ fn a_bad_id_token_makes_no_session() {
     refused("wrongly signed");
     provider.state().response = json!({"id_token": null});
     refused("missing");
+    provider.state().mint = Box::new(Signer::token);
+    provider.state().response = json!({"access_token": "a".repeat(70_000)});
+    refused("too long");
     assert_eq!(app.connections(), 0);
 }
 
@@ -197,4 +204,22 @@ fn several_tabs_can_sign_in_and_unfinished_logins_do_not_pile_up() {
     }
     let by_script = proxy.send(&Request::get("/api").header("Sec-Fetch-Mode", "cors"));
     assert_eq!((by_script.status, by_script.headers.get("Set-Cookie")), (401, None));
+}
+
+#[test]
+fn a_route_gets_its_access_token_although_another_answers_the_callback() {
+    let (provider, app) = (Provider::start(), Backend::echo("app"));
+    provider.state().response = json!({"refresh_token": null});
+    let mut proxy = provider.replica(&app, &[]);
+    let mut api = provider.ingress(&[("oidc-pass-token", "access")]).route("/api", "app").objects();
+    api[0]["metadata"]["name"] = "api".into();
+    proxy.apply(&api);
+    let mut visitor = Visitor::default();
+    let callback = visitor.sign_in(&proxy, &provider, "/api");
+    assert_eq!([&*callback, "/api"].map(|url| visitor.get(&proxy, url).status), [302, 200]);
+    assert_eq!(app.last_request().headers.get("Authorization"), Some("Bearer access-1"));
+
+    let narrow = Rule { host: "blog.test".into(), path: "/blog".into(), ..Rule::default() };
+    proxy.apply(&provider.ingress(&[]).rule(Rule::default()).rule(narrow));
+    proxy.process.stderr.wait_for("is below none of this Ingress's paths on blog.test");
 }

@@ -1,10 +1,12 @@
 //! JWT and OIDC login. API keys need no signatures, and are in `cases/api-keys.yaml`.
 
+mod alternatives;
 mod browser;
 mod f5;
 mod jwt;
 mod key_url;
 mod login;
+mod logout;
 mod provider;
 mod sessions;
 mod signing;

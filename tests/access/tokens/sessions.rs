@@ -1,13 +1,13 @@
-//! An OIDC session: where it holds, its refresh, and its end.
+//! An OIDC session: where it holds, and its refresh.
 
 use std::thread;
 
-use hawsepipe_harness::{Backend, HOST, Metrics, Proxy, Rule, eventually, manifest};
+use hawsepipe_harness::{Backend, Metrics, Proxy, Rule, eventually, manifest};
 use serde_json::json;
 
-use super::provider::{CLIENT_SECRET, Provider, parameters};
+use super::provider::{CLIENT_SECRET, Provider};
 use super::signing::{encode, now};
-use super::visitor::{Visitor, location};
+use super::visitor::Visitor;
 
 /// A visitor whose tokens have expired, and who has not been back since.
 fn lapsed(proxy: &Proxy, provider: &Provider) -> Visitor {
@@ -102,29 +102,6 @@ fn expired_tokens_admit_nobody_unless_the_provider_refreshes_them() {
     provider.server.stop();
     assert_eq!([&mut during_outage, &mut terse].map(|it| it.get(&proxy, "/").status), [502, 200]);
     assert_eq!(app.requests().len(), 2);
-}
-
-#[test]
-fn a_logout_ends_the_session_here_and_at_the_provider() {
-    let (provider, app) = (Provider::start(), Backend::echo("app"));
-    let proxy = provider.replica(&app, &[("oidc-after-logout-url", "/bye")]);
-    let mut visitor = Visitor::signed_in(&proxy, &provider);
-    let mut copy = visitor.clone();
-
-    let response = visitor.get(&proxy, "/oauth2/sign_out");
-    assert!(location(&response).starts_with(&format!("{}/end?tenant=7&", provider.issuer())));
-    let query = parameters(location(&response));
-    assert_eq!(query["post_logout_redirect_uri"], format!("http://{HOST}/bye"));
-    assert_eq!(query["id_token_hint"].split('.').count(), 3);
-    assert_eq!((visitor.0.len(), provider.state().refresh_tokens.len()), (0, 0));
-    assert_eq!((copy.get(&proxy, "/").status, app.connections()), (302, 0));
-
-    provider.state().discovery = json!({"end_session_endpoint": null});
-    let proxy = provider.replica(&app, &[]);
-    assert_eq!(
-        Visitor::signed_in(&proxy, &provider).get(&proxy, "/oauth2/sign_out").text(),
-        "Logged out\n"
-    );
 }
 
 #[test]

@@ -23,9 +23,13 @@ impl Visitor {
     }
 
     pub(super) fn get(&mut self, proxy: &Proxy, url: &str) -> Response {
+        self.send(proxy, Request::get(url))
+    }
+
+    pub(super) fn send(&mut self, proxy: &Proxy, request: Request) -> Response {
         let pairs: Vec<_> = self.0.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let line = Vec::from_iter((!pairs.is_empty()).then(|| pairs.join("; ")));
-        let response = proxy.send(&Request::get(url).headers("Cookie", &line));
+        let response = proxy.send(&request.headers("Cookie", &line));
         for line in response.headers.all("Set-Cookie") {
             assert!(line.len() <= 4096, "a browser would drop {line}");
             let (name, value) = line.split(';').next().unwrap().split_once('=').unwrap();

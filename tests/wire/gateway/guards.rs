@@ -53,6 +53,28 @@ fn hawsepipes_own_guards_apply_and_close_their_rule_if_they_are_misspelt() {
 }
 
 #[test]
+fn an_oidc_path_that_no_guarded_rule_matches_is_reported() {
+    let provider = Backend::echo("provider");
+    let issuer = format!("http://{}", provider.pods()[0]);
+    let login = [
+        ("oidc-issuer", &*issuer),
+        ("oidc-client-id", "shop"),
+        ("oidc-secret", "oidc"),
+        ("oidc-callback-path", "/app/callback"),
+        ("oidc-logout-path", "/apple"),
+    ];
+    let site = Site::serving(&vec![
+        manifest::config_map("guard", login),
+        manifest::secret("oidc", [("client-secret", "0123456789abcdef")]),
+        http_route("web", &[guarded(prefix("/app", "a")), to("a")]),
+    ]);
+    let line = site.proxy.process.stderr.wait_for("is matched by no rule of this route");
+    assert!(line.contains(r#"oidc-logout-path "/apple""#), "{line}");
+    site.assert_routes(&[("/app/callback", "400"), ("/apple", "a")]);
+    assert_eq!(site.proxy.process.stderr.matching("oidc-callback-path"), [""; 0]);
+}
+
+#[test]
 fn a_health_check_speaks_the_services_app_protocol() {
     let app = Backend::start("h2", Behaviour { protocol: Protocol::H2c, ..Behaviour::default() });
     let mut objects = app.objects();

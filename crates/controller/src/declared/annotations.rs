@@ -329,10 +329,12 @@ crate::declare! {
             oidc_logout_path: PlainPath = "/oauth2/sign_out", own, closes;
             /// Where the user goes after that. It must be registered with the provider.
             oidc_after_logout_url: Opt<PathOrUrl>, own, medium, closes;
-            /// The name of the session's cookie.
-            oidc_cookie_name: CookieName = "hawsepipe_session", own, closes;
+            /// The name of the session's cookie; by default `__Host-hawsepipe_session`, or `hawsepipe_session` without HTTPS.
+            oidc_cookie_name: Opt<CookieName>, own, closes;
             /// A session ends this long after its login, however often it is refreshed.
             oidc_session_lifetime: Period = "24h", own, closes;
+            /// How often a session is refreshed if its tokens live longer. A logout takes this long to reach all replicas.
+            oidc_refresh_interval: Period = "5m", own, closes;
         }
         "Client certificates" {
             /// A Secret with `ca.crt`, and perhaps `ca.crl`, that the whole host's clients are checked against.

@@ -6,7 +6,9 @@ use hawsepipe_routing::credentials::{Carrier, IdentityHeaders};
 use hawsepipe_routing::fields;
 use hawsepipe_routing::matching::TooCostly;
 use hawsepipe_routing::token::{Token, claim_text};
+use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use percent_encoding::percent_encode_byte;
 
 use super::Exchange;
 
@@ -48,7 +50,7 @@ impl Exchange {
     /// Gives the backend these headers in place of the client's.
     pub(crate) fn identify(&mut self, headers: &IdentityHeaders) -> Result<(), TooCostly> {
         for (name, template) in headers {
-            let value = self.expand_header(template)?;
+            let value = with_blank_ends_escaped(self.expand_header(template)?);
             self.decisions.for_backend.push((name.clone(), value));
         }
         Ok(())
@@ -78,4 +80,22 @@ impl Exchange {
         };
         Some(claim_text(value?).into_owned())
     }
+}
+
+/// A backend trims a header's value, and would take the user `admin ` for `admin`.
+fn with_blank_ends_escaped(value: HeaderValue) -> HeaderValue {
+    let bytes = value.as_bytes();
+    if bytes.trim_ascii() == bytes {
+        return value;
+    }
+    let kept = bytes.len() - bytes.trim_ascii_start().len()..bytes.trim_ascii_end().len();
+    let mut escaped = Vec::new();
+    for (at, &byte) in bytes.iter().enumerate() {
+        if kept.contains(&at) {
+            escaped.push(byte);
+        } else {
+            escaped.extend(percent_encode_byte(byte).bytes());
+        }
+    }
+    escaped.try_into().unwrap_or(HeaderValue::from_static(""))
 }

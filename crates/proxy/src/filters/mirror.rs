@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hawsepipe_routing::filters::Mirror;
+use hawsepipe_routing::filters::{Guard, Mirror};
 use http::header::HOST;
 use http_body_util::BodyExt;
 
@@ -73,6 +73,11 @@ fn request(exchange: &Exchange, mirror: &Mirror, payload: &Payload) -> Option<Su
     }
     let mut request = subrequest::to(url, exchange)?;
     request.method = exchange.head.method.clone();
+    // A mirror is usually a copy of the backend, and trusts the headers that these guards set.
+    let identifies = |it: &Guard| matches!(it, Guard::ApiKey(_) | Guard::Jwt(_) | Guard::Oidc(_));
+    if exchange.rule.as_ref().is_some_and(|rule| rule.guards().any(identifies)) {
+        exchange.edit_for_backend(&mut request.headers);
+    }
     if let Some(host) = &mirror.host {
         request.headers.insert(HOST, exchange.expand_header(host).ok()?);
     }

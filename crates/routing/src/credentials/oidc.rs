@@ -119,10 +119,16 @@ impl OidcPaths {
 pub struct SessionCookie {
     /// Its name. The guard's other cookies have this name, a dot and a suffix.
     pub name: Box<str>,
+    /// On an HTTPS site the name gets the prefix `__Host-`, so that browsers let no other host of the
+    /// domain set the cookie.
+    pub is_prefixed: bool,
     /// What the encryption key is derived from. Whoever knows it can forge a session.
     pub key: Confidential,
     /// A session ends this long after its login, however often it is refreshed.
     pub life: Duration,
+    /// A session that has a refresh token is refreshed this often, even if its tokens live longer.
+    /// That is how a replica learns of a logout elsewhere.
+    pub refresh_interval: Duration,
 }
 
 /// One of a session's tokens.

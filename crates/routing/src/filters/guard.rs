@@ -36,6 +36,13 @@ pub enum Guard {
     AnyOf(Arc<[Guard]>),
 }
 
+impl Guard {
+    /// The guard itself, or the alternatives that it consists of.
+    pub fn members(&self) -> &[Self] {
+        if let Self::AnyOf(guards) = self { guards } else { std::slice::from_ref(self) }
+    }
+}
+
 /// The connections on which a client certificate is checked. Plain HTTP cannot present one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Connections {

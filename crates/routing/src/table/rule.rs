@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, StatusCode, Version};
 use super::{Location, Sources};
 use crate::backend::{Retry, Split, Timeouts, Upstream};
 use crate::fields;
-use crate::filters::{Filter, RedirectStyle, RedirectTarget, Reply, ResponseFilters};
+use crate::filters::{Filter, Guard, RedirectStyle, RedirectTarget, Reply, ResponseFilters};
 use crate::matching::{Condition, Pattern};
 use crate::reason::Reason;
 use crate::template::Template;
@@ -232,6 +232,14 @@ impl Origin {
 }
 
 impl Rule {
+    /// Its guards, with the members of [`Guard::AnyOf`] in place of that.
+    pub fn guards(&self) -> impl Iterator<Item = &Guard> {
+        self.filters.iter().flat_map(|filter| match filter {
+            Filter::Guard(guard) => guard.members(),
+            _ => &[],
+        })
+    }
+
     /// Whether it refuses every request, because a guard cannot be applied.
     pub fn is_closed(&self) -> bool {
         matches!(&self.action, Action::Reply(reply) if matches!(**reply, Reply::Refuse(_, Reason::RuleClosed)))

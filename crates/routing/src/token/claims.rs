@@ -120,7 +120,7 @@ impl RequiredClaim {
         let is_wanted = |text: &str| self.values.iter().any(|wanted| **wanted == *text);
         let found = claims.get(&self.name).map(items).unwrap_or_default();
         found.iter().map(claim_text).any(|text| match &*text {
-            text if self.values.is_empty() => !matches!(text, "" | "false" | "null"),
+            text if self.values.is_empty() => !matches!(text, "" | "false" | "null" | "{}"),
             text if has_words => text.split(' ').any(is_wanted),
             text => is_wanted(text),
         })

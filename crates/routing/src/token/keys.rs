@@ -16,6 +16,8 @@ use super::BadToken;
 const MAX_KEYS: usize = 100;
 /// The most keys that are tried for one token, which may name none.
 const MAX_TRIED: usize = 8;
+/// The bytes that RFC 7518 section 3.2 asks of a key for HS256.
+pub const MIN_HMAC_KEY: usize = 32;
 
 const RSA: [(&str, &RsaParameters); 6] = [
     ("RS256", &signature::RSA_PKCS1_2048_8192_SHA256),
@@ -48,20 +50,28 @@ struct Key {
 }
 
 enum Verifier {
-    Shared(Box<hmac::Key>),
+    Shared { key: Box<hmac::Key>, length: usize },
     Public(ParsedPublicKey),
 }
 
 impl KeySet {
     /// Reads a JWK set or a single JWK. Keys of other types or for other uses are skipped.
     pub fn parse(json: &[u8]) -> Result<Self, BadKeySet> {
-        Self::read(json, true)
+        let set = Self::read(json, true)?;
+        if set.0.is_empty() { Err(BadKeySet::NoUsableKey) } else { Ok(set) }
     }
 
     /// The same for a set that a URL serves. Its HMAC keys are skipped, since anyone who can fetch
-    /// them could sign.
+    /// them could sign. It may be left without a key, which is how a provider withdraws its last.
     pub fn parse_published(json: &[u8]) -> Result<Self, BadKeySet> {
         Self::read(json, false)
+    }
+
+    /// Whether it has an HMAC key that is shorter than [`MIN_HMAC_KEY`].
+    pub fn has_short_key(&self) -> bool {
+        self.0.iter().any(
+            |key| matches!(key.verifier, Verifier::Shared { length, .. } if length < MIN_HMAC_KEY),
+        )
     }
 
     fn read(json: &[u8], is_secret: bool) -> Result<Self, BadKeySet> {
@@ -78,7 +88,10 @@ impl KeySet {
         let mut keys = Vec::new();
         for jwk in listed {
             let text = |name| jwk.get(name).and_then(Value::as_str);
+            let operations = jwk.get("key_ops").and_then(Value::as_array);
             if text("use").is_some_and(|it| it != "sig")
+                || operations
+                    .is_some_and(|all| !all.iter().any(|it| it == "verify" || it == "sign"))
                 || (text("kty") == Some("oct") && !is_secret)
             {
                 continue;
@@ -89,7 +102,7 @@ impl KeySet {
                 }
             }
         }
-        if keys.is_empty() { Err(BadKeySet::NoUsableKey) } else { Ok(Self(keys.into())) }
+        Ok(Self(keys.into()))
     }
 
     pub(super) fn verify(
@@ -105,7 +118,7 @@ impl KeySet {
         let mut fault = BadToken::UnknownKey;
         for key in self.0.iter().filter(fits).take(MAX_TRIED) {
             let outcome = match &key.verifier {
-                Verifier::Shared(key) => hmac::verify(key, message, signature),
+                Verifier::Shared { key, .. } => hmac::verify(key, message, signature),
                 Verifier::Public(key) => key.verify_sig(message, signature),
             };
             if outcome.is_ok() {
@@ -137,7 +150,10 @@ fn verifiers(jwk: &Value) -> Option<Vec<(&'static str, Verifier)>> {
                 ("HS384", hmac::HMAC_SHA384),
                 ("HS512", hmac::HMAC_SHA512),
             ]
-            .map(|(name, hash)| (name, Verifier::Shared(hmac::Key::new(hash, &secret).into())))
+            .map(|(name, hash)| {
+                let key = hmac::Key::new(hash, &secret).into();
+                (name, Verifier::Shared { key, length: secret.len() })
+            })
             .into()
         }
         ("RSA", _) => {

@@ -248,6 +248,7 @@ pub(crate) fn assemble(
             earlier.map(|earlier| &earlier.policy.access),
             reading,
         );
+        credentials::check_options(ingress, &mut reading.findings);
         credentials::check_paths(&access.tokens, &paths, &mut reading.findings);
     }
     let mirror = mirror::of_route(&annotations, &scope, &mut reading.findings);

@@ -115,7 +115,7 @@ fn jwt(guard: &JwtGuard) -> String {
 }
 
 fn oidc(exchange: &Exchange, guard: &OidcGuard) -> String {
-    if guard.paths.all().any(|path| path == exchange.head.uri.path()) {
+    if super::oidc::answers_path(exchange, guard) {
         return "the guard answers this path itself, and no backend gets it".to_owned();
     }
     let provider = match &guard.provider {

@@ -3,7 +3,7 @@
 //! It outlives tables and is shared by all workers. Each document is fetched once at a time, and the
 //! last good one stays in use while fetching fails.
 
-use std::hash::RandomState;
+use std::hash::{Hash, RandomState};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ use super::provider::{ProviderClient, ProviderFailure};
 use crate::system::tasks;
 
 const MAX_DOCUMENTS: usize = 1024;
+/// The most bytes of text behind the documents of one kind. Parsed keys take several times as many.
+const MAX_BYTES: usize = 4 << 20;
 /// The shortest pause between two fetches of a document, whatever its age or the last outcome.
 const PAUSE: Duration = Duration::from_secs(1);
 /// How often a client's token can have a document fetched before its time.
@@ -40,6 +42,8 @@ struct Entry<T> {
 struct State<T> {
     /// The last good document, and when it came.
     good: Option<(Arc<T>, Instant)>,
+    /// The length of its text.
+    bytes: usize,
     /// When the last fetch ended, and why it failed if it did.
     last: Option<(Instant, Option<ProviderFailure>)>,
     renewed_at: Option<Instant>,
@@ -53,7 +57,7 @@ impl<T: 'static> Documents<T> {
 
     /// The document at `url`, which is fetched first unless one younger than `max_age` is known.
     pub(super) async fn get(
-        &self,
+        &'static self,
         client: &ProviderClient,
         url: &ProviderUrl,
         max_age: Duration,
@@ -78,7 +82,7 @@ impl<T: 'static> Documents<T> {
 
     /// The document at `url`, fetched anew unless this was called for it in the last minute.
     pub(super) async fn renew(
-        &self,
+        &'static self,
         client: &ProviderClient,
         url: &ProviderUrl,
     ) -> Result<Arc<T>, ProviderFailure> {
@@ -98,16 +102,13 @@ impl<T: 'static> Documents<T> {
     }
 
     fn entry(&self, client: &ProviderClient, url: &ProviderUrl) -> Arc<Entry<T>> {
-        let new = || {
-            let state = Mutex::new(State { good: None, last: None, renewed_at: None });
-            Arc::new(Entry { state, turn: Arc::default() })
-        };
-        Arc::clone(lock(&self.entries).get_or_insert((url.clone(), client.access.clone()), new))
+        let key = (url.clone(), client.access.clone());
+        Arc::clone(lock(&self.entries).get_or_insert(key, Entry::new))
     }
 
     /// Returns once a fetch has ended after `since`, whichever request began it.
     async fn fetch(
-        &self,
+        &'static self,
         client: &ProviderClient,
         url: &ProviderUrl,
         entry: &Arc<Entry<T>>,
@@ -122,39 +123,59 @@ impl<T: 'static> Documents<T> {
 
     /// It has a task of its own, so that clients who leave cannot keep it from ever ending.
     fn start_fetch(
-        &self,
+        &'static self,
         client: &ProviderClient,
         url: &ProviderUrl,
         entry: &Arc<Entry<T>>,
         turn: OwnedMutexGuard<()>,
     ) {
-        let (client, url, entry, parse) =
-            (client.clone(), url.clone(), Arc::clone(entry), self.parse);
+        let (client, url, entry) = (client.clone(), url.clone(), Arc::clone(entry));
         tasks::spawn(async move {
             let outcome = client.send(&url, None).await.and_then(|(status, body)| {
                 let parsed = if status.is_success() {
-                    parse(&body).map_err(|fault| format!("the document {fault}"))
+                    (self.parse)(&body).map_err(|fault| format!("the document {fault}"))
                 } else {
                     Err(format!("it answered {status}"))
                 };
-                parsed.map_err(|cause| ProviderFailure::at(&url, cause))
+                Ok((parsed.map_err(|cause| ProviderFailure::at(&url, cause))?, body.len()))
             });
             entry.note(outcome);
             drop(turn);
+            trim(&mut lock(&self.entries));
         });
     }
 }
 
+/// Keeps within [`MAX_BYTES`]. The largest documents go first, so that one tenant's do not push the
+/// others' out.
+fn trim<K: Clone + Hash + Eq, T>(entries: &mut LruCache<K, Arc<Entry<T>>, RandomState>) {
+    let bytes = |entry: &Entry<T>| lock(&entry.state).bytes;
+    while entries.iter().map(|(_, entry)| bytes(entry)).sum::<usize>() > MAX_BYTES
+        && let Some((largest, _)) = entries.iter().max_by_key(|(_, entry)| bytes(entry))
+    {
+        let largest = largest.clone();
+        entries.pop(&largest);
+    }
+}
+
 impl<T> Entry<T> {
-    fn note(&self, outcome: Result<T, ProviderFailure>) {
+    fn new() -> Arc<Self> {
+        let state = Mutex::new(State { good: None, bytes: 0, last: None, renewed_at: None });
+        Arc::new(Self { state, turn: Arc::default() })
+    }
+
+    /// A document comes with the length of its text.
+    fn note(&self, outcome: Result<(T, usize), ProviderFailure>) {
         let (state, now) = (&mut *lock(&self.state), Instant::now());
         if let (Err(failure), Some((_, None))) = (&outcome, &state.last) {
             tracing::warn!(
                 "identity provider failed, so its last document stays in use: {failure}"
             );
         }
-        let failure = outcome.map(|document| state.good = Some((Arc::new(document), now))).err();
-        state.last = Some((now, failure));
+        let kept = outcome.map(|(document, bytes)| {
+            (state.good, state.bytes) = (Some((Arc::new(document), now)), bytes);
+        });
+        state.last = Some((now, kept.err()));
     }
 
     fn outcome(&self, url: &ProviderUrl) -> Result<Arc<T>, ProviderFailure> {
@@ -168,4 +189,19 @@ impl<T> Entry<T> {
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_documents_push_out_only_each_other() {
+        let mut entries = cache::lru(MAX_DOCUMENTS);
+        for (key, bytes) in [2000].into_iter().chain([MAX_BYTES / 4; 20]).enumerate() {
+            entries.get_or_insert(key, Entry::new).note(Ok(((), bytes)));
+            trim(&mut entries);
+        }
+        assert_eq!((entries.len(), entries.contains(&0)), (4, true));
+    }
 }

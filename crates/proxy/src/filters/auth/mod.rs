@@ -66,10 +66,25 @@ fn by_header(exchange: &Exchange, list: &Blocked) -> Result<Passage, Answer> {
 
 /// The first guard that grants is enough. One that fails, as opposed to refusing, ends the request.
 async fn any_of(exchange: &mut Exchange, guards: &[Guard]) -> Result<Passage, Answer> {
-    let mut refusal: Option<Answer> = None;
+    let login = guards.last().and_then(|it| if let Guard::Oidc(it) = it { Some(it) } else { None });
+    // Otherwise a client whom another guard admits could neither finish a login nor log out.
+    if let Some(login) = login.filter(|login| oidc::answers_path(exchange, login)) {
+        return oidc::check(exchange, login).await;
+    }
+    let (mut refusal, mut redirect): (Option<Answer>, _) = (None, None);
     for guard in guards {
         match check(exchange, guard).await {
             Ok(Passage::Unopposed) => {}
+            Ok(Passage::Granted) => {
+                if let Some(login) = login.filter(|_| !matches!(guard, Guard::Oidc(_))) {
+                    oidc::hide_cookies(exchange, login);
+                }
+                return Ok(Passage::Granted);
+            }
+            // A redirect to sign in is a refusal too, which a later guard may overrule.
+            Err(answer) if answer.reason == Reason::SignIn && !answer.is_refusal() => {
+                redirect = Some(answer);
+            }
             // A 401 tells the client how to pass, so it is kept over a later 403.
             Err(answer) if answer.is_refusal() => {
                 refusal = refusal.filter(Answer::is_challenge).or(Some(answer));
@@ -77,7 +92,7 @@ async fn any_of(exchange: &mut Exchange, guards: &[Guard]) -> Result<Passage, An
             decided => return decided,
         }
     }
-    refusal.map_or(Ok(Passage::Unopposed), Err)
+    redirect.or(refusal).map_or(Ok(Passage::Unopposed), Err)
 }
 
 /// `text` as it may stand between quotes in a challenge.

@@ -20,6 +20,8 @@ use crate::objects::{Name, ObjectRef};
 
 /// How long a provider's keys are kept.
 const MAX_KEY_AGE: Duration = Duration::from_hours(12);
+/// How long a logout may take to reach the other replicas.
+const REFRESH_INTERVAL: Duration = Duration::from_mins(5);
 
 /// The session key of last resort, which no other process has.
 static OWN_KEY: LazyLock<Option<[u8; 32]>> = LazyLock::new(|| {
@@ -113,8 +115,10 @@ impl Assembly<'_, '_> {
             after_logout: Some(oidc.after_logout.as_str().into()),
             cookie: SessionCookie {
                 name: "auth_token".into(),
+                is_prefixed: false,
                 key: self.session_key(key.flatten().as_ref(), name, owner)?,
                 life: self.context.config.f5.values.oidc_refresh_tokens_timeout,
+                refresh_interval: REFRESH_INTERVAL,
             },
             redirects_only_navigations: false,
             required: Box::default(),

@@ -6,6 +6,7 @@
 mod backends;
 mod filters;
 mod forwarding;
+mod login_paths;
 mod matches;
 mod requests;
 
@@ -161,6 +162,7 @@ impl<'a, 'c> Compiler<'a, 'c> {
             Kind::HTTPRoute | Kind::GRPCRoute => self.request_rules(&spec.rules),
             _ => self.stream_rules(&spec.rules),
         }
+        login_paths::check(&self.compiled.matches, &mut self.findings);
     }
 
     /// The backends of all rules share the connections, since nothing tells the rules apart.

@@ -16,6 +16,7 @@ use crate::exchange::Exchange;
 use crate::system::random;
 
 const SALT: usize = 16;
+const HOST_PREFIX: &str = "__Host-";
 
 /// The cookies of one guard on one host.
 #[derive(Clone)]
@@ -35,7 +36,8 @@ impl Jar {
         let root = hmac::Key::new(hmac::HMAC_SHA256, &guard.cookie.key.0);
         let scope = [host, &provider, &guard.client_id].join("\n");
         let key = hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, scope.as_bytes()).as_ref());
-        Self { name: Rc::from(&*guard.cookie.name), key: Rc::new(key), is_secure }
+        let prefix = if guard.cookie.is_prefixed && is_secure { HOST_PREFIX } else { "" };
+        Self { name: format!("{prefix}{}", guard.cookie.name).into(), key: Rc::new(key), is_secure }
     }
 
     /// A value that only holders of the key can derive from `data`, and that differs by `purpose`.
@@ -68,14 +70,7 @@ impl Jar {
     /// The guard's cookies in a request, each as the suffix of its name and its value.
     pub(super) fn own<'a>(&self, headers: &'a HeaderMap) -> Vec<(&'a str, &'a [u8])> {
         let pairs = headers.get_all(COOKIE).iter().flat_map(|line| pairs(line.as_bytes()));
-        pairs.filter_map(|pair| self.split(pair)).collect()
-    }
-
-    fn split<'a>(&self, pair: &'a [u8]) -> Option<(&'a str, &'a [u8])> {
-        let (name, value) = fields::split_once(pair, b'=')?;
-        let suffix = str::from_utf8(name).ok()?.strip_prefix(&*self.name)?;
-        let is_plain = suffix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-        (is_plain && (suffix.is_empty() || suffix.starts_with('.'))).then_some((suffix, value))
+        pairs.filter_map(|pair| split(&self.name, pair)).collect()
     }
 
     /// Sets the cookie whose name has this suffix. With `Lax`, the redirect from the provider
@@ -88,7 +83,7 @@ impl Jar {
         max_age: Duration,
     ) {
         let (name, secure) = (&self.name, if self.is_secure { "; Secure" } else { "" });
-        let seconds = max_age.as_secs();
+        let seconds = max_age.as_millis().div_ceil(1000);
         let line = format!(
             "{name}{suffix}={value}; Max-Age={seconds}; Path=/{secure}; HttpOnly; SameSite=Lax"
         );
@@ -106,18 +101,31 @@ impl Jar {
             self.set(exchange, &suffix, "", Duration::ZERO);
         }
     }
+}
 
-    /// Takes the guard's cookies out of the request that the backend gets.
-    pub(super) fn hide_from_backend(&self, exchange: &mut Exchange) {
-        let edited = exchange.decisions.for_backend.iter().rfind(|(name, _)| name == COOKIE);
-        let line = match edited {
-            Some((_, line)) => line.as_bytes().into(),
-            None => fields::joined(&exchange.head.headers, &COOKIE).unwrap_or_default(),
-        };
-        let others: Vec<_> = pairs(&line).filter(|pair| self.split(pair).is_none()).collect();
-        let others = others.join(&b"; "[..]).try_into().unwrap_or(HeaderValue::from_static(""));
-        exchange.decisions.for_backend.push((COOKIE, others));
-    }
+/// Takes the guard's cookies out of the request that the backend gets, whether they were set over
+/// HTTP or HTTPS.
+pub(in crate::filters::auth) fn hide_cookies(exchange: &mut Exchange, guard: &OidcGuard) {
+    let edited = exchange.decisions.for_backend.iter().rfind(|(name, _)| name == COOKIE);
+    let line = match edited {
+        Some((_, line)) => line.as_bytes().into(),
+        None => fields::joined(&exchange.head.headers, &COOKIE).unwrap_or_default(),
+    };
+    let is_own = |pair: &[u8]| {
+        let bare = pair.strip_prefix(HOST_PREFIX.as_bytes()).filter(|_| guard.cookie.is_prefixed);
+        split(&guard.cookie.name, bare.unwrap_or(pair)).is_some()
+    };
+    let others: Vec<_> = pairs(&line).filter(|pair| !is_own(pair)).collect();
+    let others = others.join(&b"; "[..]).try_into().unwrap_or(HeaderValue::from_static(""));
+    exchange.decisions.for_backend.push((COOKIE, others));
+}
+
+/// The suffix of a cookie's name and its value, if it belongs to the guard whose cookie is `own`.
+fn split<'a>(own: &str, pair: &'a [u8]) -> Option<(&'a str, &'a [u8])> {
+    let (name, value) = fields::split_once(pair, b'=')?;
+    let suffix = str::from_utf8(name).ok()?.strip_prefix(own)?;
+    let is_plain = suffix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
+    (is_plain && (suffix.is_empty() || suffix.starts_with('.'))).then_some((suffix, value))
 }
 
 fn pairs(line: &[u8]) -> impl Iterator<Item = &[u8]> {

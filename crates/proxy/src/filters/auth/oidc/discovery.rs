@@ -38,13 +38,21 @@ impl Flow {
         if named != &**issuer {
             return Err(ProviderFailure::at(url, format!("it names another issuer, {named:?}")));
         }
-        let ProviderEndpoints { token, keys, revocation, .. } = &metadata.endpoints;
-        if url.is_https() && ![token, keys].into_iter().chain(revocation).all(ProviderUrl::is_https)
-        {
+        if url.is_https() && !all_use_tls(&metadata.endpoints) {
             return Err(ProviderFailure::at(url, "it names an endpoint without TLS"));
         }
         Ok(metadata)
     }
+}
+
+/// Passwords and tokens go to each of them.
+fn all_use_tls(endpoints: &ProviderEndpoints) -> bool {
+    let ProviderEndpoints { authorization, token, keys, end_session, revocation } = endpoints;
+    [authorization, token, keys]
+        .into_iter()
+        .chain(end_session)
+        .chain(revocation)
+        .all(ProviderUrl::is_https)
 }
 
 fn parse(json: &[u8]) -> Result<Metadata, String> {
@@ -64,4 +72,21 @@ fn parse(json: &[u8]) -> Result<Metadata, String> {
         },
         wants_posted_secret: offers("client_secret_post") && !offers("client_secret_basic"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_one_endpoint_without_tls_is_noticed() {
+        let names = "issuer authorization_endpoint token_endpoint jwks_uri end_session_endpoint \
+                     revocation_endpoint";
+        for plain in names.split(' ') {
+            let url = |name| if name == plain { "http://id.test" } else { "https://id.test" };
+            let document: Value = names.split(' ').map(|name| (name, url(name))).collect();
+            let metadata = parse(document.to_string().as_bytes()).unwrap();
+            assert_eq!(all_use_tls(&metadata.endpoints), plain == "issuer", "{plain}");
+        }
+    }
 }

@@ -42,6 +42,8 @@ struct Login {
     origin: String,
     /// The path and query to return to.
     target: String,
+    /// The route that began it passes the access token on.
+    keeps_access_token: bool,
 }
 
 impl Flow {
@@ -60,6 +62,7 @@ impl Flow {
             expires: (unix_time() + LIFE).as_secs(),
             origin: self.origin.clone(),
             target: if is_kept { target } else { "/".to_owned() },
+            keeps_access_token: self.passes_access_token(),
         };
         let sealed = serde_json::to_vec(&login).ok().and_then(|json| self.jar.seal(PURPOSE, json));
         self.drop_oldest_logins(exchange);
@@ -111,10 +114,11 @@ impl Flow {
             verifier: &self.secret("verifier", &login),
             nonce: &self.secret("nonce", &login),
         };
-        let session = self.redeem(grant).await.map_err(|fault| match fault {
+        let mut session = self.redeem(grant).await.map_err(|fault| match fault {
             NoTokens::Refused(failure) | NoTokens::Failed(failure) => failure.into(),
             NoTokens::Invalid(failure) => failure.answer(StatusCode::INTERNAL_SERVER_ERROR),
         })?;
+        session.keeps_access_token = login.keeps_access_token;
         self.store(exchange, &session)?;
         // With the origin before it, not even `//other.example` leads off the site.
         let location = format!("{}{}", login.origin, login.target);

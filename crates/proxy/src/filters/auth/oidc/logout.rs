@@ -9,12 +9,23 @@ use super::session::{ENDED, ENDED_BY_PROVIDER};
 use super::{Flow, encode, parameter, redirect};
 use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
+use crate::filters::auth::provider::ProviderFailure;
+
+/// Its form goes to the same URL, and then from the site itself.
+const CONFIRMATION: &str = "<!doctype html>\n<html lang=\"en\">\n<title>Log out</title>\n\
+    <form method=\"post\"><p>Another site has asked to log you out.</p><button>Log out</button></form>\n";
 
 impl Flow {
     /// The cookies are deleted even if the provider is down.
     pub(super) async fn log_out(&self, exchange: &mut Exchange) -> Result<Answer, Answer> {
         let session = self.session(exchange).map(|(session, _)| session);
         if let Some(session) = &session {
+            // Prevents cross-site request forgery (CSRF): a link brings the cookie too.
+            if exchange.head.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site")
+            {
+                return Ok(Answer::text(StatusCode::OK, CONFIRMATION, Reason::Session)
+                    .with(CONTENT_TYPE, HeaderValue::from_static("text/html")));
+            }
             ENDED.add(self.digest(session));
         }
         self.jar.delete(exchange, |_| true);
@@ -24,8 +35,13 @@ impl Flow {
         if let Some((url, token)) = metadata.endpoints.revocation.as_ref().zip(refresh_token) {
             let form =
                 self.form(&metadata, &[("token", token), ("token_type_hint", "refresh_token")]);
-            if let Err(failure) = self.client.send(url, Some(form)).await {
-                tracing::debug!("a refresh token was not revoked: {failure}");
+            let refused = |status| ProviderFailure::at(url, format!("it answered {status}"));
+            let failure = match self.client.send(url, Some(form)).await {
+                Ok((status, _)) => (!status.is_success()).then(|| refused(status)),
+                Err(failure) => Some(failure),
+            };
+            if let Some(failure) = failure {
+                tracing::warn!("a logout has not revoked its refresh token: {failure}");
             }
         }
         let after = self.guard.after_logout.as_deref().map(|target| {

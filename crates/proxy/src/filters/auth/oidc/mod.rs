@@ -20,6 +20,7 @@ use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::{HeaderValue, StatusCode};
 
 use self::cookies::Jar;
+pub(super) use self::cookies::hide_cookies;
 use self::session::Session;
 use super::provider::{ProviderClient, ProviderFailure};
 use super::{Passage, jwt};
@@ -65,19 +66,31 @@ pub(super) async fn check(
     Err(outcome?)
 }
 
+/// Whether the request is for one of the paths that the guard answers itself.
+pub(super) fn answers_path(exchange: &Exchange, guard: &OidcGuard) -> bool {
+    guard.paths.all().any(|path| path == exchange.head.uri.path())
+}
+
 impl Flow {
     /// Says whether the request has a session, which is refreshed if that is due.
     async fn admit(&self, exchange: &mut Exchange) -> Result<bool, Answer> {
         let Some((mut session, mut token)) = self.session(exchange) else { return Ok(false) };
         if self.is_due(&session) {
-            let Some(fresh) = Box::pin(self.refresh(session)).await? else { return Ok(false) };
-            let Some(new_token) = fresh.id_token() else { return Ok(false) };
-            self.store(exchange, &fresh)?;
-            forbid_caching(exchange);
-            (session, token) = (Session::clone(&fresh), new_token);
+            match Box::pin(self.refresh(&session)).await {
+                Ok(Some(fresh)) => {
+                    let Some(new_token) = fresh.id_token() else { return Ok(false) };
+                    self.store(exchange, &fresh)?;
+                    forbid_caching(exchange);
+                    (session, token) = (Session::clone(&fresh), new_token);
+                }
+                Ok(None) => return Ok(false),
+                Err(failure) if self.lacks_tokens(&session) => return Err(failure.into()),
+                // An outage of the provider ends no session whose tokens are valid.
+                Err(_) => {}
+            }
         }
         jwt::require(&self.guard.required, &token)?;
-        self.jar.hide_from_backend(exchange);
+        hide_cookies(exchange, &self.guard);
         exchange.accepted().token = Some(token);
         exchange.identify(&self.guard.headers)?;
         if let Some(kind) = self.guard.passed_token {

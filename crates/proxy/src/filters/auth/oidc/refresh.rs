@@ -1,4 +1,5 @@
-//! Refreshing a session whose tokens have expired.
+//! Refreshing a session: when its tokens have expired, and at an interval, to learn whether the
+//! provider still stands by it.
 //!
 //! A rotated refresh token works only once, and a page's requests arrive together with the same
 //! cookie. So each token is sent once at a time, and its outcome is kept for those that follow.
@@ -22,6 +23,9 @@ const MAX_KEPT: usize = 1024;
 /// How long new tokens, or the provider's refusal, answer for an old refresh token.
 const KEPT_FOR: Duration = Duration::from_mins(1);
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(1);
+/// The same for a session whose tokens are still valid, so that few of its requests wait for a
+/// provider that is down.
+const HARMLESS_FAILURE_KEPT_FOR: Duration = Duration::from_secs(30);
 
 /// `None` if the user has to sign in again.
 type Outcome = Result<Option<Arc<Session>>, ProviderFailure>;
@@ -32,16 +36,18 @@ static REFRESHES: LazyLock<Mutex<LruCache<[u8; 32], Latest, RandomState>>> =
     LazyLock::new(|| Mutex::new(cache::lru(MAX_KEPT)));
 
 impl Flow {
-    pub(super) async fn refresh(&self, session: Session) -> Outcome {
+    pub(super) async fn refresh(&self, session: &Session) -> Outcome {
         let Some(token) = session.refresh_token.clone() else { return Ok(None) };
         let key = self.jar.derive("refresh", [&*session.id, &token].join("\n").as_bytes());
         let latest = Arc::clone(lock(&REFRESHES).get_or_insert(key, Latest::default));
         let mut turn = Arc::clone(&latest).lock_owned().await;
-        if let Some((outcome, _)) = turn.as_ref().filter(|(it, at)| self.still_holds(it, *at)) {
+        if let Some((outcome, since)) = &*turn
+            && since.elapsed() < self.life_of(outcome, session)
+        {
             return outcome.clone();
         }
         // In a task of its own, so that the new tokens are not lost if this client leaves.
-        let flow = self.clone();
+        let (flow, session) = (self.clone(), session.clone());
         *turn = None;
         tasks::spawn(async move {
             let outcome = match flow.redeem(Grant::Refresh { token: &token, of: &session }).await {
@@ -60,11 +66,14 @@ impl Flow {
         latest.lock().await.as_ref().map_or(Ok(None), |(outcome, _)| outcome.clone())
     }
 
-    fn still_holds(&self, outcome: &Outcome, since: Instant) -> bool {
+    /// How long `outcome` answers for `session`.
+    fn life_of(&self, outcome: &Outcome, session: &Session) -> Duration {
         match outcome {
-            Ok(Some(session)) if self.is_due(session) => false,
-            Ok(_) => since.elapsed() < KEPT_FOR,
-            Err(_) => since.elapsed() < FAILURE_KEPT_FOR,
+            Ok(Some(fresh)) if self.lacks_tokens(fresh) => Duration::ZERO,
+            Ok(Some(_)) => KEPT_FOR.min(self.guard.cookie.refresh_interval),
+            Ok(None) => KEPT_FOR,
+            Err(_) if self.lacks_tokens(session) => FAILURE_KEPT_FOR,
+            Err(_) => HARMLESS_FAILURE_KEPT_FOR,
         }
     }
 }

@@ -36,8 +36,8 @@ pub(super) static ENDED: Remembered = Remembered::new();
 /// Those that providers have. Anyone can add to these, so they must not push the others out.
 pub(super) static ENDED_BY_PROVIDER: Remembered = Remembered::new();
 
-/// The latest of some digests.
-pub(super) struct Remembered(LazyLock<Mutex<LruCache<[u8; 32], (), RandomState>>>);
+/// The latest of some digests, each with the time since 1970 at which it was added.
+pub(super) struct Remembered(LazyLock<Mutex<LruCache<[u8; 32], Duration, RandomState>>>);
 
 impl Remembered {
     pub(super) const fn new() -> Self {
@@ -46,25 +46,29 @@ impl Remembered {
 
     /// Says whether it is new.
     pub(super) fn add(&self, digest: [u8; 32]) -> bool {
-        lock(&self.0).put(digest, ()).is_none()
+        lock(&self.0).put(digest, unix_time()).is_none()
     }
 
-    fn has(&self, digest: &[u8; 32]) -> bool {
-        lock(&self.0).get(digest).is_some()
+    fn added_at(&self, digest: &[u8; 32]) -> Option<Duration> {
+        lock(&self.0).get(digest).copied()
     }
 }
 
-/// Times are in seconds since 1970.
+/// Times count from 1970.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Session {
     /// It is random, and stays the same when the tokens are refreshed.
     pub(super) id: String,
-    pub(super) began: u64,
+    pub(super) began: Duration,
+    /// When the provider last gave tokens for it.
+    pub(super) refreshed: Duration,
     /// When the first of its tokens expires.
-    pub(super) expires: u64,
+    pub(super) expires: Duration,
     pub(super) id_token: String,
-    /// A cookie has it only if the backend is to get it.
     pub(super) access_token: String,
+    /// The cookie holds the access token, since some backend is to get it. Routes that share a
+    /// session may differ in that, and any of them may answer the callback or refresh the session.
+    pub(super) keeps_access_token: bool,
     pub(super) refresh_token: Option<String>,
 }
 
@@ -91,17 +95,26 @@ impl Flow {
         let token = session.id_token()?;
         let at_provider = token.claims.text("iss").zip(token.claims.text("sid"));
         let has_ended = self.time_left(&session).is_zero()
-            || ENDED.has(&self.digest(&session))
+            || ENDED.added_at(&self.digest(&session)).is_some()
             || at_provider.is_some_and(|(issuer, id)| {
-                ENDED_BY_PROVIDER.has(&self.digest_at_provider(issuer, id))
+                // A provider may give a later login the same id.
+                let ended = ENDED_BY_PROVIDER.added_at(&self.digest_at_provider(issuer, id));
+                ended.is_some_and(|ended| session.began <= ended)
             });
         (!has_ended).then_some((session, token))
     }
 
-    /// Whether the session must be refreshed before it admits a request.
+    /// Whether the session is to be refreshed before it admits a request.
     pub(super) fn is_due(&self, session: &Session) -> bool {
-        session.expires <= unix_time().as_secs()
-            || (self.keeps_access_token() && session.access_token.is_empty())
+        let age = unix_time().saturating_sub(session.refreshed);
+        self.lacks_tokens(session)
+            || (session.refresh_token.is_some() && age >= self.guard.cookie.refresh_interval)
+    }
+
+    /// Whether its tokens have expired, or it has none of the kind that the backend is to get.
+    pub(super) fn lacks_tokens(&self, session: &Session) -> bool {
+        session.expires <= unix_time()
+            || (self.passes_access_token() && session.access_token.is_empty())
     }
 
     /// Gives the client the session.
@@ -126,7 +139,8 @@ impl Flow {
 
     fn seal(&self, session: &Session) -> Option<String> {
         let mut kept = session.clone();
-        if !self.keeps_access_token() {
+        kept.keeps_access_token |= self.passes_access_token();
+        if !kept.keeps_access_token {
             kept.access_token.clear();
         }
         let (json, mut packed) = (serde_json::to_vec(&kept).ok()?, Vec::new());
@@ -134,13 +148,12 @@ impl Flow {
         self.jar.seal(PURPOSE, packed)
     }
 
-    fn keeps_access_token(&self) -> bool {
+    pub(super) fn passes_access_token(&self) -> bool {
         self.guard.passed_token == Some(PassedToken::Access)
     }
 
     fn time_left(&self, session: &Session) -> Duration {
-        let age = unix_time().as_secs().saturating_sub(session.began);
-        self.guard.cookie.life.saturating_sub(Duration::from_secs(age))
+        self.guard.cookie.life.saturating_sub(unix_time().saturating_sub(session.began))
     }
 
     pub(super) fn digest(&self, session: &Session) -> [u8; 32] {

@@ -18,7 +18,9 @@ use crate::system::random;
 /// How far the provider's clock may be ahead. An expired token gets no leeway.
 const LEEWAY: Duration = Duration::from_mins(1);
 /// How long refreshed tokens are used if the provider does not say.
-const DEFAULT_SECONDS: u64 = 300;
+const DEFAULT_LIFE: Duration = Duration::from_mins(5);
+/// The most bytes of a session's id and tokens. A replica keeps many refreshed sessions in memory.
+const MAX_SESSION: usize = 64 * 1024;
 
 /// Why there are no tokens.
 #[derive(Clone)]
@@ -44,15 +46,17 @@ impl Flow {
         let metadata = self.metadata().await.map_err(NoTokens::Failed)?;
         let response = self.ask_for_tokens(&metadata, grant).await?;
         let text = |name| response.get(name).and_then(Value::as_str).map(str::to_owned);
-        let now = unix_time().as_secs();
+        let now = unix_time();
         let mut session = match grant {
             Grant::Refresh { of, .. } => of.clone(),
             Grant::Code { .. } => Session {
                 id: const_hex::encode(random::bytes::<16>()),
                 began: now,
+                refreshed: now,
                 expires: now,
                 id_token: String::new(),
                 access_token: String::new(),
+                keeps_access_token: false,
                 refresh_token: None,
             },
         };
@@ -67,15 +71,21 @@ impl Flow {
         // Some providers write the number as a string.
         let seconds = response.get("expires_in").and_then(Value::as_u64);
         let seconds = seconds.or_else(|| text("expires_in")?.parse().ok()).filter(|&it| it > 0);
-        let ends = seconds.map(|seconds| now.saturating_add(seconds)).into_iter().chain(id_expires);
-        session.expires = ends.min().unwrap_or(now + DEFAULT_SECONDS);
+        let end = seconds.map(|seconds| Duration::from_secs(now.as_secs().saturating_add(seconds)));
+        session.expires = end.into_iter().chain(id_expires).min().unwrap_or(now + DEFAULT_LIFE);
+        session.refreshed = now;
         session.access_token = text("access_token").unwrap_or_default();
         session.refresh_token = text("refresh_token").or(session.refresh_token);
-        if self.is_due(&session) {
-            let cause = "it gave no access token, or tokens that have expired";
-            return Err(NoTokens::Invalid(ProviderFailure::at(&metadata.endpoints.token, cause)));
-        }
-        Ok(session)
+        let texts = [&session.id, &session.id_token, &session.access_token].into_iter();
+        let cause =
+            if texts.chain(&session.refresh_token).map(String::len).sum::<usize>() > MAX_SESSION {
+                "its tokens are longer than 64 KiB"
+            } else if self.lacks_tokens(&session) {
+                "it gave no access token, or tokens that have expired"
+            } else {
+                return Ok(session);
+            };
+        Err(NoTokens::Invalid(ProviderFailure::at(&metadata.endpoints.token, cause)))
     }
 
     async fn ask_for_tokens(
@@ -131,7 +141,7 @@ impl Flow {
         metadata: &Metadata,
         text: &str,
         grant: Grant<'_>,
-    ) -> Result<u64, NoTokens> {
+    ) -> Result<Duration, NoTokens> {
         let signed =
             self.client.signed_token(text.as_bytes(), &metadata.endpoints.keys, self.guard.max_age);
         let validation = Validation {
@@ -147,7 +157,7 @@ impl Flow {
         let claims = signed.await.map_err(NoTokens::Failed)?.map_err(|it| invalid(&it))?.claims;
         validation.check(&claims, unix_time()).map_err(|fault| invalid(&fault))?;
         self.belongs_to(grant, &claims).map_err(|cause| invalid(&cause))?;
-        Ok(claims.time("exp").ok().flatten().unwrap_or_default().as_secs())
+        Ok(claims.time("exp").ok().flatten().unwrap_or_default())
     }
 
     fn belongs_to(&self, grant: Grant<'_>, claims: &Claims) -> Result<(), &'static str> {

@@ -10,7 +10,7 @@ use hawsepipe_routing::credentials::{
 };
 use hawsepipe_routing::filters::Guard;
 use hawsepipe_routing::template::{Part, Template, Variable};
-use hawsepipe_routing::token::Validation;
+use hawsepipe_routing::token::{MIN_HMAC_KEY, Validation};
 use http::HeaderName;
 
 use super::backend_tls::SYSTEM_ROOTS;
@@ -18,12 +18,12 @@ use super::subrequest_url::Scope;
 use super::tls;
 use crate::SafeDefault;
 use crate::declared::Annotations;
-use crate::finding::Cause;
+use crate::finding::{Cause, Findings};
 use crate::frontend::credentials;
 use crate::frontend::reading::Reading;
-use crate::objects::Secret;
+use crate::objects::{Ingress, Secret};
 
-pub(crate) use self::oidc::check_paths;
+pub(crate) use self::oidc::{check_paths, login_paths};
 
 const API_KEY_SECRET: &str = "hawsepipe.io/api-key-secret";
 const JWT_SECRET: &str = "hawsepipe.io/jwt-secret";
@@ -69,13 +69,7 @@ fn api_key(
     reading: &mut Reading<'_>,
 ) -> Option<ApiKeyGuard> {
     let header = annotations.api_key_client_header.clone();
-    let Some(name) = &annotations.api_key_secret else {
-        return lacks(
-            API_KEY_SECRET,
-            header.is_some() || annotations.api_key_from.is_some(),
-            reading,
-        );
-    };
+    let name = annotations.api_key_secret.as_ref()?;
     let usual = || {
         let header = Variable::Header(HeaderName::from_static("x-api-key"));
         vec![Carrier::Text(Template::of(vec![Part::Variable(header)]))]
@@ -100,9 +94,14 @@ fn jwt(
     let (issuers, audiences) = (&annotations.jwt_issuer, &annotations.jwt_audience);
     let keys = match (&annotations.jwt_secret, &annotations.jwt_keys_url) {
         (Some(name), None) => {
-            KeySource::Fixed(from_secret(JWT_SECRET, name, scope, reading, |it| {
-                credentials::key_set(it)
-            })?)
+            let keys =
+                from_secret(JWT_SECRET, name, scope, reading, |it| credentials::key_set(it))?;
+            if keys.has_short_key() {
+                let cause = format!("has an HMAC key of less than {MIN_HMAC_KEY} bytes");
+                let consequence = "whoever has one token may be able to guess the key";
+                reading.findings.warn(JWT_SECRET, name, cause, consequence);
+            }
+            KeySource::Fixed(keys)
         }
         (None, Some(url)) => {
             if audiences.is_empty() {
@@ -118,15 +117,7 @@ fn jwt(
             reading.findings.close(JWT_SECRET, name, format!("cannot be used with {JWT_KEYS_URL}"));
             return None;
         }
-        (None, None) => {
-            let lists = [
-                issuers.len(),
-                audiences.len(),
-                annotations.jwt_required_claims.len(),
-                annotations.jwt_claim_headers.len(),
-            ];
-            return lacks(JWT_SECRET, lists != [0; 4], reading);
-        }
+        (None, None) => return None,
     };
     Some(JwtGuard {
         carriers: annotations.jwt_from.as_slice().into(),
@@ -144,12 +135,23 @@ fn jwt(
     })
 }
 
-/// Closes the routes if options of a guard are written, but not `field`, which turns it on.
-fn lacks<T>(field: &str, has_options: bool, reading: &mut Reading<'_>) -> Option<T> {
-    if has_options {
-        reading.findings.close(field, "", "is not set, but the options of its guard are");
+/// Closes the routes if any option of a guard is written, but no annotation that turns it on.
+pub(crate) fn check_options(ingress: &Ingress, findings: &mut Findings) {
+    let guards: [(_, &[_]); 3] = [
+        ("hawsepipe.io/api-key-", &[API_KEY_SECRET]),
+        ("hawsepipe.io/jwt-", &[JWT_SECRET, JWT_KEYS_URL]),
+        ("hawsepipe.io/oidc-", &[oidc::ISSUER]),
+    ];
+    for (prefix, switches) in guards {
+        let is_option =
+            |(key, text): &(String, String)| key.starts_with(prefix) && !text.trim().is_empty();
+        if let [field, ..] = switches
+            && switches.iter().all(|key| ingress.annotation(key).is_none())
+            && ingress.annotations.iter().any(is_option)
+        {
+            findings.close(field, "", "is not set, but the options of its guard are");
+        }
     }
-    None
 }
 
 /// What `load` makes of the Secret that `field` names.

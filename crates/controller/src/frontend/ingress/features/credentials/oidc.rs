@@ -6,14 +6,14 @@ use hawsepipe_routing::credentials::{OidcGuard, OidcPaths, Provider, SessionCook
 use hawsepipe_routing::filters::Guard;
 use hawsepipe_routing::matching::{PathType, Pattern};
 
-use super::{Scope, from_secret, lacks, provider_access};
+use super::{Scope, from_secret, provider_access};
 use crate::declared::Annotations;
 use crate::finding::Findings;
 use crate::frontend::credentials;
 use crate::frontend::ingress::prepare::PreparedPath;
 use crate::frontend::reading::Reading;
 
-const ISSUER: &str = "hawsepipe.io/oidc-issuer";
+pub(super) const ISSUER: &str = "hawsepipe.io/oidc-issuer";
 const CLIENT_ID: &str = "hawsepipe.io/oidc-client-id";
 const SECRET: &str = "hawsepipe.io/oidc-secret";
 const CALLBACK: &str = "hawsepipe.io/oidc-callback-path";
@@ -27,11 +27,7 @@ pub(super) fn of_route(
     reading: &mut Reading<'_>,
 ) -> Option<OidcGuard> {
     let (client_id, secret) = (&annotations.oidc_client_id, &annotations.oidc_secret);
-    let Some(issuer) = &annotations.oidc_issuer else {
-        let has_options =
-            client_id.is_some() || secret.is_some() || !annotations.oidc_required_claims.is_empty();
-        return lacks(ISSUER, has_options, reading);
-    };
+    let issuer = annotations.oidc_issuer.as_ref()?;
     let (Some(client_id), Some(secret)) = (client_id, secret) else {
         let field = if client_id.is_none() { CLIENT_ID } else { SECRET };
         reading.findings.close(field, "", format!("is needed with {ISSUER}"));
@@ -81,9 +77,11 @@ pub(super) fn of_route(
         },
         after_logout: annotations.oidc_after_logout_url.as_deref().map(Box::from),
         cookie: SessionCookie {
-            name: annotations.oidc_cookie_name.as_str().into(),
+            name: annotations.oidc_cookie_name.as_deref().unwrap_or("hawsepipe_session").into(),
+            is_prefixed: annotations.oidc_cookie_name.is_none(),
             key,
             life: annotations.oidc_session_lifetime,
+            refresh_interval: annotations.oidc_refresh_interval,
         },
         redirects_only_navigations: true,
         required: annotations.oidc_required_claims.as_slice().into(),
@@ -92,17 +90,26 @@ pub(super) fn of_route(
     })
 }
 
-/// Reports a callback or logout path that none of an Ingress's `paths` leads to its guard.
+/// The paths that must lead to `guard`, each after the annotation that names it.
+pub(crate) fn login_paths(guard: &OidcGuard) -> [(&'static str, &str); 2] {
+    [(CALLBACK, &guard.paths.callback), (LOGOUT, &guard.paths.logout)]
+}
+
+/// Reports a callback or logout path that, on one of an Ingress's hosts, none of its `paths` leads to
+/// its guard. They are sorted by host.
 pub(crate) fn check_paths(guards: &[Guard], paths: &[PreparedPath], findings: &mut Findings) {
-    let Some(Guard::Oidc(guard)) = guards.last().filter(|_| !paths.is_empty()) else { return };
-    for (field, wanted) in [(CALLBACK, &guard.paths.callback), (LOGOUT, &guard.paths.logout)] {
+    let Some(Guard::Oidc(guard)) = guards.last() else { return };
+    for (field, wanted) in login_paths(guard) {
         let takes_it = |path: &PreparedPath| match path.kind {
-            PathType::Exact => *path.text == **wanted,
+            PathType::Exact => *path.text == *wanted,
             PathType::Prefix => wanted.starts_with(Pattern::literal_start(&path.text)),
         };
-        if !paths.iter().any(takes_it) {
+        let mut hosts = paths.chunk_by(|a, b| a.host == b.host);
+        if let Some([PreparedPath { host, .. }, ..]) = hosts.find(|it| !it.iter().any(takes_it)) {
+            let host = if host.is_empty() { "without a host".into() } else { format!("on {host}") };
+            let cause = format!("is below none of this Ingress's paths {host}");
             let consequence = "it works only if an Ingress with the same OIDC annotations has it";
-            findings.warn(field, wanted, "is below none of this Ingress's paths", consequence);
+            findings.warn(field, wanted, cause, consequence);
         }
     }
 }
