@@ -1,7 +1,9 @@
 //! The bound on the work of one transaction.
 //!
-//! Work is counted and not timed, so a busy machine refuses no more requests than an idle one.
-//! A unit is about a nanosecond.
+//! Work is counted wherever it can be, so that a busy machine refuses no more requests than an idle
+//! one. A unit is about a nanosecond.
+
+use std::time::Instant;
 
 /// What any transaction may spend. The CRS needs a thousandth of it for an ordinary request.
 const BASE: u64 = 100_000_000;
@@ -30,11 +32,15 @@ pub(crate) struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { left: BASE }
+        Self::of(BASE)
     }
 }
 
 impl Budget {
+    pub(crate) fn of(units: u64) -> Self {
+        Self { left: units }
+    }
+
     /// Allows for `bytes` more of input.
     pub(crate) fn grant(&mut self, bytes: usize) {
         self.left = self.left.saturating_add((bytes as u64).saturating_mul(PER_BYTE)).min(MOST);
@@ -49,5 +55,13 @@ impl Budget {
     pub(crate) fn spend(&mut self, units: usize) -> Result<(), Failure> {
         self.left = self.left.checked_sub(units as u64).ok_or(Failure::TooCostly)?;
         Ok(())
+    }
+
+    /// Spends the time that `work` takes. More than `most` means that the thread was not running.
+    pub(crate) fn time<T>(&mut self, most: usize, work: impl FnOnce() -> T) -> Result<T, Failure> {
+        let began = Instant::now();
+        let outcome = work();
+        self.spend(usize::try_from(began.elapsed().as_nanos()).unwrap_or(most).min(most))?;
+        Ok(outcome)
     }
 }

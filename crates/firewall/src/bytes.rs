@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::ops::{BitOr, RangeInclusive};
+use std::sync::LazyLock;
 
 /// The bytes that occur in a text. All bytes from 127 up count as one.
 ///
@@ -22,6 +23,14 @@ impl ByteSet {
         Self(bits)
     }
 
+    /// The same as [`Self::of`], in less than half the time.
+    pub(crate) fn of_value(bytes: &[u8]) -> Self {
+        static BITS: LazyLock<[u128; 256]> =
+            LazyLock::new(|| std::array::from_fn(|byte| 1 << byte.min(127)));
+        let bits = &*BITS;
+        Self(bytes.iter().filter_map(|byte| bits.get(usize::from(*byte))).fold(0, BitOr::bitor))
+    }
+
     pub(crate) const fn range(range: RangeInclusive<u8>) -> Self {
         let (first, last) = (Self::of(&[*range.start()]).0, Self::of(&[*range.end()]).0);
         Self((last - first) | last)
@@ -29,6 +38,13 @@ impl ByteSet {
 
     pub(crate) const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    /// Its bytes, with 127 for all from there up.
+    pub(crate) fn members(self) -> impl Iterator<Item = usize> {
+        #[expect(clippy::cast_possible_truncation, reason = "it splits the set in halves")]
+        let [low, high] = [self.0 as u64, (self.0 >> 64) as u64];
+        set_bits(low).chain(set_bits(high).map(|bit| bit + 64))
     }
 
     pub(crate) fn intersects(self, other: Self) -> bool {
@@ -51,6 +67,16 @@ impl BitOr for ByteSet {
     fn bitor(self, other: Self) -> Self {
         self.union(other)
     }
+}
+
+/// The positions of the bits that are set.
+#[inline]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
 }
 
 /// C's `isspace`, which unlike Rust's includes the vertical tab.

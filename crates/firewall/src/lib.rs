@@ -10,7 +10,8 @@
 //! - `advice` finds the exclusion that lets a request pass, and `log` writes about a transaction.
 //! - `transaction` holds a request's variables, and runs rules on them.
 //! - `body` parses forms, multipart bodies, JSON and XML. `store` keeps variables between requests.
-//! - `load` reads directives and files, and links them into a firewall.
+//! - `load` reads directives and files, links them into a firewall, and gives its rules shortcuts.
+//! - `tx` is the collection `TX`, and `values` holds all of a transaction's byte strings.
 //! - `rule` parses one rule: its targets, operator and actions.
 //! - `pattern`, `transform`, `syntax`, `budget` and `bytes` are the tools of all these.
 
@@ -30,6 +31,8 @@ mod syntax;
 mod tests;
 mod transaction;
 mod transform;
+mod tx;
+mod values;
 
 pub use self::advice::Explanation;
 pub use self::budget::Failure;

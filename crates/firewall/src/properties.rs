@@ -7,23 +7,50 @@ use std::sync::Arc;
 use crate::body::{self, json, multipart, xml};
 use crate::budget::Budget;
 use crate::bytes::{ByteSet, split_once};
-use crate::load::{Author, Library, Unit};
+use crate::load::{Author, Firewall, Library, Unit};
 use crate::rule::variable::List;
 use crate::transaction::operators::{sql_injection, xss};
-use crate::transaction::{Request, Transaction};
+use crate::transaction::{DenialCause, Request, Transaction};
 use crate::transform::{TRANSFORMS, UnicodeMap};
 
-/// Any text loads, and its rules run to an end. Their log lines are single lines of ASCII.
+/// Any text loads, and its rules run to an end. Their log lines are single lines of ASCII, and
+/// the same without shortcuts.
 ///
 /// The input is a snippet, a zero byte, and a text that serves as query, cookie and both bodies.
 pub fn rules(input: &[u8]) {
     let (snippet, text) = split_once(input, 0);
     let library = Library::new("/nonexistent".into());
-    let firewall =
-        library.load(&[Unit::Snippet(String::from_utf8_lossy(snippet).into(), Author::Tenant)]);
+    let snippet = String::from_utf8_lossy(snippet);
+    let units = [Unit::Snippet(snippet.as_ref().into(), Author::Tenant)];
+    let firewall = library.load(&units);
     assert!(
         firewall.problems().iter().all(|problem| problem.unit == 0 && !problem.text.is_empty())
     );
+    let transaction = run(&firewall, text);
+    assert!(
+        transaction.error_lines().all(|(line, _)| line.bytes().all(|it| matches!(it, b' '..=b'~')))
+    );
+    if let Some(entry) = transaction.audit_entry().filter(|_| firewall.settings.audit_is_json) {
+        assert!(
+            entry.lines().count() == 1 && serde_json::from_str::<serde_json::Value>(&entry).is_ok()
+        );
+    }
+    let lower = snippet.to_ascii_lowercase();
+    if !["time", "duration", "expirevar"].iter().any(|clock| lower.contains(clock)) {
+        assert_same_logs(&transaction, &run(&library.load_without_shortcuts(&units), text));
+    }
+}
+
+/// Shortcuts save work, so only transactions that have stayed within their limits are compared.
+pub(crate) fn assert_same_logs(one: &Transaction, other: &Transaction) {
+    if ![one, other].iter().any(|it| matches!(it.ending, Some(DenialCause::Failure(_)))) {
+        let lines = |it: &Transaction| it.error_lines().collect::<Vec<_>>();
+        assert_eq!(lines(one), lines(other));
+    }
+}
+
+/// Runs all phases, with `text` as query, cookie and both bodies.
+pub(crate) fn run(firewall: &Arc<Firewall>, text: &[u8]) -> Transaction {
     let (target, address) = ([b"/a?", text].concat(), ([127, 0, 0, 1], 80).into());
     let request = Request {
         method: b"POST",
@@ -34,7 +61,7 @@ pub fn rules(input: &[u8]) {
         id: text,
     };
     let headers = [("Cookie", text), ("Content-Type", b"application/x-www-form-urlencoded")];
-    let mut transaction = Transaction::new(Arc::clone(&firewall), &request, headers);
+    let mut transaction = Transaction::new(Arc::clone(firewall), &request, headers);
     let denial = transaction
         .inspect_request_head()
         .or_else(|| transaction.inspect_request_body(text.to_vec(), text.len() as u64))
@@ -42,14 +69,7 @@ pub fn rules(input: &[u8]) {
         .or_else(|| transaction.inspect_response_body(text.to_vec(), true));
     assert!(denial.is_none() || firewall.would_block());
     transaction.finish(200);
-    assert!(
-        transaction.error_lines().all(|(line, _)| line.bytes().all(|it| matches!(it, b' '..=b'~')))
-    );
-    if let Some(entry) = transaction.audit_entry().filter(|_| firewall.settings.audit_is_json) {
-        assert!(
-            entry.lines().count() == 1 && serde_json::from_str::<serde_json::Value>(&entry).is_ok()
-        );
-    }
+    transaction
 }
 
 /// No parser makes a value longer than twice the body, and JSON is accepted if `serde_json` does.

@@ -4,6 +4,9 @@ use std::fs;
 use std::sync::Arc;
 
 use super::*;
+use crate::budget::Budget;
+use crate::load::shortcuts::Shortcut;
+use crate::rule::target::Selector;
 
 const JSON: (&str, &str) = ("Content-Type", "application/json");
 
@@ -203,6 +206,156 @@ fn rules_are_compiled_once_for_all_firewalls() {
     let rule = |firewall: &Firewall| firewall.programs[1].steps[0].rule.clone().unwrap();
     assert!(Arc::ptr_eq(&rule(&first), &rule(&second)));
     assert_eq!(first.rule_ids().count(), second.rule_ids().count());
+    assert!(Arc::ptr_eq(&first.prefilter, &second.prefilter));
+}
+
+#[test]
+fn the_rule_sets_initialisation_gates_and_searches_have_shortcuts() {
+    let firewall = blocking("");
+    let shortcut = |id| {
+        let mut steps = firewall.programs.iter().flat_map(|program| &program.steps);
+        &steps.find(|step| step.rule.as_ref().unwrap().id == id).unwrap().shortcut
+    };
+    for id in [900_001, 932_011] {
+        assert!(matches!(shortcut(id), Shortcut::Arithmetic { updates: Some(_), .. }), "{id}");
+    }
+    for id in [932_100, 932_200] {
+        assert!(matches!(shortcut(id), Shortcut::Screen(it) if it.atoms.is_some()), "{id}");
+    }
+}
+
+/// A rule of the kinds that have shortcuts, or one that logs or changes what those depend on.
+fn random_rule(random: &mut fastrand::Rng, id: usize) -> String {
+    let mut any =
+        |choices: &'static str| random.choice(choices.split('~').collect::<Vec<_>>()).unwrap();
+    let phase = any("1~2~2~4~5");
+    let mut condition = || match any("sums~sums~search") {
+        "sums" => format!(
+            "{} \"{} {}\"",
+            any("TX:a~&TX:a~TX:B~&TX:b|TX:c~TX:a|TX:b~TX:/^[aB]/~&TX:/(?-i)B/~TX:0"),
+            any("@eq~@ge~!@lt~@le~!@eq"),
+            any("0~1~12~x~%{tx.a}~%{TX.C}"),
+        ),
+        _ => format!(
+            "{} \"{}\"",
+            any(
+                "ARGS~ARGS_NAMES|ARGS:a~REQUEST_URI~REQUEST_HEADERS:cookie~REQUEST_HEADERS:x~RESPONSE_BODY"
+            ),
+            any(r"<a~(?i)ab\s*\(~^a/b~!b~@pm ab <A~@streq ab~@detectXSS~@validateByteRange 32-126"),
+        ),
+    };
+    let conditions = [condition(), condition()];
+    let mut actions = || {
+        let transformations = "t:none~t:none~t:none~t:lowercase~t:urlDecode,t:cmdLine~t:base64Decode\
+            ~t:urlDecodeUni,t:htmlEntityDecode,t:removeNulls,t:uppercase,multiMatch~capture";
+        let changes = "t:none~setvar:tx.a=1~setvar:tx.A=+7~setvar:tx.B=%{tx.a},setvar:tx.c=-%{tx.b}\
+            ~setvar:!tx.a~setvar:tx.%{tx.0}=2~setvar:tx.b=12 x";
+        format!("{},{}", any(changes), any(transformations))
+    };
+    let actions = [actions(), actions()];
+    let outcome = any(
+        "nolog~nolog~nolog~nolog,skip:2~nolog,severity:3~nolog,ctl:ruleRemoveByTag=x~nolog,ctl:ruleRemoveTargetByTag=x;TX:a\
+        ~log~msg:'%{tx.a} %{tx.b} %{tx.c} %{MATCHED_VAR_NAME} %{MATCHED_VAR} %{HIGHEST_SEVERITY}'",
+    );
+    let start = format!("id:{id},phase:{phase},tag:{},{outcome},{}", any("x~y~y"), actions[0]);
+    match any("action~rule~rule~rule~chain") {
+        "action" => format!("SecAction \"{start}\"\n"),
+        "rule" => format!("SecRule {} \"{start}\"\n", conditions[0]),
+        _ => format!(
+            "SecRule {} \"{start},chain\"\nSecRule {} \"{}\"\n",
+            conditions[0], conditions[1], actions[1]
+        ),
+    }
+}
+
+#[test]
+fn shortcuts_change_no_result() {
+    let pieces =
+        ["a", "b", "AB", "=", "&", "%3c", "%253C", "%26lt;", "%00", "+", "(", "/", "'", "YWI%3d"];
+    let (random, mut matches) = (&mut fastrand::Rng::with_seed(1), 0);
+    for _ in 0..40 {
+        let (library, folder) = library();
+        let rules: String = (1..60).map(|id| random_rule(random, id)).collect();
+        fs::write(folder.path().join("random.conf"), rules).unwrap();
+        let text = format!("SecResponseBodyAccess On\nInclude {CORE_RULES_FOLDER}/random.conf");
+        let units = [snippet(&text)];
+        let (quick, full) = (library.load(&units), library.load_without_shortcuts(&units));
+        assert!(
+            quick.problems().iter().all(|it| it.severity == Severity::Warning),
+            "{:?}",
+            quick.problems()
+        );
+        for _ in 0..25 {
+            let text: String =
+                (0..random.usize(..8)).map(|_| random.choice(pieces).unwrap()).collect();
+            let [one, other] = [&quick, &full].map(|it| properties::run(it, text.as_bytes()));
+            properties::assert_same_logs(&one, &other);
+            matches += one.matches().len();
+        }
+    }
+    assert!(matches > 1000, "{matches}");
+}
+
+#[test]
+fn an_edit_shares_its_long_texts_among_all_the_rules_that_it_changes() {
+    let long = "a".repeat(10_000);
+    let firewall = blocking(&format!(
+        "SecRuleUpdateActionById 932100-942100 msg:{long}%{{tx.a}},rev:{long},ver:{long}
+        SecRuleUpdateTargetById 932100-942100 ARGS:{long}"
+    ));
+    let rules = firewall.programs[1].steps.iter().filter_map(|step| step.rule.as_ref());
+    let edited = rules.filter(|rule| (932_100..=942_100).contains(&rule.id));
+    let shared = edited.map(|rule| {
+        let (outcome, message) = (&rule.outcome, rule.outcome.message.as_ref().unwrap());
+        assert_eq!((outcome.revision.len(), outcome.version.len()), (200, 200));
+        let Selector::Named(key) = &rule.links[0].targets.last().unwrap().selector else {
+            panic!("the added target comes last")
+        };
+        (message.written.as_ptr(), message.parts.as_ptr(), key.lower.as_ptr())
+    });
+    let shared: Vec<_> = shared.collect();
+    assert_eq!(shared, [shared[0]; 3]);
+}
+
+#[test]
+fn long_lists_of_removed_ids_and_of_tags_count_as_work() {
+    let ids = format!("SecAction \"id:1,nolog,ctl:ruleRemoveById={}\"", "9 ".repeat(10_000));
+    let tags = format!("SecRuleUpdateActionById 100-999 {}", ["tag:a"; 20].join(","));
+    let by_tag = format!("SecAction id:1,nolog{}", ",ctl:ruleRemoveByTag=b".repeat(100));
+    let rules =
+        (100..300).map(|id| format!("SecAction id:{id},nolog\n")).collect::<Vec<_>>().concat();
+    for (removals, is_costly) in [(ids, true), (format!("{by_tag}\n{tags}"), true), (by_tag, false)]
+    {
+        let firewall = blocking(&format!("{removals}\n{rules}"));
+        let mut transaction = Transaction::new(firewall, &request("/"), [("", &b""[..]); 0]);
+        transaction.state.budget = Budget::of(1_000_000);
+        let cause = transaction.inspect_request_head().map(|denial| denial.cause);
+        assert_eq!(cause, is_costly.then_some(DenialCause::Failure(Failure::TooCostly)));
+    }
+}
+
+#[test]
+fn what_an_action_reads_for_each_match_counts_as_work() {
+    let target = format!("/?{}", "a=1&".repeat(100));
+    let (number, credentials) = ("0".repeat(20_000), format!("Basic {}", "Ojo6".repeat(1000)));
+    let deletions =
+        (0..3000).map(|name| format!(",setvar:!tx.{name}")).collect::<Vec<_>>().concat();
+    for (earlier, action, is_costly) in [
+        ("", "setvar:tx.a=+1", false),
+        ("", "setvar:tx.a=+%{REQUEST_HEADERS.n}", true),
+        ("", "setvar:tx.a=%{REMOTE_USER}", true),
+        (",initcol:ip=%{REQUEST_HEADERS.n}", "setvar:ip.a=1", true),
+        (deletions.as_str(), "setvar:tx.a=1", false),
+        (deletions.as_str(), "setvar:tx.a=%{TX}", true),
+    ] {
+        let firewall = blocking(&format!(
+            "SecAction id:1,nolog{earlier}\nSecRule ARGS \"@eq 1\" id:2,nolog,{action}"
+        ));
+        let headers = [("N", number.as_bytes()), ("Authorization", credentials.as_bytes())];
+        let mut transaction = Transaction::new(firewall, &request(&target), headers);
+        transaction.state.budget = Budget::of(1_000_000);
+        assert_eq!(transaction.inspect_request_head().is_some(), is_costly, "{action}");
+    }
 }
 
 #[test]

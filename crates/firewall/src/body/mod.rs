@@ -6,7 +6,7 @@ pub(crate) mod xml;
 
 use crate::bytes::split_once;
 use crate::rule::variable::List;
-use crate::transform::{decode, rewrite};
+use crate::transform::decode;
 
 /// Why a body cannot be parsed to its end.
 pub(crate) type Malformed = &'static str;
@@ -29,7 +29,7 @@ pub(crate) fn form(
         let (raw_name, raw_value) = split_once(pair, b'=');
         for (raw, decoded) in [(raw_name, &mut name), (raw_value, &mut value)] {
             decoded.clear();
-            rewrite(raw, decoded, decode::form_escape);
+            decode::url(raw, None, decoded);
         }
         sink(list, &name, &value)?;
     }

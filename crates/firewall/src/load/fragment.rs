@@ -81,6 +81,13 @@ impl Fragment {
         parser.end_chain();
         Self { path: path.map(|_| parser.name), items: parser.items }
     }
+
+    pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.items.iter().filter_map(|(_, item)| match item {
+            Item::Rule(rule) => Some(&**rule),
+            _ => None,
+        })
+    }
 }
 
 fn error(statement: &Statement, cause: &str) -> Item {

@@ -8,7 +8,7 @@ use super::files::{BASE, CORE_RULES, CORE_RULES_FOLDER};
 use super::fragment::{Fragment, Item, MayTurnOn};
 use super::programs::programs;
 use super::settings::Settings;
-use super::{Firewall, Library, Severity, Unit};
+use super::{Firewall, Library, Severity, Unit, shortcuts};
 use crate::rule::Link;
 use crate::rule::action::{Effect, Engine, Processor};
 use crate::rule::operator::{Plain, Test};
@@ -92,7 +92,10 @@ pub(super) fn link(library: &Library, units: &[Unit]) -> Firewall {
     }
     let Collector { entries, mut report, .. } = collector;
     let (settings, deciding) = settings(&entries);
-    let programs = programs(&entries, &mut report);
+    let mut programs = programs(&entries, &mut report);
+    let runs = entries.chunk_by(|one, next| Arc::ptr_eq(&one.fragment, &next.fragment));
+    let prefilter = library.prefilter(runs.filter_map(|run| Some(&*run.first()?.fragment)));
+    let start = shortcuts::add(&mut programs, &prefilter, settings.unicode_map);
     let geo_database = geo_database(library, &entries, &mut report);
 
     let rules = || programs.iter().flat_map(|it| &it.steps).filter_map(|step| step.rule.as_ref());
@@ -126,8 +129,17 @@ pub(super) fn link(library: &Library, units: &[Unit]) -> Firewall {
         }
     }
     let would_block = is_turned_on || is_in_doubt;
-    let (problems, store) = (report.problems, Store::default());
-    Firewall { settings, programs, geo_database, store, problems, would_block, _snippets: snippets }
+    Firewall {
+        settings,
+        programs,
+        start,
+        prefilter,
+        geo_database,
+        store: Store::default(),
+        problems: report.problems,
+        would_block,
+        _snippets: snippets,
+    }
 }
 
 /// The settings, and the directive that chose the engine. Within a unit the last directive wins,

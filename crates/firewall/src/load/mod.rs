@@ -5,9 +5,12 @@ mod entry;
 mod files;
 mod fragment;
 mod link;
+pub(crate) mod prefilter;
 mod programs;
 pub(crate) mod settings;
+pub(crate) mod shortcuts;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::Hash;
 use std::path::PathBuf;
@@ -17,7 +20,9 @@ use foldhash::HashMap;
 
 use self::files::Files;
 use self::fragment::Fragment;
+use self::prefilter::Prefilter;
 use self::settings::Settings;
+use self::shortcuts::{Shortcut, Start, Tables};
 use crate::pattern::Trust;
 use crate::rule::Rule;
 use crate::rule::action::Engine;
@@ -75,6 +80,8 @@ pub struct Firewall {
     pub(crate) settings: Settings,
     /// One for each phase.
     pub(crate) programs: [Program; 5],
+    pub(crate) start: Start,
+    pub(crate) prefilter: Arc<Prefilter>,
     pub(crate) geo_database: Option<GeoDatabase>,
     pub(crate) store: Store,
     problems: Vec<Problem>,
@@ -83,17 +90,20 @@ pub struct Firewall {
     _snippets: Vec<Arc<Fragment>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Program {
     pub(crate) steps: Vec<Step>,
     /// Holds what `SecDefaultAction` says.
     pub(crate) defaults: Rule,
+    pub(crate) tables: Tables,
 }
 
 pub(crate) struct Step {
     /// `None` for a removed rule, which still counts for `skip`.
     pub(crate) rule: Option<Arc<Rule>>,
-    /// The position that its `skipAfter` leads to.
-    pub(crate) marker: usize,
+    /// The position of the next step if the rule matches, which `skip` and `skipAfter` change.
+    pub(crate) after_match: usize,
+    pub(crate) shortcut: Shortcut,
 }
 
 impl Firewall {
@@ -136,6 +146,8 @@ pub struct Library {
     parsed_files: Mutex<HashMap<String, Arc<Fragment>>>,
     snippets: Shared<(Arc<str>, Author), Fragment>,
     databases: Shared<String, maxminddb::Reader<Vec<u8>>>,
+    /// By the paths of their files, sorted.
+    prefilters: Shared<Vec<Arc<str>>, Prefilter>,
     firewalls: Shared<Vec<Unit>, Firewall>,
 }
 
@@ -159,6 +171,7 @@ impl Library {
             parsed_files: Mutex::default(),
             snippets: Shared(Mutex::default()),
             databases: Shared(Mutex::default()),
+            prefilters: Shared(Mutex::default()),
             firewalls: Shared(Mutex::default()),
         }
     }
@@ -190,6 +203,16 @@ impl Library {
         Ok(self.snippets.get(&key).unwrap_or_else(|| self.snippets.add(key, parse())))
     }
 
+    /// The prefilter for the rules of these files. A snippet's rules are left out, so that firewalls
+    /// which differ only in their snippets share it.
+    fn prefilter<'a>(&self, fragments: impl Iterator<Item = &'a Fragment>) -> Arc<Prefilter> {
+        let files: BTreeMap<_, _> =
+            fragments.filter_map(|it| Some((it.path.as_ref()?, it))).collect();
+        let key = files.keys().copied().cloned().collect();
+        let build = || Prefilter::new(files.values().flat_map(|file| file.rules()));
+        self.prefilters.get(&key).unwrap_or_else(|| self.prefilters.add(key, build()))
+    }
+
     fn geo_database(&self, path: &String) -> Result<GeoDatabase, String> {
         if let Some(known) = self.databases.get(path) {
             return Ok(known);
@@ -197,6 +220,19 @@ impl Library {
         let reader = maxminddb::Reader::from_source(self.files.read(path)?);
         let reader = reader.map_err(|_| format!("{path} is not a MaxMind database"))?;
         Ok(self.databases.add(path.clone(), reader))
+    }
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+impl Library {
+    /// The firewall of `units` as one that runs every rule in full, to check the shortcuts against.
+    pub(crate) fn load_without_shortcuts(&self, units: &[Unit]) -> Arc<Firewall> {
+        let mut firewall = link::link(self, units);
+        firewall.start = Start::new(firewall.settings.unicode_map);
+        for step in firewall.programs.iter_mut().flat_map(|program| &mut program.steps) {
+            step.shortcut = Shortcut::None;
+        }
+        Arc::new(firewall)
     }
 }
 

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::entry::{Entry, Report};
 use super::fragment::{Edit, Item};
+use super::shortcuts::Shortcut;
 use super::{Program, Severity, Step};
 use crate::rule::action::{Action, Skip};
 use crate::rule::{Link, Phase, Rule};
@@ -17,8 +18,8 @@ const MAX_ADDED: usize = 20_000;
 /// The default actions of each phase. Those of all units apply, in order.
 fn defaults(entries: &[Entry], report: &mut Report) -> [Program; 5] {
     let mut programs: [Program; 5] = std::array::from_fn(|_| Program {
-        steps: Vec::new(),
         defaults: Rule { links: vec![Link::default()], ..Rule::default() },
+        ..Program::default()
     });
     let mut seen = HashSet::default();
     for entry in entries {
@@ -54,19 +55,24 @@ pub(super) fn programs(entries: &[Entry], report: &mut Report) -> [Program; 5] {
                 let phase = rule.phase as usize;
                 let Some(program) = programs.get_mut(phase) else { continue };
                 let rule = edited(rule, &edits, &program.defaults, &mut added);
-                if let Some(Skip::To(marker)) =
-                    rule.as_ref().and_then(|it| it.outcome.skip.as_ref())
-                {
-                    let position = (entry, phase, program.steps.len());
-                    skipping.entry(Arc::clone(marker)).or_default().push(position);
-                }
-                program.steps.push(Step { rule, marker: usize::MAX });
+                let position = program.steps.len();
+                let skipped = match rule.as_ref().and_then(|it| it.outcome.skip.as_ref()) {
+                    None => 0,
+                    Some(Skip::Rules(count)) => *count,
+                    Some(Skip::To(marker)) => {
+                        let waiting = skipping.entry(Arc::clone(marker)).or_default();
+                        waiting.push((entry, phase, position));
+                        usize::MAX
+                    }
+                };
+                let after_match = skipped.saturating_add(position + 1);
+                program.steps.push(Step { rule, after_match, shortcut: Shortcut::None });
             }
             Some(Item::Marker(marker)) => {
                 for (_, phase, position) in skipping.remove(marker).unwrap_or_default() {
                     let Some(Program { steps, .. }) = programs.get_mut(phase) else { continue };
                     let here = steps.len();
-                    steps.get_mut(position).into_iter().for_each(|step| step.marker = here);
+                    steps.get_mut(position).into_iter().for_each(|step| step.after_match = here);
                 }
             }
             _ => {}

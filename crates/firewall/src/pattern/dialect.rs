@@ -7,11 +7,37 @@ use crate::bytes::{is_space, low_byte, split_while};
 /// A pattern in two forms.
 #[derive(Default)]
 pub(super) struct Translated {
+    /// What needs backtracking is written as a capturing group, whose meaning is in `groups`.
     pub(super) exact: String,
+    /// The meaning of each capturing group of `exact`, in their order.
+    pub(super) groups: Vec<Group>,
     /// Without what needs backtracking: lookaround, backreferences, atomic groups and possessive
     /// quantifiers. It matches wherever `exact` does, and equals it if that has none of those.
     pub(super) relaxed: String,
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Group {
+    Capture,
+    Atomic,
+    Ahead {
+        is_negated: bool,
+    },
+    Behind {
+        is_negated: bool,
+    },
+    /// A backreference to the group of this number.
+    Reference(usize),
+    /// `\K`: the match is reported to start here.
+    Restart,
+}
+
+/// The content of a [`Group::Reference`]. It matches only the empty text, but the parser does not
+/// see that, and so keeps a quantifier after it. Its letter becomes a class where case is ignored.
+const REFERENCE: &str = "(|a\\A)";
+
+/// A place in the exact form: the length of its text, and the number of its groups.
+type Mark = (usize, usize);
 
 type Class = [bool; 256];
 
@@ -23,10 +49,12 @@ enum Escape {
 #[derive(Default)]
 struct Translator {
     out: Translated,
-    /// For each open group, whether it is lookaround.
-    groups: Vec<bool>,
+    /// Where each open group starts, and whether it is lookaround.
+    open: Vec<(Mark, bool)>,
     /// How many of those are.
     lookarounds: usize,
+    /// The start of what a quantifier would repeat.
+    operand: Mark,
 }
 
 pub(super) fn translate(mut text: &[u8]) -> Result<Translated, String> {
@@ -49,11 +77,27 @@ impl Translator {
         self.write(text, text);
     }
 
+    fn here(&self) -> Mark {
+        (self.out.exact.len(), self.out.groups.len())
+    }
+
+    /// Writes something that a quantifier can follow.
+    fn item(&mut self, text: &str) {
+        self.operand = self.here();
+        self.both(text);
+    }
+
+    fn special(&mut self, group: Group, exact: &str, relaxed: &str) {
+        self.operand = self.here();
+        self.out.groups.push(group);
+        self.write(exact, relaxed);
+    }
+
     fn byte(&mut self, byte: u8) {
         if byte.is_ascii_alphanumeric() {
-            self.both(char::from(byte).encode_utf8(&mut [0; 4]));
+            self.item(char::from(byte).encode_utf8(&mut [0; 4]));
         } else {
-            self.both(&format!("\\x{byte:02X}"));
+            self.item(&format!("\\x{byte:02X}"));
         }
     }
 
@@ -66,7 +110,7 @@ impl Translator {
             }
             start += run.len();
         }
-        self.both(&(text + "]"));
+        self.item(&(text + "]"));
     }
 
     /// Translates what starts with `first`, and returns the text that is left.
@@ -82,7 +126,9 @@ impl Translator {
             }
             b')' => {
                 self.both(")");
-                self.lookarounds -= usize::from(self.groups.pop() == Some(true));
+                let (start, is_lookaround) = self.open.pop().unwrap_or_default();
+                self.operand = start;
+                self.lookarounds -= usize::from(is_lookaround);
             }
             b'*' | b'+' | b'?' => return Ok(self.quantifier(&char::from(first).to_string(), rest)),
             b'{' => match split_while(rest, 16, |byte| byte.is_ascii_digit() || byte == b',') {
@@ -92,7 +138,7 @@ impl Translator {
                 _ => self.byte(first),
             },
             b']' | b'}' | 0x7f.. => self.byte(first),
-            _ => self.both(char::from(first).encode_utf8(&mut [0; 4])),
+            _ => self.item(char::from(first).encode_utf8(&mut [0; 4])),
         }
         Ok(rest)
     }
@@ -101,7 +147,9 @@ impl Translator {
         self.both(text);
         match rest {
             [b'+', rest @ ..] => {
-                self.write("+", "");
+                self.out.exact.insert(self.operand.0, '(');
+                self.out.groups.insert(self.operand.1, Group::Atomic);
+                self.write(")", "");
                 rest
             }
             _ => rest,
@@ -113,18 +161,28 @@ impl Translator {
             let (_, rest) = split_while(comment, usize::MAX, |byte| byte != b')');
             return rest.get(1..).ok_or_else(|| "a comment is not closed".to_owned());
         }
-        let kinds = ["?=", "?!", "?<=", "?<!", "?>", "?", ""].into_iter();
-        let mut found = kinds.filter_map(|kind| Some((kind, text.strip_prefix(kind.as_bytes())?)));
-        let (kind, rest) = found.next().unwrap_or(("", text));
-        let is_lookaround = kind.ends_with(['=', '!']);
-        let exact = format!("({kind}");
-        let relaxed = match kind {
-            "?>" => "(?:",
-            _ if is_lookaround => "(?:)",
-            _ => &exact,
+        let start = self.here();
+        let (group, rest) = match text {
+            [b'?', sign @ (b'=' | b'!'), rest @ ..] => {
+                (Some(Group::Ahead { is_negated: *sign == b'!' }), rest)
+            }
+            [b'?', b'<', sign @ (b'=' | b'!'), rest @ ..] => {
+                (Some(Group::Behind { is_negated: *sign == b'!' }), rest)
+            }
+            [b'?', b'>', rest @ ..] => (Some(Group::Atomic), rest),
+            [b'?', rest @ ..] => (None, rest),
+            _ => (Some(Group::Capture), text),
         };
-        self.write(&exact, relaxed);
-        self.groups.push(is_lookaround);
+        let is_lookaround = matches!(group, Some(Group::Ahead { .. } | Group::Behind { .. }));
+        match group {
+            None if rest.starts_with(b"<") || rest.starts_with(b"P<") => {
+                self.special(Group::Capture, "(?", "(?");
+            }
+            None => self.both("(?"),
+            Some(group @ Group::Capture) => self.special(group, "(", "("),
+            Some(group) => self.special(group, "(", if is_lookaround { "(?:)" } else { "(?:" }),
+        }
+        self.open.push((start, is_lookaround));
         self.lookarounds += usize::from(is_lookaround);
         Ok(rest)
     }
@@ -132,11 +190,11 @@ impl Translator {
     fn escape<'a>(&mut self, text: &'a [u8]) -> Result<&'a [u8], String> {
         let (&letter, rest) = text.split_first().ok_or("it ends in a backslash")?;
         match letter {
-            b'A' | b'z' | b'b' | b'B' => self.both(&format!("\\{}", char::from(letter))),
-            b'Z' => self.write("(?=\\n?\\z)", "(?:)"),
-            b'K' => self.write("\\K", "(?:)"),
-            b'N' => self.both("[^\\n]"),
-            b'R' => self.both("(?:\\r\\n|[\\n-\\r\\x85])"),
+            b'A' | b'z' | b'b' | b'B' => self.item(&format!("\\{}", char::from(letter))),
+            b'Z' => self.special(Group::Ahead { is_negated: false }, "(\\n?\\z)", "(?:)"),
+            b'K' => self.special(Group::Restart, "()", "(?:)"),
+            b'N' => self.item("[^\\n]"),
+            b'R' => self.item("(?:\\r\\n|[\\n-\\r\\x85])"),
             b'E' => {}
             b'Q' => {
                 let end = memchr::memmem::find(rest, b"\\E").unwrap_or(rest.len());
@@ -147,7 +205,7 @@ impl Translator {
                 return Ok(rest);
             }
             b'1'..=b'9' if !rest.first().is_some_and(u8::is_ascii_digit) => {
-                self.write(&format!("(?:\\{})", char::from(letter)), "(?s:.*)");
+                self.special(Group::Reference((letter - b'0').into()), REFERENCE, "(?s:.*)");
             }
             _ => {
                 let (escape, rest) = escape(text)?;

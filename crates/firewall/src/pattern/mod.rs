@@ -5,13 +5,14 @@
 //! each state that it builds and stops when the budget is spent. A pattern that needs backtracking
 //! is tried only on values that its [relaxed form](dialect::Translated) matches.
 
+pub(crate) mod atoms;
+mod backtrack;
 mod dialect;
 pub(crate) mod needs;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::time::Instant;
 
 use regex_automata::hybrid::dfa::{self, DFA};
 use regex_automata::nfa::thompson::pikevm::{self, PikeVM};
@@ -22,6 +23,8 @@ use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, Input};
 use regex_syntax::hir::{Hir, Look};
 
+use self::atoms::Atoms;
+use self::backtrack::Backtracker;
 use self::needs::Needs;
 use crate::budget::{Budget, Failure};
 use crate::bytes::ByteSet;
@@ -35,10 +38,11 @@ const MIN_CACHE: usize = 32 * 1024;
 /// From this length on, a search for the pattern's literals is faster than the DFA.
 const LONG: usize = 256;
 /// Groups are found by a search that costs the pattern's states times the bytes searched. It starts
-/// so close to the match's end that the product stays below this.
+/// so close to the match's end that the product stays below this, or below a quarter of it for an
+/// untrusted pattern.
 const MAX_CAPTURE_WORK: usize = 1 << 24;
-/// One step of backtracking can read a whole value, so an untrusted pattern gets no longer one.
-const MAX_UNTRUSTED_SUBJECT: usize = 16 * 1024;
+/// The most that one state of an NFA costs for one byte.
+const PER_STATE: usize = 32;
 
 /// Whether a pattern comes from the operator, or from a tenant or a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,11 +56,14 @@ pub(crate) type Groups = Vec<Option<Range<usize>>>;
 
 pub(crate) struct Pattern {
     needs: Needs,
+    /// Unknown if it is untrusted.
+    pub(crate) atoms: Atoms,
+    trust: Trust,
     /// Every match starts at the start of a line.
     starts_line: bool,
     dfa: DFA,
     caches: Pool<Option<Caches>>,
-    backtracking: Option<(Box<fancy_regex::Regex>, Trust)>,
+    backtracker: Option<Box<Backtracker>>,
     relaxed: Box<str>,
     literals: OnceLock<Option<Prefilter>>,
 }
@@ -91,43 +98,33 @@ impl Pattern {
             return Err(format!("it is longer than {max_text} bytes"));
         }
         let forms = dialect::translate(&[b"(?sm)", text].concat())?;
+        let compile = |hir: &Hir| {
+            let config = thompson::Config::new().utf8(false).nfa_size_limit(Some(max_compiled));
+            NFA::compiler().configure(config).build_from_hir(hir).map_err(|error| error.to_string())
+        };
         let hir = parse(&forms.relaxed)?;
         if hir.properties().explicit_captures_len() > max_groups {
             return Err(format!("it has more than {max_groups} capturing groups"));
         }
-        let nfa = NFA::compiler()
-            .configure(thompson::Config::new().utf8(false).nfa_size_limit(Some(max_compiled)))
-            .build_from_hir(&hir)
-            .map_err(|error| error.to_string())?;
+        let nfa = compile(&hir)?;
         let capacity = (nfa.memory_usage() * 32).clamp(MIN_CACHE, MAX_COMPILED);
         let dfa = DFA::builder()
             .configure(DFA::config().cache_capacity(capacity).skip_cache_capacity_check(true))
             .build_from_nfa(nfa)
             .map_err(|error| error.to_string())?;
-        let backtracking = (forms.exact != forms.relaxed).then(|| {
-            if !is_trusted && text.len() > 1024 {
-                return Err("it needs backtracking, and is longer than 1024 bytes".to_owned());
-            }
-            if !is_trusted && repeats_a_scan(&forms.exact) {
-                return Err("it repeats a lookaround that itself has a repetition".to_owned());
-            }
-            fancy_regex::RegexBuilder::new(&forms.exact)
-                .bytes_mode(fancy_regex::BytesMode::Ascii)
-                .backtrack_limit(if is_trusted { 5_000_000 } else { 100_000 })
-                .delegate_size_limit(if is_trusted { max_compiled } else { MIN_CACHE })
-                .delegate_dfa_size_limit(MIN_CACHE)
-                .max_prog_size(max_text)
-                .build()
-                .map(|regex| (Box::new(regex), trust))
-                .map_err(|error| error.to_string())
+        let backtracker = (forms.exact != forms.relaxed).then(|| {
+            let exact = parse(&forms.exact)?;
+            Backtracker::new(compile(&exact)?, &exact, &forms.groups).map(Box::new)
         });
         let prefix = hir.properties().look_set_prefix();
         Ok(Self {
             needs: Needs::of_pattern(&hir),
+            atoms: if is_trusted { Atoms::of_pattern(&hir) } else { Atoms::unknown() },
+            trust,
             starts_line: prefix.contains(Look::StartLF) || prefix.contains(Look::Start),
             dfa,
             caches: Pool::new(|| None),
-            backtracking: backtracking.transpose()?,
+            backtracker: backtracker.transpose()?,
             relaxed: forms.relaxed.into(),
             literals: OnceLock::new(),
         })
@@ -135,10 +132,9 @@ impl Pattern {
 
     /// About the most memory that it takes on one thread.
     pub(crate) fn size(&self) -> usize {
-        let backtracking = if self.backtracking.is_some() { MAX_COMPILED } else { 0 };
         self.dfa.get_nfa().memory_usage()
             + self.dfa.get_config().get_cache_capacity()
-            + backtracking
+            + self.backtracker.as_ref().map_or(0, |it| it.size())
     }
 
     /// `bytes` has at least the bytes of `subject`.
@@ -169,21 +165,23 @@ impl Pattern {
         if self.match_end::<true>(subject, anchored, budget)?.is_none() {
             return Ok(false);
         }
-        Ok(self.backtrack(subject, budget, |it| it.is_match(subject).ok())?.unwrap_or(true))
+        self.backtracker.as_ref().map_or(Ok(true), |it| Ok(it.find(subject, budget)?.is_some()))
     }
 
     /// The groups of the first match in a `subject` that [matches](Self::is_match).
     pub(crate) fn groups(&self, subject: &[u8], budget: &mut Budget) -> Result<Groups, Failure> {
-        let exact = self.backtrack(subject, budget, |regex| {
-            let found = regex.captures(subject).ok()??;
-            Some(found.iter().map(|group| group.map(|it| it.range())).collect())
-        })?;
-        if let Some(groups) = exact {
-            return Ok(groups);
+        if let Some(backtracker) = &self.backtracker {
+            return Ok(backtracker.find(subject, budget)?.unwrap_or_default());
         }
         let nfa = self.dfa.get_nfa();
+        let is_bare = nfa.group_info().all_group_len() == 1;
+        if is_bare && self.starts_line && memchr::memchr(b'\n', subject).is_none() {
+            let end = self.match_end::<false>(subject, Anchored::Yes, budget)?;
+            return Ok(vec![end.map(|end| 0..end)]);
+        }
         let end = self.match_end::<false>(subject, Anchored::No, budget)?.unwrap_or(0);
-        let window = end.saturating_sub(MAX_CAPTURE_WORK / nfa.states().len())..end;
+        let work = MAX_CAPTURE_WORK / if self.trust == Trust::Trusted { 1 } else { 4 };
+        let window = end.saturating_sub(work / nfa.states().len())..end;
         budget.spend(200 + window.len() * (20 + nfa.states().len() / 8))?;
         let mut caches = self.caches.get();
         let Caches { groups, .. } = caches.get_or_insert_with(|| self.new_caches());
@@ -193,14 +191,11 @@ impl Pattern {
         }
         let (machine, cache) = groups.as_mut().ok_or(Failure::TooCostly)?;
         let mut found = machine.create_captures();
-        machine.search(cache, &Input::new(subject).range(window.clone()), &mut found);
+        let input = Input::new(subject).range(window.clone());
+        self.metered(window.len() + 1, budget, || machine.search(cache, &input, &mut found))?;
         if !found.is_match() {
             // The match is longer than the window, whose end must do for it.
-            return if nfa.group_info().all_group_len() == 1 {
-                Ok(vec![Some(window)])
-            } else {
-                Err(Failure::TooCostly)
-            };
+            return if is_bare { Ok(vec![Some(window)]) } else { Err(Failure::TooCostly) };
         }
         Ok(found.iter().map(|group| group.map(|span| span.range())).collect())
     }
@@ -230,11 +225,11 @@ impl Pattern {
                 Some(next) if !next.is_unknown() => next,
                 _ => {
                     let size = cache.memory_usage();
-                    let next = dfa.next_state(cache, state, byte).or(Err(Failure::TooCostly))?;
+                    let next = self.metered(1, budget, || dfa.next_state(cache, state, byte))?;
                     if known.is_some() || cache.memory_usage() != size {
                         budget.spend(100 + dfa.get_nfa().states().len() / 4)?;
                     }
-                    next
+                    next.or(Err(Failure::TooCostly))?
                 }
             };
             // The DFA reports a match one byte late.
@@ -245,42 +240,26 @@ impl Pattern {
                 return Ok(end);
             }
         }
-        let last = dfa.next_eoi_state(cache, state).or(Err(Failure::TooCostly))?;
-        Ok(if last.is_match() { Some(subject.len()) } else { end })
+        let last = self.metered(1, budget, || dfa.next_eoi_state(cache, state))?;
+        Ok(if last.or(Err(Failure::TooCostly))?.is_match() { Some(subject.len()) } else { end })
     }
 
-    /// Runs `search` if the pattern needs backtracking. Its steps cannot be counted, so it is timed.
-    fn backtrack<T>(
+    /// Runs `work`, which takes the NFA over so many `bytes`. The usual charge assumes that few of its
+    /// states are active at a time, which an untrusted pattern need not keep to.
+    #[inline]
+    fn metered<T>(
         &self,
-        subject: &[u8],
+        bytes: usize,
         budget: &mut Budget,
-        search: impl FnOnce(&fancy_regex::Regex) -> Option<T>,
-    ) -> Result<Option<T>, Failure> {
-        let Some((regex, trust)) = &self.backtracking else { return Ok(None) };
-        // Each lookaround may read the rest of the value from every position.
-        let scans = || ["(?=", "(?!", "(?<"].map(|it| regex.as_str().matches(it).count());
-        let work =
-            || subject.len().saturating_pow(2).saturating_mul(scans().iter().sum::<usize>().max(1));
-        if *trust == Trust::Untrusted && work() > MAX_UNTRUSTED_SUBJECT.pow(2) {
-            return Err(Failure::TooCostly);
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Failure> {
+        match self.trust {
+            Trust::Trusted => Ok(work()),
+            Trust::Untrusted => {
+                budget.time(bytes * self.dfa.get_nfa().states().len() * PER_STATE, work)
+            }
         }
-        let began = Instant::now();
-        let found = search(regex).ok_or(Failure::TooCostly)?;
-        // A long time for a short value may mean that the thread was not running. Backtracking
-        // reads a value at most about once for each of its bytes.
-        let most = subject.len().saturating_pow(2).saturating_add(5_000_000);
-        budget.spend(usize::try_from(began.elapsed().as_nanos()).unwrap_or(most).min(most))?;
-        Ok(Some(found))
     }
-}
-
-/// Whether a search could take cubic time. The limit on backtracking does not count forward steps.
-fn repeats_a_scan(pattern: &str) -> bool {
-    use fancy_regex::Expr;
-    let repeats = |it: &Expr| matches!(it, Expr::Repeat { hi: 2.., .. });
-    let scans = |it: &Expr| matches!(it, Expr::LookAround(..)) && it.has_descendant(repeats);
-    let is_costly = |it: &Expr| repeats(it) && it.has_descendant(scans);
-    Expr::parse_tree(pattern).map_or(true, |tree| tree.expr.has_descendant_or_self(is_costly))
 }
 
 #[cfg(test)]
@@ -312,16 +291,87 @@ mod tests {
             (r"(?<!&amp);.", b"&amp;a;b", Some(b";b")),
             (r"(\w)=\1", b"a=b c=c", Some(b"c=c")),
             (r"\bor\b|^$", b"", Some(b"")),
+            (r"^\w*", b"ab c", Some(b"ab")),
+            (r"^b+", b"a\nbb", Some(b"bb")),
+            (r"(?i)(?=.)(ab)\1+", b"abABaBa", Some(b"abABaB")),
+            (r"(ab)\1", b"abAB", None),
+            (r"(?:(a)|b)\1", b"bb", None),
+            (r"(?P<x>a)(?:b|bc)++(.)\2", b"abcc", Some(b"abcc")),
+            (r"(?>a|ab)c", b"abc", None),
+            (r"^(?:a*)*(?!b)c", b"aac", Some(b"aac")),
+            (r"(?<=a|bc)d\Ke\Z", b"bcde\n", Some(b"e")),
+            (r"^(?:(?!x).){2}(?!(?<=b)c)", b"abc\nacc", Some(b"ac")),
         ];
         for (pattern, subject, expected) in cases {
             assert_eq!(find(pattern, subject).as_deref(), *expected, "{pattern}");
         }
     }
 
+    fn random_pattern(random: &mut fastrand::Rng, depth: usize) -> String {
+        let item = |random: &mut fastrand::Rng| {
+            let quantifier = ["", "", "", "*", "+", "?", "*?", "++", "{2}"][random.usize(..9)];
+            if depth == 0 || random.bool() {
+                let items = ["a", "b", "ab", ".", "[ab]", "[^a]", r"\s", r"\d", "(?i:a)"];
+                return format!("{}{quantifier}", items[random.usize(..items.len())]);
+            }
+            let [one, other] = [(); 2].map(|()| random_pattern(random, depth - 1));
+            match random.usize(..7) {
+                0 => format!("(?={one})"),
+                1 => format!("(?!{one})"),
+                2 => format!("(?>{one}|{other})"),
+                3 => ["(?<=a)", "(?<!ab)", "^", r"\b"][random.usize(..4)].to_owned(),
+                // Engines differ on repeating what has matched the empty text.
+                _ => format!("(?:a{one}|{other}b){quantifier}"),
+            }
+        };
+        (0..random.usize(1..4)).map(|_| item(random)).collect()
+    }
+
     #[test]
-    fn a_tenant_cannot_repeat_a_lookaround_that_scans() {
-        assert!(Pattern::new(b"(?>(?:(?=a*$)a)*)(?=b)", Trust::Untrusted).is_err());
-        assert!(Pattern::new(br"^(?=.*\d)(?:(?!x).)*$", Trust::Untrusted).is_ok());
+    fn random_patterns_match_as_in_another_engine_and_never_without_an_atom() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let text = random_pattern(random, 2);
+            let ours = Pattern::new(text.as_bytes(), Trust::Trusted).unwrap();
+            let theirs = fancy_regex::RegexBuilder::new(&format!("(?sm){text}"))
+                .bytes_mode(fancy_regex::BytesMode::Ascii)
+                .build()
+                .unwrap();
+            for _ in 0..30 {
+                let subject: Vec<_> =
+                    (0..random.usize(..12)).map(|_| b"aaabbbA7\t"[random.usize(..9)]).collect();
+                let is_match =
+                    ours.is_match(&subject, ByteSet::of(&subject), &mut Budget::default()).unwrap();
+                let case = format!("{text} on {}", subject.escape_ascii());
+                assert_eq!(is_match, theirs.is_match(&subject[..]).unwrap(), "{case}");
+                let folded: Vec<_> = subject.iter().copied().map(atoms::fold).collect();
+                let has = |atom: &atoms::Atom| {
+                    memchr::memmem::find(&folded, &atom.bytes().collect::<Vec<_>>()).is_some()
+                };
+                assert!(
+                    !is_match || ours.atoms.list().is_none_or(|it| it.iter().any(has)),
+                    "{case}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn backtracking_is_charged_for_its_steps_forward() {
+        let subject = [b'a'; 16 * 1024];
+        for text in ["(?>(?:(?=a*$)a)*)(?=b)", "(?=a*$)(?!a*$)", r"(a+)\1*+(?=b)", "(?<!b.*)(?=b)"]
+        {
+            let pattern = Pattern::new(text.as_bytes(), Trust::Untrusted).unwrap();
+            let found = pattern.is_match(&subject, ByteSet::ALL, &mut Budget::of(2_000_000));
+            assert_eq!(found, Err(Failure::TooCostly), "{text}");
+        }
+        assert_eq!(find(r"^(?=.*a)(?:(?!x).)*$", &subject).unwrap(), subject);
+    }
+
+    #[test]
+    fn what_a_lookaround_hides_counts_against_the_size_limit() {
+        assert!(Pattern::new(b"(?=(?:(?:(?=a)a?){999}){999})", Trust::Untrusted).is_err());
+        assert!(Pattern::new(br"(a)\2", Trust::Untrusted).is_err());
     }
 
     #[test]
@@ -337,8 +387,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let subject: Vec<_> =
             (0..100_000).map(|_| if random.bool() { b'a' } else { b'b' }).collect();
-        let mut budget = Budget::default();
-        budget.spend(99_000_000).unwrap();
+        let mut budget = Budget::of(1_000_000);
         assert_eq!(pattern.is_match(&subject, ByteSet::ALL, &mut budget), Err(Failure::TooCostly));
     }
 }

@@ -10,8 +10,12 @@ use ipnet::IpNet;
 use super::Context;
 use super::text::Text;
 use crate::bytes::{low_byte, named};
+use crate::pattern::atoms::Atoms;
 use crate::pattern::needs::Needs;
 use crate::pattern::{Pattern, Trust};
+
+/// `@detectXSS` needs a tag, a comment or an attribute's value, and so one of these bytes.
+pub(crate) const XSS_MARKS: &[u8] = b"<=";
 
 #[derive(Debug)]
 pub(crate) struct Operator {
@@ -57,6 +61,7 @@ pub(crate) enum Plain {
 #[derive(Debug)]
 pub(crate) struct Phrases {
     pub(crate) needs: Needs,
+    atoms: Atoms,
     pub(crate) searcher: AhoCorasick,
 }
 
@@ -144,6 +149,26 @@ impl Operator {
         };
         Ok(Self { is_negated: positive.is_some(), argument, test: compiled, name })
     }
+
+    /// What a value needs in order to match.
+    pub(crate) fn atoms(&self) -> Atoms {
+        match &self.test {
+            _ if self.is_negated => Atoms::unknown(),
+            Test::Pattern(pattern) => pattern.atoms.clone(),
+            Test::Phrases(phrases) => phrases.atoms.clone(),
+            Test::ByteOutside(allowed) => {
+                let outside = (0..=u8::MAX).zip(allowed.iter()).filter(|(_, is_in)| !**is_in);
+                Atoms::of_phrases(outside.map(|(byte, _)| [byte]))
+            }
+            Test::Plain(Plain::BadUrlEncoding) => Atoms::of_phrases([b"%"]),
+            Test::Plain(Plain::BadUtf8) => Atoms::of_phrases([b"\x80"]),
+            Test::Plain(Plain::Xss) => Atoms::of_phrases(XSS_MARKS.chunks(1)),
+            Test::Plain(Plain::BeginsWith | Plain::Contains | Plain::EndsWith | Plain::Equals) => {
+                Atoms::of_phrases([self.argument.constant().unwrap_or_default()])
+            }
+            _ => Atoms::unknown(),
+        }
+    }
 }
 
 /// Decodes Snort's notation, in which `a|42 43|` is `aBC`. Other text with bars stays as it is.
@@ -182,7 +207,9 @@ fn phrases(all: &[Vec<u8>], context: &mut Context<'_>) -> Result<Test, String> {
         .build(all)
         .map_err(|error| error.to_string())?;
     context.charge(searcher.memory_usage())?;
-    Ok(Test::Phrases(Box::new(Phrases { needs: Needs::of_phrases(all), searcher })))
+    let atoms =
+        if context.trust == Trust::Trusted { Atoms::of_phrases(all) } else { Atoms::unknown() };
+    Ok(Test::Phrases(Box::new(Phrases { needs: Needs::of_phrases(all), atoms, searcher })))
 }
 
 fn addresses<'a>(items: impl Iterator<Item = &'a str>) -> Result<Test, String> {

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::values::Id;
-use super::variables::{Field, Matched};
+use super::screening::Screening;
+use super::shortcuts::Forecast;
+use super::variables::Matched;
 use super::{Denial, DenialCause, Match, Scope, State};
 use crate::budget::Failure;
 use crate::bytes::{cut, printable};
 use crate::load::{Firewall, Program};
-use crate::rule::action::{
-    AuditParts, Disruption, Effect, Engine, PROCESSORS, Removal, Rules, Skip,
-};
+use crate::rule::action::{AuditParts, Disruption, Effect, Engine, PROCESSORS, Removal, Rules};
 use crate::rule::operator::Operator;
 use crate::rule::target::{Selector, Target};
 use crate::rule::text::Text;
 use crate::rule::variable::Scalar;
 use crate::rule::{Link, Phase, Rule};
 use crate::store::Store;
+use crate::values::{Field, Id};
 
 /// The most bytes of a message, of its data and of a variable's name that are kept.
 const MAX_TEXT: usize = 512;
@@ -50,37 +50,58 @@ impl State {
         if self.engine == Engine::Off || self.allowed_through.is_some_and(|last| phase <= last) {
             return Ok(None);
         }
-        let (mut position, mut removals) = (0, Vec::new());
+        let (mut position, mut removals, mut screening) =
+            (0, Vec::new(), Screening::new(&program.tables));
+        self.budget.spend(20 * program.steps.len() + 10 * program.tables.comparisons.len())?;
         while let Some(step) = program.steps.get(position) {
             position += 1;
             let Some(rule) = &step.rule else { continue };
-            let cost = |it: &Arc<Removal>| match &it.rules {
-                Rules::Ids(ranges) => 20 + ranges.len(),
-                _ => 20 + 4 * rule.outcome.tags.len(),
-            };
-            self.budget.spend(20 + self.removals.iter().map(cost).sum::<usize>())?;
-            removals.clear();
-            removals.extend(self.removals.iter().filter(|it| rule.is_among(&it.rules)).cloned());
-            if removals.iter().any(|removal| removal.targets.is_empty()) {
+            let scope = Scope { firewall, store, rule };
+            let forecast = self.forecast(&step.shortcut, program, &mut screening, scope)?;
+            // A rule that does not match only clears `MATCHED_VAR`. A removed one does not even that.
+            if matches!(forecast, Forecast::NoMatch) && self.last_matched.is_none() {
                 continue;
             }
-            let scope = Scope { firewall, store, rule };
-            let Some(hits) = self.chain(scope, &removals)? else { continue };
-            match self.conclude(rule, program, hits, scope)? {
-                Next::Rule => {}
-                Next::Nowhere => break,
-                Next::Denied(denial) => return Ok(Some(denial)),
+            self.find_removals(rule, &mut removals)?;
+            match forecast {
+                _ if removals.iter().any(|removal| removal.targets.is_empty()) => continue,
+                Forecast::NoMatch => {
+                    self.last_matched = None;
+                    continue;
+                }
+                Forecast::Match(last, updates) if removals.is_empty() => {
+                    self.finish_shortcut(last, updates)?;
+                }
+                Forecast::Match(..) | Forecast::Unknown => {
+                    let Some(hits) = self.chain(scope, &removals)? else { continue };
+                    match self.conclude(rule, program, hits, scope)? {
+                        Next::Rule => {}
+                        Next::Nowhere => break,
+                        Next::Denied(denial) => return Ok(Some(denial)),
+                    }
+                }
             }
-            match rule.outcome.skip {
-                Some(Skip::Rules(count)) => position = position.saturating_add(count),
-                Some(Skip::To(_)) => position = step.marker,
-                None => {}
-            }
+            position = step.after_match;
         }
         Ok(None)
     }
 
+    /// Replaces the content of `out` with the `ctl` actions so far that remove `rule` or its targets.
+    #[inline]
+    fn find_removals(&mut self, rule: &Rule, out: &mut Vec<Arc<Removal>>) -> Result<(), Failure> {
+        out.clear();
+        for removal in &self.removals {
+            self.budget.spend(match &removal.rules {
+                Rules::Ids(ranges) => 20 + ranges.len(),
+                _ => 20 + 4 * rule.outcome.tags.len(),
+            })?;
+            out.extend(rule.is_among(&removal.rules).then(|| Arc::clone(removal)));
+        }
+        Ok(())
+    }
+
     /// If all links match, what the first and the last one matched. Removed targets apply to the first.
+    #[inline(never)]
     fn chain<'a>(
         &mut self,
         scope: Scope<'a>,
@@ -114,18 +135,20 @@ impl State {
         let (mut hit, mut argument) = (None, None);
         let exclusions =
             || link.exclusions.iter().chain(removals.iter().flat_map(|it| &it.targets));
+        let excluded =
+            link.exclusions.len() + removals.iter().map(|it| it.targets.len()).sum::<usize>();
         for target in &link.targets {
             self.select(target, scope, &mut fields)?;
             if fields.is_empty() && !target.is_count {
                 continue;
             }
+            self.budget.spend(8 * excluded)?;
             if exclusions().any(|exclusion| exclusion.is_same_as(target)) {
                 continue;
             }
             // Only a rule's own exclusions change a count, so that no other lifts a limit.
             let applied = if target.is_count { link.own_exclusions } else { usize::MAX };
             for exclusion in exclusions().take(applied) {
-                self.budget.spend(4)?;
                 if exclusion.source == target.source && !matches!(exclusion.selector, Selector::All)
                 {
                     self.retain(&mut fields, &exclusion.selector, false)?;

@@ -6,14 +6,15 @@ use crate::bytes::{split_once, starts_with_ignoring_case, trim_end, trim_start};
 use crate::load::settings::Settings;
 use crate::rule::action::Processor;
 use crate::rule::variable::{List, Scalar};
-use crate::transform::{decode, rewrite};
+use crate::transform::decode;
+use crate::values::Field;
 
 impl State {
     pub(super) fn take_request_line(&mut self, request: &Request<'_>, settings: &Settings) {
         let Request { method, target, protocol, id, .. } = *request;
         let decoded = |text| {
             let mut out = Vec::new();
-            rewrite(text, &mut out, decode::percent_escape);
+            decode::percent(text, &mut out);
             out
         };
         // Unlike libmodsecurity, this keeps what follows a `#`, since the backend gets that too.
@@ -25,7 +26,6 @@ impl State {
             (Scalar::Protocol, protocol),
             (Scalar::RequestLine, &[method, target, protocol].join(&b' ')),
             (Scalar::UriRaw, target),
-            (Scalar::Uri, &decoded(target)),
             (Scalar::Filename, &path),
             (Scalar::Basename, last_slash.and_then(|at| path.get(at + 1..)).unwrap_or_default()),
             (Scalar::Query, query),
@@ -33,6 +33,12 @@ impl State {
             (Scalar::UrlEncodedError, b"0"),
         ] {
             self.set(scalar, text);
+        }
+        // One value under two names is transformed and searched once.
+        if target.contains(&b'%') {
+            self.set(Scalar::Uri, &decoded(target));
+        } else {
+            self.set_id(Scalar::Uri, self.scalar(Scalar::UriRaw));
         }
         self.grant(target.len());
         self.take_form(query, List::ArgsGet, settings);
@@ -141,7 +147,7 @@ impl State {
         settings: &Settings,
     ) -> Result<(), Malformed> {
         // An empty argument has no value to be charged for.
-        let in_lists = 4 * size_of::<super::Field>() * self.list(List::Args).len();
+        let in_lists = 4 * size_of::<Field>() * self.list(List::Args).len();
         self.is_overfull |= self.values.check(in_lists + name.len() + value.len()).is_err();
         if self.is_overfull || self.list(List::Args).len() >= settings.max_arguments {
             return Err("it has too many arguments");

@@ -5,7 +5,8 @@ mod evaluate;
 mod messages;
 pub(crate) mod operators;
 mod outcome;
-mod values;
+mod screening;
+mod shortcuts;
 mod variables;
 
 use std::fmt;
@@ -13,9 +14,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use self::assignments::Tx;
-use self::values::{Id, Values};
-use self::variables::{Field, Matched};
+use self::variables::Matched;
 use crate::body::multipart;
 use crate::budget::{Budget, Failure};
 use crate::bytes::{number, printable};
@@ -26,6 +25,8 @@ use crate::rule::target::Key;
 use crate::rule::variable::{LISTS, List, SCALARS, Scalar};
 use crate::rule::{Phase, Rule};
 use crate::store::Store;
+use crate::tx::Tx;
+use crate::values::{Field, Id, Values};
 
 pub use self::outcome::{Denial, DenialCause, Match};
 
@@ -71,7 +72,7 @@ struct Scope<'a> {
 /// All that rules read and change.
 pub(crate) struct State {
     pub(crate) values: Values,
-    budget: Budget,
+    pub(crate) budget: Budget,
     scalars: [Id; SCALARS],
     lists: [Vec<Field>; LISTS],
     tx: Tx,
@@ -82,6 +83,8 @@ pub(crate) struct State {
     /// Arguments were left out for lack of memory.
     is_overfull: bool,
     pub(crate) client: SocketAddr,
+    /// `REMOTE_ADDR`, once it has been read.
+    client_address: Option<Id>,
     pub(crate) server: SocketAddr,
     pub(crate) started: Instant,
 
@@ -111,16 +114,17 @@ impl Transaction {
     ) -> Self {
         let settings = &firewall.settings;
         let mut state = State {
-            values: Values::new(settings.unicode_map),
+            values: firewall.start.values.fork(),
             budget: Budget::default(),
             scalars: Default::default(),
             lists: Default::default(),
-            tx: Tx::default(),
+            tx: firewall.start.tx.fork(),
             opened: Vec::new(),
             multipart: None,
             args_size: 0,
             is_overfull: false,
             client: request.client,
+            client_address: None,
             server: request.server,
             started: Instant::now(),
             engine: settings.engine,

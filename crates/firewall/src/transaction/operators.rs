@@ -4,18 +4,19 @@ use std::net::IpAddr;
 use std::panic::catch_unwind;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use libinjectionrs::{SqliFlags, SqliState};
 use maxminddb::PathElement;
 use memchr::memmem;
 
-use super::values::Id;
 use super::{Scope, State};
 use crate::budget::{Budget, Failure};
 use crate::bytes::{ByteSet, number};
 use crate::pattern::{Pattern, Trust};
-use crate::rule::operator::{Operator, Plain, Test};
+use crate::rule::operator::{Operator, Plain, Test, XSS_MARKS};
 use crate::rule::target::Key;
 use crate::rule::variable::List;
 use crate::transform::decode::has_bad_percent;
+use crate::values::Id;
 
 const PANICKED: Failure = Failure::Operator("libinjection failed on a value");
 
@@ -200,10 +201,13 @@ pub(crate) fn sql_injection(
     let words = text.split(|byte| matches!(byte, b' ' | b'\n' | b',' | b'"' | b'/' | b'&' | b'|'));
     let rereading = words.map(|word| word.len() * memchr::memchr2_iter(b'.', b'`', word).count());
     budget.spend(2000 + 20 * text.len() + rereading.sum::<usize>())?;
-    let found = catch_unwind(|| libinjectionrs::detect_sqli(text)).or(Err(PANICKED))?;
-    Ok(found
-        .is_injection()
-        .then(|| found.fingerprint.map(|it| it.as_str().into()).unwrap_or_default()))
+    // The library's `detect_sqli` parses every value once more, for its fingerprint.
+    let detect = || {
+        let mut state = SqliState::new(text, SqliFlags::FLAG_NONE);
+        state.detect().then(|| state.get_fingerprint().as_str().into())
+    };
+    // A value of many short tokens takes far longer than was charged so far.
+    budget.time(500 * text.len(), || catch_unwind(detect))?.or(Err(PANICKED))
 }
 
 /// `text`, if it looks like cross-site scripting.
@@ -212,11 +216,12 @@ pub(crate) fn xss(
     bytes: ByteSet,
     budget: &mut Budget,
 ) -> Result<Option<Vec<u8>>, Failure> {
-    // It takes a tag, a comment or an attribute's value.
-    if !bytes.intersects(const { ByteSet::of(b"<=") }) {
+    if !bytes.intersects(const { ByteSet::of(XSS_MARKS) }) {
         return Ok(None);
     }
     budget.spend(500 + 20 * text.len())?;
-    let found = catch_unwind(|| libinjectionrs::detect_xss(text)).or(Err(PANICKED))?;
+    let found =
+        budget.time(100 * text.len(), || catch_unwind(|| libinjectionrs::detect_xss(text)))?;
+    let found = found.or(Err(PANICKED))?;
     Ok(found.is_injection().then(|| text.to_vec()))
 }

@@ -1,6 +1,5 @@
 //! Reading a transaction's variables, and expanding macros.
 
-use super::values::Id;
 use super::{Scope, State};
 use crate::budget::Failure;
 use crate::bytes::{ByteSet, cut, split_once};
@@ -8,12 +7,7 @@ use crate::rule::target::{Selector, Target};
 use crate::rule::text::{Part, Text};
 use crate::rule::variable::{Clock, Computed, List, Scalar, Source};
 use crate::transform::{Transform, UnicodeMap};
-
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Field {
-    pub(crate) name: Id,
-    pub(crate) value: Id,
-}
+use crate::values::{Field, Id};
 
 /// A value that a rule has matched.
 #[derive(Debug, Clone, Copy)]
@@ -72,17 +66,46 @@ impl State {
                 out.extend(self.tx.get(key, &self.values));
                 return self.budget.spend(20);
             }
-            (Source::Tx, _) => out.extend(self.tx.fields()),
+            (Source::Tx, Selector::Matching(pattern))
+                if let Some(known) = scope.firewall.start.selected(pattern) =>
+            {
+                let last = scope.firewall.start.values.last();
+                for &(name, slot) in self.tx.assigned() {
+                    let is_selected = if name <= last {
+                        !known.is_empty() && known.binary_search(&name).is_ok()
+                    } else {
+                        let (name, bytes) = self.values.with_bytes(name);
+                        pattern.is_match(name, bytes, &mut self.budget)?
+                    };
+                    if is_selected {
+                        out.extend(self.tx.at(slot));
+                    }
+                }
+                return self.budget.spend(10 + 10 * self.tx.assigned().len());
+            }
+            (Source::Tx, _) => {
+                self.budget.spend(5 * self.tx.assigned().len())?;
+                out.extend(self.tx.assigned().iter().filter_map(|(_, slot)| self.tx.at(*slot)));
+            }
             (Source::Scalar(scalar), _) => out.push(unnamed(self.scalar(scalar))),
-            (Source::Computed(computed), _) => out.push(unnamed(self.compute(computed))),
+            (Source::Computed(computed), _) => {
+                self.budget.spend(self.cost(computed))?;
+                out.push(unnamed(self.compute(computed)));
+            }
             (Source::Values(list), _) if list.is_persistent() && scope.store.is_used() => {
-                self.budget.spend(1000)?;
-                for it in scope.store.read(self.record_id(list)).0 {
+                for it in scope.store.read(self.record_id(list)?).0 {
                     out.push(Field {
                         name: self.values.add(&it.name),
                         value: self.values.add(&it.value),
                     });
                 }
+            }
+            (Source::Values(list), Selector::Named(key)) => {
+                let all = self.list(list);
+                let is_named =
+                    |it: &&Field| self.values.get(it.name).eq_ignore_ascii_case(&key.lower);
+                out.extend(all.iter().filter(is_named));
+                return self.budget.spend(10 + (10 + key.lower.len() / 4) * all.len());
             }
             (Source::Values(list), _) => out.extend_from_slice(self.list(list)),
             (Source::Names(list), _) => {
@@ -117,7 +140,8 @@ impl State {
         selector: &Selector,
         selected: bool,
     ) -> Result<(), Failure> {
-        let mut outcome = self.budget.spend(5 * fields.len());
+        let compared = if let Selector::Named(key) = selector { key.lower.len() } else { 0 };
+        let mut outcome = self.budget.spend((5 + compared / 4) * fields.len());
         fields.retain(|field| {
             let (name, bytes) = self.values.with_bytes(field.name);
             let found = match selector {
@@ -145,6 +169,18 @@ impl State {
         self.values.add(&name)
     }
 
+    fn cost(&self, computed: Computed) -> usize {
+        match computed {
+            Computed::Time(_) | Computed::ServerAddress => 500,
+            Computed::User => {
+                let length =
+                    self.header(List::RequestHeaders, "authorization").map_or(0, <[u8]>::len);
+                200 + 10 * self.list(List::RequestHeaders).len() + 6 * length
+            }
+            _ => 50,
+        }
+    }
+
     fn compute(&mut self, computed: Computed) -> Id {
         let number = match computed {
             Computed::MatchedValue => {
@@ -154,7 +190,8 @@ impl State {
                 return self.last_matched.map(|it| self.add_full_name(it)).unwrap_or_default();
             }
             Computed::ClientAddress => {
-                return self.values.add(self.client.ip().to_string().as_bytes());
+                let written = || self.values.add(self.client.ip().to_string().as_bytes());
+                return *self.client_address.get_or_insert_with(written);
             }
             Computed::ServerAddress => {
                 return self.values.add(self.server.ip().to_string().as_bytes());

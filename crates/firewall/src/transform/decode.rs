@@ -13,16 +13,43 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// `%HH`.
-pub(crate) fn percent_escape<'a>(input: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+/// Decodes `%HH`.
+pub(crate) fn percent(input: &[u8], out: &mut Vec<u8>) {
+    rewrite_at(*b"%%", input, out, percent_escape);
+}
+
+/// Decodes `%HH` and `+`, and with a `map` also `%uHHHH`.
+pub(crate) fn url(input: &[u8], map: Option<UnicodeMap>, out: &mut Vec<u8>) {
+    rewrite_at(*b"%+", input, out, |rest, out| {
+        let after_plus = rest.strip_prefix(b"+").inspect(|_| out.push(b' '));
+        after_plus.or_else(|| percent_escape(rest, out)).or_else(|| unicode_escape(rest, map?, out))
+    });
+}
+
+/// As [`rewrite`](super::rewrite), for escapes that start with one of `marks`.
+fn rewrite_at(
+    marks: [u8; 2],
+    mut input: &[u8],
+    out: &mut Vec<u8>,
+    step: impl for<'a> Fn(&'a [u8], &mut Vec<u8>) -> Option<&'a [u8]>,
+) {
+    out.reserve(input.len());
+    while let Some(at) = memchr::memchr2(marks[0], marks[1], input)
+        && let (plain, escape @ [mark, rest @ ..]) = input.split_at(at)
+    {
+        out.extend_from_slice(plain);
+        input = step(escape, out).unwrap_or_else(|| {
+            out.push(*mark);
+            rest
+        });
+    }
+    out.extend_from_slice(input);
+}
+
+fn percent_escape<'a>(input: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
     let (digits, rest) = input.strip_prefix(b"%")?.split_at_checked(2)?;
     out.push(low_byte(digits, 16)?);
     Some(rest)
-}
-
-/// `%HH`, or `+` for a space.
-pub(crate) fn form_escape<'a>(input: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
-    input.strip_prefix(b"+").inspect(|_| out.push(b' ')).or_else(|| percent_escape(input, out))
 }
 
 /// Whether some `%` is not followed by two hex digits.
@@ -32,11 +59,7 @@ pub(crate) fn has_bad_percent(input: &[u8]) -> bool {
 }
 
 /// `%uHHHH`.
-pub(super) fn unicode_escape<'a>(
-    input: &'a [u8],
-    map: UnicodeMap,
-    out: &mut Vec<u8>,
-) -> Option<&'a [u8]> {
+fn unicode_escape<'a>(input: &'a [u8], map: UnicodeMap, out: &mut Vec<u8>) -> Option<&'a [u8]> {
     let [b'%', b'u' | b'U', rest @ ..] = input else { return None };
     let (digits, rest) = rest.split_at_checked(4)?;
     let code = digits_value(digits, 16)?;

@@ -83,6 +83,9 @@ pub(crate) const TRANSFORMS: &[(&str, Transform)] = &[
     ("utf8toUnicode", Transform::Utf8ToUnicode),
 ];
 
+/// The bytes that `cmdLine` removes or replaces.
+const COMMAND_MARKS: ByteSet = ByteSet::of(b"\"'\\^ ,;\t\r\n");
+
 /// What `%uHHHH` becomes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum UnicodeMap {
@@ -100,7 +103,7 @@ impl Transform {
         const SPACES: ByteSet = ByteSet::of(b" \t\n\x0b\x0c\r");
         const CAPITALS: ByteSet = ByteSet::range(b'A'..=b'Z');
         Some(match self {
-            Self::CmdLine => const { ByteSet::of(b"\"'\\^ ,;\t\r\n").union(CAPITALS) },
+            Self::CmdLine => const { COMMAND_MARKS.union(CAPITALS) },
             Self::CompressWhitespace | Self::Trim | Self::TrimLeft | Self::TrimRight => SPACES,
             Self::CssDecode | Self::EscapeSeqDecode | Self::JsDecode => {
                 const { ByteSet::of(b"\\") }
@@ -174,10 +177,8 @@ impl Transform {
             Self::TrimLeft => out.extend(trim_start(input)),
             Self::TrimRight => out.extend(trim_end(input)),
             Self::Uppercase => out.extend(bytes.map(|byte| byte.to_ascii_uppercase())),
-            Self::UrlDecode => rewrite(input, out, decode::form_escape),
-            Self::UrlDecodeUni => rewrite(input, out, |rest, out| {
-                decode::form_escape(rest, out).or_else(|| decode::unicode_escape(rest, map, out))
-            }),
+            Self::UrlDecode => decode::url(input, None, out),
+            Self::UrlDecodeUni => decode::url(input, Some(map), out),
             Self::UrlEncode => text::url_encode(input, out),
             Self::Utf8ToUnicode => rewrite(input, out, text::utf8_to_escape),
         }
@@ -186,7 +187,7 @@ impl Transform {
 
 /// Copies `input` to `out`. At each position `step` may write something else, and then returns the
 /// input that is left.
-pub(crate) fn rewrite(
+fn rewrite(
     mut input: &[u8],
     out: &mut Vec<u8>,
     step: impl for<'a> Fn(&'a [u8], &mut Vec<u8>) -> Option<&'a [u8]>,
@@ -201,10 +202,12 @@ pub(crate) fn rewrite(
 }
 
 /// The transformations of one rule, in order.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Pipeline {
     steps: Vec<Transform>,
     triggers: ByteSet,
+    /// Those for which it does more than change the case of letters.
+    triggers_beyond_case: ByteSet,
     changes_all: bool,
 }
 
@@ -212,6 +215,12 @@ impl Pipeline {
     pub(crate) fn push(&mut self, step: Transform) {
         self.steps.push(step);
         self.triggers = self.triggers | step.triggers().unwrap_or_default();
+        let beyond_case = match step {
+            Transform::Lowercase | Transform::Uppercase => ByteSet::default(),
+            Transform::CmdLine => COMMAND_MARKS,
+            _ => step.triggers().unwrap_or_default(),
+        };
+        self.triggers_beyond_case = self.triggers_beyond_case | beyond_case;
         self.changes_all |= step.triggers().is_none();
     }
 
@@ -222,6 +231,11 @@ impl Pipeline {
     #[inline]
     pub(crate) fn may_change(&self, bytes: ByteSet) -> bool {
         self.changes_all || self.triggers.intersects(bytes)
+    }
+
+    #[inline]
+    pub(crate) fn may_change_more_than_case(&self, bytes: ByteSet) -> bool {
+        self.changes_all || self.triggers_beyond_case.intersects(bytes)
     }
 }
 

@@ -1,13 +1,13 @@
 //! All the byte strings of one transaction, and the transformations that have been made of them.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::budget::{Budget, Failure};
-use crate::bytes::ByteSet;
+use crate::bytes::{ByteSet, number};
 use crate::transform::{Pipeline, Transform, UnicodeMap};
 
 /// A longer value has an allocation of its own.
-const SMALL: usize = 1024;
+pub(crate) const SMALL: usize = 1024;
 /// About how many bytes of long values are kept for later phases.
 const MAX_KEPT: usize = 1 << 20;
 /// What a value takes besides its bytes.
@@ -19,16 +19,31 @@ const MOST: usize = 256 << 20;
 /// Transformed values are kept for other rules until they add up to this.
 const MAX_CACHED: usize = 4 << 20;
 
-/// Names a value. The default is the empty one.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+/// Names a value. The default is the empty one, and the ten after it are the digits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id(u32);
 
+impl Id {
+    pub(crate) fn of_digit(digit: u8) -> Self {
+        Self(1 + u32::from(digit))
+    }
+}
+
+/// A member of a collection.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Field {
+    pub(crate) name: Id,
+    pub(crate) value: Id,
+}
+
+#[derive(Clone)]
 struct Value {
     /// At least the bytes that it has.
     bytes: ByteSet,
     place: Place,
 }
 
+#[derive(Clone)]
 enum Place {
     Shared(u32, u32),
     Own(Box<[u8]>),
@@ -48,30 +63,47 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    pub(super) fn new(map: UnicodeMap) -> Self {
-        let mut all = Vec::with_capacity(320);
-        all.push(Value { bytes: ByteSet::default(), place: Place::Shared(0, 0) });
+    pub(crate) fn new(map: UnicodeMap) -> Self {
+        let shared = b"0123456789";
+        let digits = (0..).zip(shared).map(|(at, digit)| Value {
+            bytes: ByteSet::of(&[*digit]),
+            place: Place::Shared(at, at + 1),
+        });
+        let empty = Value { bytes: ByteSet::default(), place: Place::Shared(0, 0) };
+        Self::with([empty].into_iter().chain(digits).collect(), shared.into(), map)
+    }
+
+    /// The same values under the same ids, with room for those of an ordinary request.
+    pub(crate) fn fork(&self) -> Self {
+        let mut all = Vec::with_capacity(self.all.len() + 128);
+        let mut shared = Vec::with_capacity(self.shared.len() + 4096);
+        all.extend_from_slice(&self.all);
+        shared.extend_from_slice(&self.shared);
+        Self::with(all, shared, self.map)
+    }
+
+    fn with(all: Vec<Value>, shared: Vec<u8>, map: UnicodeMap) -> Self {
         Self {
             all,
-            shared: Vec::with_capacity(6 * 1024),
+            shared,
             used: 0,
             limit: BASE,
-            transformed: HashMap::default(),
+            transformed: HashMap::with_capacity(56),
             cached: 0,
             temporary: None,
-            scratch: Vec::new(),
+            scratch: Vec::with_capacity(256),
             map,
         }
     }
 
     /// Allows for `bytes` more of input.
-    pub(super) fn grant(&mut self, bytes: usize) {
+    pub(crate) fn grant(&mut self, bytes: usize) {
         self.limit = self.limit.saturating_add(bytes.saturating_mul(PER_BYTE)).min(MOST);
     }
 
     /// Whether there is room for `more` bytes.
     #[inline]
-    pub(super) fn check(&self, more: usize) -> Result<(), Failure> {
+    pub(crate) fn check(&self, more: usize) -> Result<(), Failure> {
         if self.used + more > self.limit { Err(Failure::TooLarge) } else { Ok(()) }
     }
 
@@ -81,7 +113,7 @@ impl Values {
     }
 
     #[inline]
-    pub(super) fn with_bytes(&self, id: Id) -> (&[u8], ByteSet) {
+    pub(crate) fn with_bytes(&self, id: Id) -> (&[u8], ByteSet) {
         match self.all.get(id.0 as usize) {
             Some(Value { bytes, place: Place::Shared(start, end) }) => {
                 (self.shared.get(*start as usize..*end as usize).unwrap_or_default(), *bytes)
@@ -91,14 +123,32 @@ impl Values {
         }
     }
 
-    pub(super) fn add(&mut self, text: &[u8]) -> Id {
-        self.add_with_bytes(text, ByteSet::of(text))
+    /// The number that a value starts with.
+    #[inline]
+    pub(crate) fn number(&self, id: Id, budget: &mut Budget) -> Result<i64, Failure> {
+        if id <= Id::of_digit(9) {
+            return Ok(id.0.saturating_sub(1).into());
+        }
+        let text = self.get(id);
+        budget.spend(text.len())?;
+        Ok(number(text))
+    }
+
+    /// The id of the latest value.
+    pub(crate) fn last(&self) -> Id {
+        Id(u32::try_from(self.all.len() - 1).unwrap_or(0))
+    }
+
+    pub(crate) fn add(&mut self, text: &[u8]) -> Id {
+        self.add_with_bytes(text, ByteSet::of_value(text))
     }
 
     /// Adds a value that has no other than these `bytes`.
-    pub(super) fn add_with_bytes(&mut self, text: &[u8], bytes: ByteSet) -> Id {
-        if text.is_empty() {
-            return Id::default();
+    pub(crate) fn add_with_bytes(&mut self, text: &[u8], bytes: ByteSet) -> Id {
+        match text {
+            [] => return Id::default(),
+            [digit @ b'0'..=b'9'] => return Id::of_digit(digit - b'0'),
+            _ => {}
         }
         let start = self.shared.len();
         let place = match (u32::try_from(start), u32::try_from(start + text.len())) {
@@ -111,11 +161,14 @@ impl Values {
         self.push(text.len(), Value { bytes, place })
     }
 
-    pub(super) fn add_owned(&mut self, text: Vec<u8>) -> Id {
-        self.push(text.len(), Value { bytes: ByteSet::of(&text), place: Place::Own(text.into()) })
+    pub(crate) fn add_owned(&mut self, text: Vec<u8>) -> Id {
+        self.push(
+            text.len(),
+            Value { bytes: ByteSet::of_value(&text), place: Place::Own(text.into()) },
+        )
     }
 
-    pub(super) fn add_number(&mut self, number: impl itoa::Integer) -> Id {
+    pub(crate) fn add_number(&mut self, number: impl itoa::Integer) -> Id {
         const DIGITS: ByteSet = ByteSet::of(b"-0123456789");
         self.add_with_bytes(itoa::Buffer::new().format(number).as_bytes(), DIGITS)
     }
@@ -123,11 +176,11 @@ impl Values {
     fn push(&mut self, length: usize, value: Value) -> Id {
         self.used += length + OVERHEAD;
         self.all.push(value);
-        Id(u32::try_from(self.all.len() - 1).unwrap_or(0))
+        self.last()
     }
 
     #[inline]
-    pub(super) fn transform(
+    pub(crate) fn transform(
         &mut self,
         id: Id,
         pipeline: &Pipeline,
@@ -142,7 +195,7 @@ impl Values {
     /// Applies one transformation. If `id` is a temporary result, it is gone afterwards, unless it is
     /// also the outcome.
     #[inline]
-    pub(super) fn step(
+    pub(crate) fn step(
         &mut self,
         id: Id,
         step: Transform,
@@ -164,6 +217,7 @@ impl Values {
         budget.spend(40 + 6 * input.len())?;
         self.check(input.len())?;
         step.apply(input, self.map, &mut out);
+        budget.spend(10 * out.len().saturating_sub(input.len()))?;
         let is_same = out == input;
         let cost = OVERHEAD + if is_same { 0 } else { out.len() };
         let is_cached = self.temporary != Some(id) && self.cached + cost <= MAX_CACHED;
@@ -187,7 +241,7 @@ impl Values {
 
     /// Frees the result of a transformation, if it was too large to be kept for other rules.
     #[inline]
-    pub(super) fn release(&mut self, id: Id) {
+    pub(crate) fn release(&mut self, id: Id) {
         if self.temporary == Some(id) && id.0 as usize + 1 == self.all.len() {
             self.used -= self.get(id).len() + OVERHEAD;
             self.all.pop();
@@ -195,13 +249,18 @@ impl Values {
         }
     }
 
+    /// Whether `id` may come to name another value.
+    pub(crate) fn is_temporary(&self, id: Id) -> bool {
+        self.temporary == Some(id)
+    }
+
     /// Keeps the latest result, since a variable now refers to it.
-    pub(super) fn keep(&mut self) {
+    pub(crate) fn keep(&mut self) {
         self.temporary = None;
     }
 
     /// Cuts every value to `most` bytes, or fewer if many are long.
-    pub(super) fn shorten(&mut self, most: usize) {
+    pub(crate) fn shorten(&mut self, most: usize) {
         if self.used <= most {
             return;
         }
@@ -221,5 +280,19 @@ impl Values {
             }
         }
         (self.transformed, self.cached, self.scratch) = Default::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_long_values_keep_a_mebibyte_after_their_phase() {
+        let mut values = Values::new(UnicodeMap::None);
+        let ids: Vec<_> = (0..200).map(|_| values.add(&vec![b'a'; 50_000])).collect();
+        values.shorten(64 * 1024);
+        let kept: usize = ids.iter().map(|id| values.get(*id).len()).sum();
+        assert!((MAX_KEPT / 2..=MAX_KEPT).contains(&kept), "{kept}");
     }
 }
