@@ -1,10 +1,11 @@
 //! The web application firewall: bodies, responses, streams, logs and tools.
 
+use hawsepipe_harness::gateway::{gateway, http_route, listener, to};
 use hawsepipe_harness::{
-    Backend, Client, HOST, Ingress, Launcher, Metrics, Process, Proxy, Request, Scripted,
-    ScriptedHttp2,
+    Backend, Client, FreePort, HOST, Ingress, Launcher, Manifest, Metrics, Process, Proxy, Request,
+    Scripted, ScriptedHttp2, manifest,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::hawsepipe;
 
@@ -94,21 +95,85 @@ fn event_stream_is_not_inspected_even_if_every_type_is() {
     client.read_through("0\r\n\r\n");
 }
 
-#[test]
-fn grpc_call_streams_both_ways_and_its_type_exempts_no_other_backend() {
-    let call = Request::new("POST", &format!("https://{HOST}/a.B/C"))
-        .header("content-type", "application/grpc");
-    let mut app = ScriptedHttp2::new("app", 4);
-    let proxy = site("", &[("backend-protocol", "GRPC")]).with(&app).start();
-    let connection = proxy.client().connect_http2_for(&call).unwrap();
-    let mut client = connection.open(&call);
+fn post(scheme: &str, kind: &str) -> Request {
+    Request::new("POST", &format!("{scheme}://{HOST}/a.B/C")).header("content-type", kind)
+}
+
+/// Checks that a call streams both ways, and that its type takes nothing but messages past the rules.
+fn assert_only_grpc_streams(client: &Client, scheme: &str, app: &mut ScriptedHttp2) {
+    const MESSAGE: &[u8] = b"\0\0\0\0\x06attack";
+    let call = || post(scheme, "application/grpc");
+    let connection = client.connect_http2_for(&call()).unwrap();
+    let mut client = connection.open(&call());
     let mut backend = app.accept().stream;
     backend.respond(&[("content-type", "application/grpc")]);
     assert_eq!(client.read_response_head().status, 200);
+    client.send(MESSAGE);
+    assert_eq!(backend.read_exactly(MESSAGE.len()), MESSAGE);
+    backend.send(MESSAGE);
+    assert_eq!(client.read_exactly(MESSAGE.len()), MESSAGE);
+    client.send("attack");
+    assert!(backend.read_to_end().is_err());
 
+    for request in [
+        call().body("attack"),
+        call().body(MESSAGE).header("content-length", "11"),
+        post(scheme, "application/grpc-web").body(MESSAGE),
+    ] {
+        // F5's gRPC upstreams answer a refusal with gRPC's PERMISSION_DENIED.
+        let response = connection.exchange(&request);
+        assert!(
+            response.status == 403 || response.headers.get("grpc-status") == Some("7"),
+            "{response:?}"
+        );
+    }
+}
+
+#[test]
+fn grpc_call_streams_through_an_ingress() {
+    let mut app = ScriptedHttp2::new("app", 4);
+    let proxy = site("", &[("backend-protocol", "GRPC")]).with(&app).start();
+    assert_only_grpc_streams(&proxy.client(), "https", &mut app);
+}
+
+fn with_rules_for_all() -> Launcher {
+    hawsepipe(&[("enable-modsecurity", "true"), ("modsecurity-snippet", RULES)])
+}
+
+#[test]
+fn grpc_call_streams_through_an_http_route_to_an_h2c_backend() {
+    let (mut app, port) = (ScriptedHttp2::new("app", 4), FreePort::reserve());
+    let mut objects = app.objects();
+    objects[0]["spec"]["ports"][0]["appProtocol"] = "kubernetes.io/h2c".into();
+    objects.extend([
+        gateway("main", &[listener("http", "HTTP", port.number(), "")]),
+        http_route("web", &[to("app")]),
+    ]);
+    let launcher = with_rules_for_all().setting("bind-address", &FreePort::ADDRESS.to_string());
+    let _proxy = launcher.with(&objects).start();
+    assert_only_grpc_streams(&Client::at(port.address()), "http", &mut app);
+}
+
+#[test]
+fn grpc_call_streams_through_a_virtual_server() {
+    let mut app = ScriptedHttp2::new("app", 4);
+    let spec = json!({
+        "host": HOST,
+        "tls": {"secret": "site"},
+        "upstreams": [{"name": "app", "service": "app", "port": 80, "type": "grpc"}],
+        "routes": [{"path": "/", "action": {"pass": "app"}}],
+    });
+    let launcher = with_rules_for_all().flag("--enable-custom-resources");
+    let proxy = launcher.with(&manifest::f5("VirtualServer", "web", &spec)).with(&app).start();
+    assert_only_grpc_streams(&proxy.client(), "https", &mut app);
+}
+
+#[test]
+fn grpcs_type_exempts_no_call_to_another_backend() {
     let app = Backend::echo("app");
     let proxy = site("", &[]).with(&app).start();
-    assert_eq!(proxy.send(&call.body("attack")).status, 403);
+    let call = post("https", "application/grpc").body(&b"\0\0\0\0\x06attack"[..]);
+    assert_eq!(proxy.client().connect_http2_for(&call).unwrap().exchange(&call).status, 403);
 }
 
 #[test]

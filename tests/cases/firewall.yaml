@@ -59,6 +59,18 @@
     - request: {url: "http://{host}/exclude?b=bad"}
       expect: {status: 403}
 
+- name: firewall-of-the-settings-is-not-lost-with-a-rejected-ingress
+  why: Its paths would fall to a wider route, which may opt out. A firewall that only detects is no guard.
+  settings: {enable-modsecurity: "true", modsecurity-snippet: SecRuleEngine On}
+  ingresses:
+    open: {annotations: {enable-modsecurity: "false"}}
+    rejected: {rules: [{path: /admin}, {path: no-slash}]}
+  steps:
+    - {request: {url: "http://{host}/admin"}, expect: {status: 503}}
+    - {request: {url: "http://{host}/other"}, expect: {status: 200}}
+    - settings: {enable-modsecurity: "true"}
+    - {request: {url: "http://{host}/admin"}, expect: {status: 200}}
+
 - name: firewall-runs-before-redirects-and-passwords
   why: In nginx, phase 1 comes before the rewrite directives, and phase 2 before the access checks.
   settings: *snippets

@@ -24,6 +24,8 @@ pub(crate) enum BodyFault {
     TooLarge,
     #[error("the request's body is malformed or cut short")]
     Broken,
+    #[error("the request has gRPC's Content-Type, but its body is not made of gRPC's messages")]
+    NotGrpc,
     #[error("the client stopped sending the request's body")]
     Stalled,
     #[error("a temporary file could not be read")]
@@ -35,6 +37,7 @@ impl BodyFault {
         match self {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Broken => StatusCode::BAD_REQUEST,
+            Self::NotGrpc => StatusCode::FORBIDDEN,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Unreadable => StatusCode::INTERNAL_SERVER_ERROR,
         }
@@ -104,6 +107,11 @@ impl Inbound {
         let (original, copy) = super::tee::split(self.unread.take()?);
         self.unread = Some(original);
         Some(Self::new(Some(copy)))
+    }
+
+    /// Has the body read through `wrap`, if it is [pending](Self::is_pending).
+    pub(crate) fn wrap(&mut self, wrap: fn(ClientBody) -> ClientBody) {
+        self.unread = self.unread.take().map(wrap);
     }
 
     /// What has been received.

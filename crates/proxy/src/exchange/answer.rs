@@ -165,10 +165,10 @@ impl From<HeadFault> for Answer {
 
 impl From<BodyFault> for Answer {
     fn from(fault: BodyFault) -> Self {
-        let reason = if matches!(fault, BodyFault::TooLarge) {
-            Reason::BodyTooLarge
-        } else {
-            Reason::BadBody
+        let reason = match fault {
+            BodyFault::TooLarge => Reason::BodyTooLarge,
+            BodyFault::NotGrpc => Reason::Firewall,
+            _ => Reason::BadBody,
         };
         Self::new(fault.status(), reason).because(Cause::Body(fault)).closing()
     }

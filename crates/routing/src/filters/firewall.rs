@@ -13,6 +13,4 @@ pub struct FirewallPolicy {
     pub rules: Arc<Firewall>,
     /// The request's name in the firewall's logs, if that is not a generated id.
     pub transaction_id: Option<Template>,
-    /// The backend speaks gRPC, so the body of a call is streamed and not inspected.
-    pub streams_grpc: bool,
 }

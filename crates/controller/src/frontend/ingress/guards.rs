@@ -28,6 +28,7 @@ pub(crate) fn hold_for_all(config: &Config) -> bool {
     settings.global_auth_url.as_ref().is_some_and(|url| !url.is_empty())
         || !settings.whitelist_source_range.is_empty()
         || !settings.denylist_source_range.is_empty()
+        || config.unclaimed.firewall_would_block()
 }
 
 /// The guard that the unknown annotation `name` was meant to turn on, if the Ingress lacks it.

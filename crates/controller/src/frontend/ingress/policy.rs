@@ -185,6 +185,10 @@ impl Policy {
         Self { redirects, rewrite: None, ..self.clone() }
     }
 
+    pub(crate) fn firewall_would_block(&self) -> bool {
+        self.firewall.as_ref().is_some_and(|firewall| firewall.policy.rules.would_block())
+    }
+
     /// Whether its Ingress asks for a firewall that blocks, which other routes may lack.
     pub(crate) fn has_firewall_of_its_own(&self) -> bool {
         self.firewall.as_ref().is_some_and(|firewall| firewall.is_guard)

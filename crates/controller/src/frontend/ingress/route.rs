@@ -85,7 +85,7 @@ impl Route {
     /// Whether the route has access control (address, password, external auth, mTLS, firewall), or is closed.
     pub(crate) fn is_guarded(&self) -> bool {
         self.needs_requests()
-            || self.policy.firewall.as_ref().is_some_and(|it| it.policy.rules.would_block())
+            || self.policy.firewall_would_block()
             || !self.policy.access.addresses.0.is_empty()
             || self.directives.as_ref().is_some_and(|it| it.is_internal)
     }

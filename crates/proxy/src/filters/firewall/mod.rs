@@ -1,5 +1,6 @@
 //! The web application firewall: passing a request to the engine, and its denial to the client.
 
+mod grpc;
 mod response;
 
 use std::cell::Cell;
@@ -15,7 +16,6 @@ use hawsepipe_routing::table::BodyPolicy;
 use hawsepipe_routing::template::Variable;
 use http::{HeaderMap, StatusCode, Version};
 
-use super::response::is_grpc;
 use crate::body::{BodyFault, Inbound};
 use crate::exchange::Exchange;
 use crate::exchange::answer::{Answer, Cause};
@@ -59,16 +59,13 @@ pub(super) async fn inspect_body(
     else {
         return Ok(());
     };
-    let is_streamed = policy.streams_grpc && is_grpc(&exchange.head.headers);
-    let (limit, is_blocking, denial) = peek(&inspection, |it| {
-        let limit = it.request_body_limit().filter(|_| !is_streamed);
-        (
-            limit,
-            it.is_blocking(),
-            limit.and_then(|_| it.check_request_length(body.declared_length())),
-        )
+    let (mut limit, is_blocking, denial) = peek(&inspection, |it| {
+        (it.request_body_limit(), it.is_blocking(), it.check_request_length(body.declared_length()))
     })?;
     verdict(denial)?;
+    if limit.take_if(|_| body.is_pending() && grpc::is_stream(exchange)).is_some() && is_blocking {
+        body.wrap(grpc::only_messages);
+    }
     if let Some((limit, own)) = limit.zip(exchange.rule.as_ref().map(|rule| rule.body)) {
         let max_buffered = (limit as u64).max(if own.buffered { own.max_buffered } else { 0 });
         exchange.receive_body(body, &BodyPolicy { buffered: true, max_buffered, ..own }).await?;
@@ -94,7 +91,7 @@ pub(crate) fn explain(
     body: &[u8],
 ) -> Result<Explanation, Answer> {
     let headers: Vec<_> = named(&exchange.head.headers, exchange.head.version).collect();
-    let body = if policy.streams_grpc && is_grpc(&exchange.head.headers) { &[] } else { body };
+    let body = if grpc::is_stream(exchange) { &[] } else { body };
     with_request(exchange, policy, |request| {
         Explanation::of(&policy.rules, request, &headers, body)
     })

@@ -17,11 +17,12 @@ use http_body::{Body, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use tokio::time::{Instant, timeout_at};
 
-use super::{MAX_ON_WORKER, is_grpc, named, peek, run, verdict};
+use super::{MAX_ON_WORKER, named, peek, run, verdict};
 use crate::backend::{Content, Failure};
 use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
 use crate::exchange::inspection::Inspection;
+use crate::filters::response::is_grpc;
 use crate::worker::turns::Turns;
 
 const MAX_HOLD: Duration = Duration::from_millis(500);

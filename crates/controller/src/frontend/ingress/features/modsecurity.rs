@@ -107,7 +107,6 @@ fn build(
         policy: Arc::new(FirewallPolicy {
             rules,
             transaction_id: (!id.is_empty()).then(|| Template::parse(id)),
-            streams_grpc: annotations.backend_protocol.is_http2(),
         }),
     })
 }
