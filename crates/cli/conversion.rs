@@ -43,6 +43,8 @@ pub(crate) struct HostReport {
     /// Its Ingresses serve it, and none of its paths is closed.
     pub(crate) served: bool,
     pub(crate) ingresses: Vec<String>,
+    /// F5's custom resources that name it, as `KIND NAMESPACE/NAME`.
+    pub(crate) resources: Vec<String>,
     /// Why it is refused.
     pub(crate) reason: Option<String>,
     /// How many requests were compared.
@@ -100,7 +102,7 @@ impl Task {
                         "another ingress class has it too, and a Gateway can have it only once"
                             .into(),
                     );
-                } else if self.given.is_some() && draft.is_served {
+                } else if self.given.is_some() && draft.is_served && !draft.names.is_empty() {
                     draft.objects = Ok(Vec::new());
                 }
             }
@@ -109,7 +111,7 @@ impl Task {
         for name in &self.hosts {
             ensure!(
                 seen.contains(name),
-                "no Ingress of the controller's class has the host {name:?}"
+                "no Ingress or VirtualServer of the controller's class has the host {name:?}"
             );
         }
         Ok(classes)
@@ -135,7 +137,12 @@ impl Task {
                 let Ok(objects) = draft.objects else { continue };
                 report.objects.extend(objects);
                 let namespaces = Vec::from_iter(
-                    draft.ingresses.iter().map(Name::namespace).collect::<BTreeSet<_>>(),
+                    draft
+                        .ingresses
+                        .iter()
+                        .chain(draft.resources.iter().map(|it| &it.name))
+                        .map(Name::namespace)
+                        .collect::<BTreeSet<_>>(),
                 )
                 .join("+");
                 let names = draft.names.iter().filter(|it| !it.is_empty());
@@ -168,7 +175,7 @@ impl Task {
         Ok(report)
     }
 
-    /// Takes the objects from each draft that would drop a guard. That host stays with its Ingresses,
+    /// Takes the objects from each draft that would be closed or drop a guard. That host stays with its Ingresses,
     /// which can matter to the others, so they are compared again.
     fn compare(
         &self,
@@ -190,6 +197,11 @@ impl Task {
             let (mut comparison, mut is_settled) =
                 (Comparison::new(&converter.before, &after)?, true);
             for draft in drafts.iter_mut().filter(|it| it.objects.is_ok()) {
+                if let Some(cause) = draft.objects.as_ref().ok().and_then(|it| after.closure(it)) {
+                    (draft.objects, is_settled) =
+                        (Err(format!("its routes would be closed, since {cause}")), false);
+                    continue;
+                }
                 let logged = log.map(|it| it.probes(&draft.names)).unwrap_or_default();
                 let compared = comparison.host(&draft.names, logged)?;
                 if compared.differences.iter().any(|it| it.drops_guard) {
@@ -228,6 +240,11 @@ impl HostReport {
             },
             served: draft.is_served,
             ingresses: draft.ingresses.iter().map(Name::to_string).collect(),
+            resources: draft
+                .resources
+                .iter()
+                .map(|it| format!("{} {}", it.kind.name(), it.name))
+                .collect(),
             reason: draft.objects.as_ref().err().cloned(),
             requests: compared.requests,
             notes: draft.notes.iter().cloned().chain(unreached).collect(),

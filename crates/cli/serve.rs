@@ -52,7 +52,8 @@ pub(crate) fn run(
     let proxy = match events.recv()? {
         Event::FirstTable(table) => {
             let has_metrics = admin.block_on(metrics::are_enabled(flags));
-            Proxy::start(flags.proxy_options(has_metrics), &table)?
+            let counts_requests = has_metrics || flags.f5_metrics_port().is_some();
+            Proxy::start(flags.proxy_options(counts_requests), &table)?
         }
         Event::Signal => {
             wait_shutdown::report_drained();

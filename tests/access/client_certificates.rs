@@ -159,7 +159,21 @@ fn f5s_policy_refuses_a_revoked_certificate() {
     );
     let certificate = manifest::tls_secret("cert", &Authority::shared().issue(HOST, &[HOST]));
     let web = Ingress::new("web").tls("cert", &[HOST]).annotation("nginx.org/policies", "mtls");
+    let folder = tempfile::TempDir::new().unwrap();
     let launcher = super::hawsepipe(&[]).flags(&manifest::f5_flags()).with(&app).with(&web);
-    let proxy = launcher.with(&vec![ca, policy, certificate]).start();
+    let launcher = launcher.flag(&format!("-crl-directory={}", folder.path().display()));
+    let mut proxy = launcher.with(&vec![ca, certificate]).with(&policy).start();
     assert_eq!([status(&proxy, &ada), status(&proxy, &bob)], [200, 400]);
+
+    // A file takes the place of the Secret's list. One that cannot be used closes the host.
+    std::fs::write(folder.path().join("ada.crl"), root.revoke(&[&ada], FUTURE)).unwrap();
+    std::fs::write(folder.path().join("empty.crl"), "").unwrap();
+    for (file, statuses) in
+        [("ada.crl", [400, 200]), ("empty.crl", [500; 2]), ("../ada.crl", [500; 2])]
+    {
+        let mut policy = policy.clone();
+        policy["spec"]["ingressMTLS"]["crlFileName"] = file.into();
+        proxy.apply(&policy);
+        assert_eq!([status(&proxy, &ada), status(&proxy, &bob)], statuses, "{file}");
+    }
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use hawsepipe_harness::{
-    Authority, Backend, FreePort, Launcher, Metrics, Process, Proxy, Request, eventually,
+    Authority, Backend, FreePort, HOST, Launcher, Metrics, Process, Proxy, Request, eventually,
     holds_within, manifest, while_frozen,
 };
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::{Pairs, annotated, hawsepipe};
@@ -239,4 +240,31 @@ fn the_thread_runs_only_while_the_settings_name_a_store() {
 
     replica.apply(&manifest::settings([("global-rate-limit-store", "")]));
     eventually("the thread ends", || !has_thread(&replica));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_f5_policy_is_shared_by_its_scale_or_by_zone_sync() {
+    let (store, app) = (Store::new(), Backend::echo("app"));
+    let _server = store.start();
+    let server = json!({
+        "host": HOST, "policies": [{"name": "limit"}],
+        "upstreams": [{"name": "app", "service": "app", "port": 80}], "routes": [{"path": "/", "action": {"pass": "app"}}],
+    });
+    for scale in [true, false] {
+        let limit = json!({"rateLimit": {
+            "rate": "1r/m", "burst": LIMIT - 1, "noDelay": true, "key": "${http_x_client}", "zoneSize": "1m",
+            "rejectCode": 429, "scale": scale,
+        }});
+        let objects = vec![
+            manifest::f5("VirtualServer", "cafe", &server),
+            manifest::f5("Policy", "limit", &limit),
+        ];
+        let replicas = [(); 2].map(|()| {
+            let launcher = store.replica("redis", &app).flags(&manifest::f5_flags());
+            launcher.setting("zone-sync", &(!scale).to_string()).with(&objects).start()
+        });
+        wait_until_up_is(1, &replicas);
+        client_refused_by_both(&replicas[0], &replicas[1]);
+    }
 }

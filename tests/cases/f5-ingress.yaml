@@ -395,3 +395,29 @@
       expect: {headers: {X-All: null, X-Own: "2"}}
     - request: {url: "http://merged.test/"}
       expect: {headers: {X-All: "1", X-Own: "2"}}
+
+- name: f5-annotation-without-the-one-it-needs-rejects
+  why: A realm without a Secret asks for no password, so the host must not be served.
+  f5: {}
+  ingresses:
+    web: {annotations: {basic-auth-realm: staff}}
+  steps:
+    - request: {url: "http://{host}/"}
+      expect: {status: 404}
+    - ingresses: {web: {annotations: {hsts-max-age: "60"}}}
+    - request: {url: "http://{host}/"}
+      expect: {status: 404}
+    - ingresses: {web: {annotations: {hsts-max-age: "60", hsts: "true"}}}
+    - request: {url: "http://{host}/"}
+      expect: {status: 200}
+
+- name: f5-host-with-only-grpc-has-no-plain-port
+  why: F5 offers HTTP/2 only over TLS.
+  f5: {}
+  settings: {http2: "true"}
+  secrets: {cert: {tls: ["{host}"]}}
+  ingresses:
+    web: {annotations: {grpc-services: app}, tls: {cert: ["{host}"]}}
+  steps:
+    - request: {url: "http://{host}/"}
+      expect: {status: 404}

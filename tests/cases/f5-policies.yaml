@@ -309,3 +309,18 @@
   steps:
     - request: {url: "http://{host}/ADMIN"}
       expect: {status: 403}
+
+- name: limit-req-annotation-has-the-terms-of-nginx
+  why: It is what `convert` writes for a rateLimit Policy. A key that has no value would limit nobody.
+  ingresses:
+    web: {annotations: {hawsepipe.io/limit-req: "1r/m burst=1 nodelay key=$http_x_user status=418"}}
+  steps:
+    - request: {url: "http://{host}/", headers: {X-User: a}, repeat: 2}
+      expect: {status: 200}
+    - request: {url: "http://{host}/", headers: {X-User: a}}
+      expect: {status: 418}
+    - request: {url: "http://{host}/", headers: {X-User: b}}
+      expect: {status: 200}
+    - ingresses: {web: {annotations: {hawsepipe.io/limit-req: "1r/m key=$nowhere"}}}
+    - request: {url: "http://{host}/"}
+      expect: {status: 503}

@@ -268,3 +268,26 @@
         VirtualServer/cafe: {routes: [{path: /, action: {pass: app}}]}
     - request: {url: "http://{host}/"}
       expect: {status: 404}
+
+- name: f5-grpc-call-gets-f5s-code-for-an-error
+  why: F5 gives INTERNAL for its own 500, where Gateway routes give UNAVAILABLE.
+  settings: {http2: "true"}
+  f5:
+    VirtualServer/cafe:
+      upstreams: [{name: app, service: app, port: 80, type: grpc}]
+      policies: [{name: far}]
+      routes: [{path: /, action: {pass: app}}]
+    Policy/far: {externalAuth: {authURI: /auth, authServiceName: missing}}
+  steps:
+    - request: {url: "http://{host}/a.B/C", method: POST, headers: {Content-Type: application/grpc}}
+      expect: {headers: {grpc-status: "13"}}
+
+- name: f5-backup-with-a-hash-rejects
+  why: nginx has no backup for the hash and random methods.
+  f5:
+    VirtualServer/cafe:
+      upstreams: [{name: app, service: app, port: 80, lb-method: ip_hash, backup: app, backupPort: 80}]
+      routes: [{path: /, action: {pass: app}}]
+  steps:
+    - request: {url: "http://{host}/"}
+      expect: {status: 404}

@@ -209,3 +209,28 @@ fn ingresses_get_f5s_events_and_have_an_address_only_while_they_are_served() {
     assert_eq!(cluster.get(&lease[0]).unwrap()["spec"]["holderIdentity"], "one");
     crate::replicas::assert_nothing_was_refused(&cluster);
 }
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn pods_are_watched_once_an_upstream_selects_some() {
+    let (cluster, process) = start(&[]);
+    let (client, app) = (Client::of(&process), backend("app", Behaviour::default()));
+    let upstream =
+        json!({"name": "app", "service": "app", "port": 80, "subselector": {"version": "2"}});
+    let spec = json!({"host": HOST, "upstreams": [upstream], "routes": [{"path": "/", "action": {"pass": "app"}}]});
+    cluster.apply(&app);
+    cluster.apply(&manifest::f5("VirtualServer", "cafe", &spec));
+    wait_for_status(&client, "/", 502);
+
+    let mut pod = manifest::named("Pod", "app");
+    pod["metadata"]["labels"] = json!({"version": "2"});
+    pod["spec"] = json!({"containers": [{"name": "app", "image": "app"}]});
+    pod["status"] = json!({"podIP": app.pods()[0].ip(), "podIPs": [{"ip": app.pods()[0].ip()}]});
+    cluster.apply(&pod);
+    wait_for_status(&client, "/", 200);
+
+    pod["metadata"]["labels"]["version"] = "3".into();
+    cluster.apply(&pod);
+    wait_for_status(&client, "/", 502);
+    crate::replicas::assert_nothing_was_refused(&cluster);
+}

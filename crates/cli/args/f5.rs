@@ -104,6 +104,11 @@ impl Flags {
             .then_some(self.prometheus_metrics_listen_port)
     }
 
+    /// The port of Service Insight, if it is on.
+    pub(crate) fn insight_port(&self) -> Option<u16> {
+        (self.is_f5s() && self.enable_service_insight).then_some(self.service_insight_listen_port)
+    }
+
     /// The port of `/stub_status`, if it is on. It yields to a traffic port of the same number.
     pub(crate) fn stub_status_port(&self) -> Option<u16> {
         let port = self.nginx_status_port;
@@ -127,6 +132,8 @@ impl Flags {
             global_configuration: self.global_configuration.clone(),
             snippets: self.enable_snippets,
             oidc: self.enable_oidc,
+            crl_directory: self.crl_directory.as_str().into(),
+            measures_upstreams: self.f5_metrics_port().is_some() || self.insight_port().is_some(),
             tls_passthrough: self.enable_tls_passthrough,
             allows_empty_host: self.allow_empty_ingress_host,
             cert_manager: self.enable_cert_manager,

@@ -119,6 +119,8 @@ declare! {
             enable_external_dns: Bool = "false";
             /// The certificate of F5's hosts that have TLS and name no Secret.
             wildcard_tls_secret: Opt<Reference>;
+            /// The folder of the revocation lists that `ingressMTLS.crlFileName` names.
+            crl_directory: Line = "/etc/nginx/secrets";
             /// A rule without a host, in F5's dialect, becomes the default server.
             allow_empty_ingress_host: Bool = "false";
         }
@@ -253,8 +255,14 @@ declare! {
             report_ingress_status: Bool = "false";
             /// `debug` and `trace` add debug lines to the log on stderr.
             log_level: Line = "info";
-            /// Changes nothing: the features of NGINX Plus need no flag, and the metrics keep their names.
+            /// Changes nothing: the features and the metrics of NGINX Plus need no flag.
             nginx_plus: Bool = "false";
+            /// Adds a histogram of each endpoint's response times to F5's metrics.
+            enable_latency_metrics: Bool = "false";
+            /// Serves `/probe/HOST` and `/probe/ts/NAME`, which count the endpoints that are up.
+            enable_service_insight: Bool = "false";
+            /// Their port.
+            service_insight_listen_port: Port = "9114";
         }
         "F5's command line: refused" {
             /// A template may hold access control and is not run, so the process does not start.
@@ -293,10 +301,6 @@ declare! {
             enable_app_protect_ip_intelligence: Bool = "false", unsupported;
             /// NGINX Service Mesh.
             enable_internal_routes: Bool = "false", unsupported;
-            /// A histogram of response times. `--enable-metrics` serves [one under another name](metrics.md).
-            enable_latency_metrics: Bool = "false", unsupported;
-            /// Service Insight.
-            enable_service_insight: Bool = "false", unsupported;
             /// The address of a BIG-IP IngressLink. Use the setting `external-status-address`.
             ingresslink: Opt<Line>, unsupported;
             /// The storage of App Protect's bundles.
@@ -311,9 +315,7 @@ declare! {
             plm_storage_url: Opt<Line>, unsupported;
             /// TLS for the metrics, which are served over plain HTTP.
             prometheus_tls_secret: Opt<Line>, unsupported;
-            /// Service Insight.
-            service_insight_listen_port: Port = "9114", unsupported;
-            /// Service Insight.
+            /// TLS for Service Insight.
             service_insight_tls_secret: Opt<Line>, unsupported;
         }
         "F5's command line: without effect" {

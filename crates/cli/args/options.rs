@@ -63,6 +63,7 @@ impl Flags {
                 .into_iter()
                 .chain(self.f5_metrics_port())
                 .chain(self.stub_status_port())
+                .chain(self.insight_port())
                 .collect(),
             follow_zone_hints: self.enable_topology_aware_routing,
             zone: None,

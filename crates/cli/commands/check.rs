@@ -36,7 +36,7 @@ pub(super) fn command() -> Command {
         .value_name("IMAGE")
         .value_parser(str::parse::<Image>)
         .conflicts_with_all(["manifests", "output"])
-        .help("Prints the Helm values that switch ingress-nginx's release to this image");
+        .help("Prints the Helm values that switch ingress-nginx's or F5's release to this image");
     sources::add_options(check.arg(output_option()).arg(switch_to)).after_help(AFTER_HELP)
 }
 
@@ -46,7 +46,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     report.flags = loaded.about_flags;
     if let Some(image) = matches.get_one::<Image>("switch-to") {
         let release = loaded.release.context(
-            "found no controller that comes from ingress-nginx's Helm chart; change the image in its manifests",
+            "found no controller that comes from ingress-nginx's or F5's Helm chart; change the image in its manifests",
         )?;
         return print_switch(&release.switch_to(image), &report);
     }

@@ -33,7 +33,7 @@ pub(super) fn command() -> Command {
     let path =
         |name, help| option(name, help).value_name("PATH").value_parser(value_parser!(PathBuf));
     let convert = Command::new("convert")
-        .about("Writes Gateway API objects for the Ingresses, and compares both on requests")
+        .about("Writes Gateway API objects for Ingresses and VirtualServers, and compares both on requests")
         .arg(
             option("host", "Converts only this host; _ is the catch-all")
                 .value_name("NAME")
@@ -65,7 +65,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let classes = task.draft(loaded.audit.converters()?)?;
     ensure!(
         classes.iter().any(|it| !it.drafts.is_empty()),
-        "found no Ingress of the controller's class; --all-classes includes the others"
+        "found no Ingress or VirtualServer of the controller's class; --all-classes includes the others"
     );
     let log = read_logs(&many(matches, "access-log"), &classes)?;
     let mut report = task.judge(classes, log.as_ref())?;

@@ -21,7 +21,7 @@ pub(super) struct Loaded {
     pub(super) audit: Audit,
     pub(super) about_flags: Vec<Remark>,
     pub(super) notes: Vec<String>,
-    /// The controller's release of ingress-nginx's chart, if it is one.
+    /// The controller's release of ingress-nginx's or F5's chart, if it is one.
     pub(super) release: Option<Release>,
 }
 
@@ -123,7 +123,8 @@ fn notes(found: &[Installation], chosen: Option<&Installation>) -> Vec<String> {
     );
     notes.extend(chosen.release.iter().filter(|_| !chosen.is_switched).map(|release| {
         format!(
-            "It comes from ingress-nginx's Helm chart {}. To print its switch.yaml, add --switch-to IMAGE.",
+            "It comes from {}'s Helm chart {}. To print its switch.yaml, add --switch-to IMAGE.",
+            release.maker(),
             release.chart
         )
     }));

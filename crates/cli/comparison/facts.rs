@@ -63,17 +63,19 @@ impl Facts {
             let values =
                 headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
             let text = values.collect::<Vec<_>>().join(", ");
-            let exact = if name == LOCATION { with_path(&text) } else { text.clone() };
+            let exact = if name == LOCATION { canonical(&text) } else { text.clone() };
             self.all.push(Fact::new(&format!("{side} header {name}"), text, exact));
         }
     }
 }
 
-/// To a client, `https://example.com` and `https://example.com/` are one URL.
-fn with_path(url: &str) -> String {
-    let (start, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-    let lacks_path = start.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
-    format!("{start}{}{query}", if lacks_path { "/" } else { "" })
+/// To a client, `https://example.com`, `https://example.com/` and `https://example.com:443/` are one URL.
+fn canonical(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let host =
+        authority.strip_suffix(if scheme == "https" { ":443" } else { ":80" }).unwrap_or(authority);
+    format!("{scheme}://{host}{}{target}", if target.starts_with('/') { "" } else { "/" })
 }
 
 pub(super) fn of(side: &Side<'_>, head: Parts, client: IpAddr) -> anyhow::Result<Facts> {
@@ -118,6 +120,15 @@ fn add_stream(facts: &mut Facts, side: &Side<'_>, rule: &StreamRule, client: IpA
         if facts.is_forwarded { "passed through" } else { "the connection is closed" },
     );
     facts.add("backends", shares(side, &backends.iter().collect::<Vec<_>>()));
+    if let [Weighted { upstream, .. }] = &**backends {
+        facts.add("balancing", policies::balance(&upstream.balance));
+        facts.add(
+            "health check, slow start and backup",
+            policies::health(side.form, &upstream.backend),
+        );
+        facts.add("limits on endpoints", policies::endpoint_limits(&upstream.backend));
+    }
+    facts.add("connect timeout", format!("{:?}", rule.connect_timeout));
     facts.add("idle timeout", format!("{:?}", rule.idle_timeout));
     facts.add("PROXY header", rule.sends_proxy_header.to_string());
     facts.guards.extend(

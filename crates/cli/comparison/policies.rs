@@ -9,7 +9,10 @@ use std::sync::Arc;
 
 use hawsepipe_controller::convert::Form;
 use hawsepipe_proxy::Observation;
-use hawsepipe_routing::backend::{Balance, Cookie, Encryption, IfEmpty, Weighted};
+use hawsepipe_routing::backend::{
+    Backend, Balance, Cookie, Encryption, EndpointLimits, IfEmpty, Weighted,
+};
+use hawsepipe_routing::credentials::KeySource;
 use hawsepipe_routing::filters::{Filter, Guard, Limits, ResponseFilter, ResponseFilters};
 use hawsepipe_routing::table::{Action, ErrorHandling, Rule};
 use hawsepipe_routing::tls::{BackendTls, TlsOffer};
@@ -21,11 +24,15 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
     for filter in seen.host.filters.iter().chain(seen.rules.iter().flat_map(|rule| &rule.filters)) {
         let present = |aspect| Some(Fact::new(aspect, "present", format!("{filter:?}")));
         let found = match filter {
-            Filter::Guard(it) => Some(guard(it)),
+            Filter::Guard(it) => {
+                facts.guards.extend(key_server(it));
+                Some(guard(it))
+            }
             Filter::RateLimit(it) => {
                 facts.counters.push(Arc::as_ptr(&it.counters).addr());
                 Some(limit(it))
             }
+            Filter::Script(script) if script.only_rewrites() => None,
             // A script may refuse requests that no sample is like.
             Filter::Script(_) | Filter::InternalOnly => present("snippet"),
             Filter::Firewall(_) => present("firewall"),
@@ -59,6 +66,9 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
         facts.all.push(Fact::new("mirror", "present", mirrors.join(", ")));
     }
     facts.add("limits on the head", format!("{:?}", seen.host.head_limits));
+    // A request that is answered before it has a rule is logged unless its host is unknown.
+    let is_logged = seen.rules.last().map_or(!seen.host.is_catch_all(), |rule| rule.access_log);
+    facts.add("access log", if is_logged { "on" } else { "off" });
     let Some(rule) = seen.rules.last() else { return };
     facts.all.extend(
         rule.on_error
@@ -66,7 +76,6 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
             .map(|it| Fact::new("sign-in or error pages", "present", on_error(form, it))),
     );
     facts.all.extend(rule.tracing.as_ref().map(|it| Fact::new("tracing", "on", format!("{it:?}"))));
-    facts.add("access log", if rule.access_log { "on" } else { "off" });
 }
 
 /// The facts of a request that `rule` forwards to one of `backends`.
@@ -96,15 +105,8 @@ pub(super) fn of_forwarding(facts: &mut Facts, form: &Form, rule: &Rule, backend
         facts.add(aspect, Vec::from_iter(all).join(", "));
     };
     of_each("balancing", &|it| balance(&it.upstream.balance));
-    of_each("health check, slow start and backup", &|it| {
-        it.upstream.backend.options().map_or_else(
-            || "none".to_owned(),
-            |options| {
-                let backup = options.backup.as_ref().map(|backup| form.label(backup));
-                format!("{:?} {:?} {backup:?}", options.check, options.slow_start)
-            },
-        )
-    });
+    of_each("health check, slow start and backup", &|it| health(form, &it.upstream.backend));
+    of_each("limits on endpoints", &|it| endpoint_limits(&it.upstream.backend));
     of_each("protocol", &|it| format!("{:?}", it.upstream.protocol));
     of_each("without endpoints", &|it| match &it.if_empty {
         IfEmpty::Refuse(status, _) => status.to_string(),
@@ -139,7 +141,27 @@ pub(super) fn of_forwarding(facts: &mut Facts, form: &Form, rule: &Rule, backend
     }));
 }
 
-fn balance(balance: &Balance) -> String {
+pub(super) fn health(form: &Form, backend: &Backend) -> String {
+    let options = backend
+        .options()
+        .filter(|it| it.check.is_some() || !it.slow_start.is_zero() || it.backup.is_some());
+    options.map_or_else(
+        || "none".to_owned(),
+        |options| {
+            let backup = options.backup.as_ref().map(|backup| form.label(backup));
+            format!("{:?} {:?} {backup:?}", options.check, options.slow_start)
+        },
+    )
+}
+
+/// Limits that nobody has chosen count as the usual ejection.
+pub(super) fn endpoint_limits(backend: &Backend) -> String {
+    let limits =
+        backend.exclusive().map(|it| it.limits).filter(|it| *it != EndpointLimits::default());
+    limits.map_or_else(|| "usual".to_owned(), |it| format!("{it:?}"))
+}
+
+pub(super) fn balance(balance: &Balance) -> String {
     match balance {
         Balance::RoundRobin => "round robin".to_owned(),
         Balance::Hash(hash) => {
@@ -167,9 +189,22 @@ fn guard(it: &Guard) -> Fact {
             "any of several guards",
             format!("{:?}", all.iter().map(|it| guard(it).exact).collect::<Vec<_>>()),
         ),
+        // How its keys are fetched is a fact of its own.
+        Guard::Jwt(jwt) if let KeySource::Fetched { access, .. } = &jwt.keys => {
+            ("token or key", format!("{it:?}").replace(&format!("{access:?}"), ""))
+        }
         other => ("token or key", format!("{other:?}")),
     };
     Fact::new(aspect, "present", exact)
+}
+
+/// The check of the server that a JWT guard fetches its keys from, if there is one.
+fn key_server(guard: &Guard) -> Option<Fact> {
+    let Guard::Jwt(jwt) = guard else { return None };
+    let KeySource::Fetched { url, access, .. } = &jwt.keys else { return None };
+    let exact = format!("{:?} {}", access.server_name, tls(Some(&access.tls)));
+    (url.is_https() && access.tls.trust.is_some())
+        .then(|| Fact::new("verification of the key server", "present", exact))
 }
 
 fn limit(limits: &Limits) -> Fact {

@@ -63,14 +63,21 @@ pub(super) fn spellings(name: &str) -> Vec<String> {
 
 /// The host that serves `name` over plain HTTP.
 pub(super) fn host<'a>(table: &'a Table, name: &str) -> Option<&'a VirtualHost> {
-    Some(table.first_listener(ListenerKind::Http)?.router()?.find(spellings(name).first()?).host)
+    host_on(table, ListenerKind::Http, name)
+}
+
+fn host_on<'a>(table: &'a Table, kind: ListenerKind, name: &str) -> Option<&'a VirtualHost> {
+    Some(table.first_listener(kind)?.router()?.find(spellings(name).first()?).host)
 }
 
 /// The requests for the host of `names`, from its rules in all `tables`. Plain ones come first.
 pub(super) fn derive(names: &[String], tables: [&Table; 2]) -> Vec<Probe> {
     let mut seeds = Seeds::default();
     for name in names {
-        for host in tables.iter().filter_map(|table| host(table, name)) {
+        let kinds = [ListenerKind::Http, ListenerKind::Https];
+        for host in
+            tables.iter().flat_map(|table| kinds.map(|kind| host_on(table, kind, name))).flatten()
+        {
             seeds.add_host(host);
         }
     }
@@ -117,12 +124,11 @@ impl Seeds {
             let pattern = (position + patterns.len())
                 .checked_sub(rules.len())
                 .and_then(|at| patterns.get(at));
+            let own = host.paths.is_pattern(position).then_some(&*rule.origin.path);
+            let pattern = pattern.map(Pattern::as_str).or(own);
             self.add_rule(
                 rule,
-                pattern.map_or_else(
-                    || [rule.origin.path.to_string()].into(),
-                    |it| examples::of(it.as_str()),
-                ),
+                pattern.map_or_else(|| [rule.origin.path.to_string()].into(), examples::of),
             );
         }
         let paths = COMMON.map(String::from).into_iter().chain(rewritten(&host.filters));
@@ -145,6 +151,9 @@ impl Seeds {
         for path in paths.iter().map(|it| escaped(it)) {
             let plain =
                 Probe { method: "GET".into(), url: path.clone(), headers: Vec::new(), client };
+            self.0.extend(
+                (!rule.conditions.is_empty()).then(|| meeting(&rule.conditions, plain.clone())),
+            );
             self.0.extend(variants(&path).map(|url| Probe { url, ..plain.clone() }));
             self.0.extend(clients.iter().map(|&client| Probe { client, ..plain.clone() }));
             self.0.extend(kinds.iter().map(|(method, headers)| Probe {
@@ -265,10 +274,32 @@ fn satisfying(condition: &Condition) -> Vec<String> {
         Variable::Cookie(name) => format!("cookie: a=b; {name}="),
         _ => return Vec::new(),
     };
-    let values = match &condition.test {
-        Test::Equals(text) if let [Part::Text(text)] = text.parts() => [text.to_string()].into(),
+    passing(&condition.test).iter().map(|value| format!("{start}{value}")).collect()
+}
+
+/// Values that probably pass `test`.
+fn passing(test: &Test) -> BTreeSet<String> {
+    match test {
+        Test::Equals(value) if let [Part::Text(value)] = value.parts() => {
+            [value.to_string()].into()
+        }
         Test::Matches(pattern) => examples::of(pattern.as_str()),
         _ => ["1".to_owned()].into(),
-    };
-    values.iter().map(|value| format!("{start}{value}")).collect()
+    }
+}
+
+/// `probe`, with the method, the parameters and the headers that all `conditions` ask for.
+fn meeting(conditions: &[Condition], mut probe: Probe) -> Probe {
+    for condition in conditions.iter().filter(|it| !it.negated) {
+        let value = passing(&condition.test).pop_first().unwrap_or_default();
+        match &condition.variable {
+            Variable::Method => probe.method = value.to_ascii_uppercase(),
+            Variable::Parameter(name) | Variable::DecodedParameter(name) => {
+                let joint = if probe.url.contains('?') { '&' } else { '?' };
+                probe.url = format!("{}{joint}{name}={value}", probe.url);
+            }
+            _ => probe.headers.extend(satisfying(condition).into_iter().next()),
+        }
+    }
+    probe
 }

@@ -2,6 +2,7 @@
 
 mod controller;
 mod f5;
+mod nginx_plus;
 mod page;
 mod process;
 mod traffic;
@@ -65,6 +66,16 @@ pub(crate) fn render_f5(
 ) -> Result<String, fmt::Error> {
     let mut page = Page::new("", "", "");
     f5::describe(&mut page, &flags.ingress_class, controller_metrics, proxy);
+    if let Some(proxy) = proxy {
+        let upstreams = controller_metrics.map_or(&[][..], |it| &it.f5_upstreams);
+        nginx_plus::describe(
+            &mut page,
+            &flags.ingress_class,
+            proxy,
+            upstreams,
+            flags.enable_latency_metrics,
+        );
+    }
     encode(page)
 }
 

@@ -399,6 +399,7 @@ impl Control {
             history: self.history.clone(),
             is_leading: self.publisher.as_ref().and_then(Publisher::is_leading),
             f5_objects: self.front_ends.f5.counts(),
+            f5_upstreams: self.front_ends.f5.upstreams(),
             api_silence: self.cluster.as_ref().map(Cluster::silence),
             ..ControllerMetrics::default()
         };

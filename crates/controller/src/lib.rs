@@ -22,6 +22,7 @@ pub use self::control::{Error, run};
 pub use self::finding::{Cause, Finding, SafeDefault, Severity};
 pub use self::frontend::FrontEnds;
 pub use self::frontend::contribution::{Built, Contribution, merge};
+pub use self::frontend::f5::views::MeasuredUpstream;
 pub use self::frontend::nginx;
 pub use self::inspect::audit;
 pub use self::inspect::draft::{BadDraft, Draft};

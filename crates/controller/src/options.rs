@@ -291,6 +291,10 @@ pub struct F5Options {
     pub global_configuration: Option<Name>,
     /// Objects may have snippets.
     pub snippets: bool,
+    /// The folder of the files that `crlFileName` names.
+    pub crl_directory: std::path::PathBuf,
+    /// The endpoints of upstreams keep statistics.
+    pub measures_upstreams: bool,
     /// `oidc` Policies are valid.
     pub oidc: bool,
     /// TransportServers may pass TLS through.
@@ -313,4 +317,11 @@ pub struct F5Options {
     pub namespaces: Vec<String>,
     /// The namespaces whose Secrets are used; empty for all.
     pub secret_namespaces: Vec<String>,
+}
+
+impl F5Options {
+    /// Whether a flag asks for F5's objects in a cluster.
+    pub(crate) fn may_serve(&self) -> bool {
+        self.is_replaced || self.custom_resources
+    }
 }

@@ -49,6 +49,10 @@ rules:
   - apiGroups: [k8s.nginx.org]
     resources: [virtualservers/status, virtualserverroutes/status, policies/status, transportservers/status]
     verbs: [update]
+  # They are read only once an object has a subselector or nginx.com/health-checks.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   {{- end }}
   {{- if $gateway }}
   - apiGroups: [gateway.networking.k8s.io]

@@ -1,6 +1,7 @@
 //! `convert`: the objects that it writes, and its verdicts.
 
 mod agreement;
+mod f5;
 mod host_level;
 mod verify;
 

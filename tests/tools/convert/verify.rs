@@ -141,10 +141,10 @@ fn each_other_change_makes_a_host_different() {
 #[test]
 fn an_access_log_shows_what_the_rules_do_not_suggest() {
     let web = at("web", "/", &[]);
-    // No request is derived for a method, nor for a query parameter.
+    // No request is derived from an expression with look-around.
     let divert = |object: &mut Value| {
         if let Some(Value::Array(rules)) = object.pointer_mut("/spec/rules") {
-            rules.push(json!({"matches": [{"method": "PUT", "queryParams": [{"name": "a", "value": "b"}]}]}));
+            rules.push(json!({"matches": [{"method": "PUT", "queryParams": [{"name": "a", "type": "RegularExpression", "value": "(?=b)."}]}]}));
         }
     };
     assert_eq!(host(&verify(&[&web], &[], divert), "shop.test")["verdict"], "same");

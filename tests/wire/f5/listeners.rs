@@ -5,7 +5,7 @@ use std::net::{TcpStream, UdpSocket};
 
 use hawsepipe_harness::{
     Authority, Backend, Behaviour, Client, FreePort, HOST, Ingress, Launcher, Protocol, Request,
-    WAIT_LIMIT, manifest,
+    Scripted, WAIT_LIMIT, manifest,
 };
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ fn a_tcp_port_is_open_while_its_listener_exists() {
 }
 
 #[test]
-fn a_udp_listener_passes_datagrams_both_ways() {
+fn a_udp_session_passes_datagrams_both_ways_and_takes_only_its_udp_requests() {
     let (port, [client, pod]) =
         (FreePort::reserve(), [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap()));
     let mut objects = vec![
@@ -62,15 +62,20 @@ fn a_udp_listener_passes_datagrams_both_ways() {
     ];
     objects[0]["spec"]["ports"][0]["protocol"] = "UDP".into();
     objects[1]["ports"][0]["protocol"] = "UDP".into();
-    let _proxy =
-        listening("UDP", &port).with(&objects).with(&transport("dns", "own", "UDP")).start();
+    let mut rule = transport("dns", "own", "UDP");
+    rule["spec"]["upstreamParameters"] = json!({"udpRequests": 2});
+    let _proxy = listening("UDP", &port).with(&objects).with(&rule).start();
     let receive = |socket: &UdpSocket| {
         let mut datagram = [0; 4];
         socket.set_read_timeout(Some(WAIT_LIMIT)).unwrap();
         (socket.recv_from(&mut datagram).unwrap().1, datagram)
     };
-    client.send_to(b"ping", port.address()).unwrap();
-    let (relay, question) = receive(&pod);
+    let [(relay, question), (second, _), (third, _)] = [(); 3].map(|()| {
+        client.send_to(b"ping", port.address()).unwrap();
+        receive(&pod)
+    });
+    assert!(second == relay && third != relay);
+    // The session that is full still passes its replies on.
     pod.send_to(b"pong", relay).unwrap();
     assert_eq!([question, receive(&client).1], [*b"ping", *b"pong"]);
 }
@@ -155,4 +160,16 @@ fn a_server_with_a_listener_is_served_only_there() {
         [Client::at(port.address()).send(&Request::get("/")).status, proxy.get("/").status],
         [200, 404]
     );
+}
+
+#[test]
+fn a_connection_ends_after_the_connect_timeout() {
+    let (port, app, mut rule) =
+        (FreePort::reserve(), Scripted::new("app"), transport("app", "own", "TCP"));
+    rule["spec"]["upstreamParameters"] = json!({"connectTimeout": "100ms"});
+    let _backlog = app.drop_packets();
+    let proxy = listening("TCP", &port).with(&app).with(&rule).start();
+    let _client = TcpStream::connect(port.address()).unwrap();
+    // With the default of a minute, this wait would fail.
+    proxy.process.stderr.wait_for("backend failed");
 }

@@ -1,9 +1,12 @@
 //! What F5's chart and its users expect of the process: its ports, its log, and what it refuses.
 
-use hawsepipe_harness::{Backend, Client, Ingress, Proxy, Request, Response, manifest};
+use hawsepipe_harness::{
+    Authority, Backend, Client, HOST, Ingress, Proxy, Request, Response, eventually, manifest,
+};
 use serde_json::json;
 
 use super::{f5, server};
+use crate::wire::https;
 
 fn ask(proxy: &Proxy, listener: &str, path: &str) -> Response {
     let port = proxy.process.listener(listener).port();
@@ -71,4 +74,50 @@ fn another_controllers_class_ends_the_process() {
             && log.to_string().contains("-nginx-configmaps needs nginx.org/ingress-controller"),
         "{log}"
     );
+}
+
+#[test]
+fn an_upstreams_endpoints_show_in_the_metrics_and_in_service_insight() {
+    let flags = [
+        "-enable-prometheus-metrics",
+        "-prometheus-metrics-listen-port=0",
+        "-enable-latency-metrics",
+        "-enable-service-insight",
+        "-service-insight-listen-port=0",
+    ];
+    let app = Backend::echo("app");
+    let mut proxy = f5().flags(&flags).with(&server(&json!({}))).with(&app).start();
+    proxy.get("/");
+
+    let object = r#"class="nginx",resource_type="virtualserver",resource_namespace="default",resource_name="cafe""#;
+    let endpoint = format!(
+        r#"{object},upstream="vs_default_cafe_app",service="app",server="{}""#,
+        app.pods()[0]
+    );
+    for line in [
+        format!(r#"nginxplus_server_zone_responses{{{object},server_zone="{HOST}",code="2xx"}} 1"#),
+        format!("nginxplus_upstream_server_state{{{endpoint}}} 1"),
+        format!(r#"nginxplus_upstream_server_responses_codes{{{endpoint},code="200"}} 1"#),
+        format!(
+            r#"controller_upstream_server_response_latency_ms_count{{{endpoint},code="200"}} 1"#
+        ),
+    ] {
+        eventually(&line, || {
+            ask(&proxy, "prometheus-metrics-listen", "/metrics").text().contains(&line)
+        });
+    }
+
+    let probe =
+        |proxy: &Proxy, host| ask(proxy, "service-insight-listen", &format!("/probe/{host}"));
+    assert_eq!(probe(&proxy, HOST).text(), r#"{"Total":1,"Up":1,"Unhealthy":0}"#);
+    proxy.delete(&app);
+    assert_eq!([HOST, "unknown.test"].map(|host| probe(&proxy, host).status), [418, 404]);
+}
+
+#[test]
+fn http3_can_be_turned_on_in_f5s_settings() {
+    let certificate = manifest::tls_secret("cert", &Authority::shared().issue(HOST, &[HOST]));
+    let (web, app) = (Ingress::new("web").tls("cert", &[HOST]), Backend::echo("app"));
+    let proxy = f5().setting("use-http3", "true").with(&web).with(&certificate).with(&app).start();
+    assert!(proxy.get(&https("/")).headers.get("Alt-Svc").is_some_and(|it| it.starts_with("h3=")));
 }

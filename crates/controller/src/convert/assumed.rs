@@ -9,27 +9,29 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::ConvertError;
+use super::f5::references;
 use super::manifests::metadata;
 use crate::finding::listed;
-use crate::frontend::ingress::Builder;
+use crate::frontend::FrontEnds;
 use crate::inspect::audit::Snapshot;
 use crate::objects::certificate::NoDefaultCertificate;
 use crate::objects::{
-    Changes, ConfigMap, Event, Ingress, Kind, Name, Object, Objects, PortRef, Version,
+    Changes, ConfigMap, Event, Ingress, Kind, Name, Object, Objects, PortRef, ServicePortRef,
+    Version,
 };
 use crate::sources::manifest;
 
 /// The snapshot's objects with the audit's settings and the stand-ins, and notes on the latter.
 pub(super) fn complete(
     snapshot: &Snapshot,
-    audited: &Builder,
+    FrontEnds { ingress: audited, f5: of_f5, .. }: &FrontEnds,
 ) -> Result<(Objects, Vec<String>), ConvertError> {
     let is_unknown =
         |kind, name: &Name| !snapshot.has(kind, name) && snapshot.may_exist(kind, name);
     let ingresses = || audited.ingresses.values().map(|entry| &*entry.latest);
     let mut stand_ins = BTreeMap::new();
-    for (name, ports) in
-        ports(ingresses()).into_iter().filter(|(it, _)| is_unknown(Kind::Service, it))
+    let backends = ingresses().flat_map(backends).chain(references::backends(of_f5));
+    for (name, ports) in ports(backends).into_iter().filter(|(it, _)| is_unknown(Kind::Service, it))
     {
         let ports: Vec<_> =
             ports.iter().map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
@@ -39,11 +41,17 @@ pub(super) fn complete(
     for (kind, name) in audited.absent().into_iter().filter(|(kind, name)| is_unknown(*kind, name))
     {
         let content = if kind == Kind::Secret {
-            secret(hosts.remove(&name).unwrap_or_default())?
+            secret("Opaque", hosts.remove(&name).unwrap_or_default())?
         } else {
             json!({})
         };
         stand_ins.insert((kind, name), content);
+    }
+
+    for (name, (kind, hosts)) in references::secrets(of_f5, &audited.options) {
+        if is_unknown(Kind::Secret, &name) {
+            stand_ins.insert((Kind::Secret, name), secret(kind, hosts)?);
+        }
     }
 
     let mut objects = snapshot.objects.clone();
@@ -80,19 +88,21 @@ pub(super) fn complete(
 }
 
 /// The ports of each Service that are named by their numbers.
-fn ports<'a>(ingresses: impl Iterator<Item = &'a Ingress>) -> BTreeMap<&'a Name, BTreeSet<u16>> {
+fn ports<'a>(
+    backends: impl Iterator<Item = &'a ServicePortRef>,
+) -> BTreeMap<&'a Name, BTreeSet<u16>> {
     let mut all = BTreeMap::<_, BTreeSet<_>>::new();
-    for ingress in ingresses {
-        let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
-        for backend in
-            paths.filter_map(|path| path.backend.as_ref()).chain(ingress.default_service())
-        {
-            if let PortRef::Number(number) = backend.port {
-                all.entry(&backend.service).or_default().insert(number);
-            }
+    for backend in backends {
+        if let PortRef::Number(number) = backend.port {
+            all.entry(&backend.service).or_default().insert(number);
         }
     }
     all
+}
+
+fn backends(ingress: &Ingress) -> impl Iterator<Item = &ServicePortRef> {
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
+    paths.filter_map(|path| path.backend.as_ref()).chain(ingress.default_service())
 }
 
 /// The hosts that each TLS Secret is meant for.
@@ -114,14 +124,17 @@ fn certificate_hosts<'a>(
     all
 }
 
-/// A Secret that can serve as a key pair for `hosts`, as a CA and as a file of users.
-fn secret(hosts: Vec<String>) -> Result<Value, NoDefaultCertificate> {
+/// A Secret of type `kind` that can serve as a key pair for `hosts`, as a CA, as a file of users, as a
+/// set of JWKs and as a list of API keys.
+fn secret(kind: &str, hosts: Vec<String>) -> Result<Value, NoDefaultCertificate> {
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     let certificate = rcgen::CertificateParams::new(hosts)?.self_signed(&key)?.pem();
-    Ok(json!({"stringData": {
+    Ok(json!({"type": kind, "stringData": {
         "tls.crt": certificate,
         "tls.key": key.serialize_pem(),
         "ca.crt": certificate,
         "auth": "nobody:{SHA}",
+        "htpasswd": "nobody:{SHA}",
+        "jwk": json!({"keys": [{"kty": "oct", "k": "A".repeat(86)}]}).to_string(),
     }}))
 }

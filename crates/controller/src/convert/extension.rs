@@ -12,7 +12,7 @@ use crate::frontend::ingress::prepare::Prepared;
 use crate::frontend::ingress::profile::NOT_FOR_RULES;
 use crate::objects::Name;
 
-type Data = BTreeMap<String, String>;
+pub(super) type Data = BTreeMap<String, String>;
 
 /// The annotations whose effect is decided for each host, whatever one Ingress says.
 const BY_HOST: [&str; 5] =
@@ -30,13 +30,22 @@ pub(super) fn filters(
         .rule
         .adds_slash()
         .then(|| ("add-slash", Data::from([("add-slash".into(), "true".into())])));
-    let filter = |(stem, data): (&str, Data)| {
-        let data = json!(data);
-        let name = Name::new(namespace, &with_digest(stem, &data.to_string()));
-        objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(&name), "data": data}));
-        json!({"type": "ExtensionRef", "extensionRef": {"group": "", "kind": "ConfigMap", "name": name.name()}})
-    };
+    let filter = |(stem, data): (&str, Data)| filter((namespace, stem), &data, objects);
     [(stem, data(host, entry))].into_iter().chain(slash).map(filter).collect()
+}
+
+/// The filter for a ConfigMap of `data`, which is added to `objects`. Its name starts with `stem`.
+pub(super) fn filter(
+    (namespace, stem): (&str, &str),
+    data: &Data,
+    objects: &mut Vec<Value>,
+) -> Value {
+    let data = json!(data);
+    let name = Name::new(namespace, &with_digest(stem, &data.to_string()));
+    objects.push(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(&name), "data": data}),
+    );
+    json!({"type": "ExtensionRef", "extensionRef": {"group": "", "kind": "ConfigMap", "name": name.name()}})
 }
 
 fn data(host: &Host<'_>, entry: &Entry<'_>) -> Data {

@@ -1,7 +1,7 @@
 //! The objects of one host.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hawsepipe_routing::table::{Listener, ListenerKind};
@@ -9,8 +9,9 @@ use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
 use super::listeners::{self, Parent};
-use super::manifests::{name_of_host, resource, sparse};
+use super::manifests::{name_of_host, sparse};
 use super::paths::{self, Entry, PathMatch};
+use super::routes::{MAX_ITEMS, Rules, passthrough, routes};
 use super::{Converter, Dialect, HostDraft, backends, extension, portable};
 use crate::frontend::hostnames::is_wide;
 use crate::frontend::ingress::host::BuiltHost;
@@ -18,10 +19,7 @@ use crate::frontend::ingress::names::{Alias, twin_of};
 use crate::frontend::ingress::policy::ToHttps;
 use crate::frontend::ingress::prepare::{Prepared, VersionState};
 use crate::frontend::ingress::shared_guards;
-use crate::objects::{Kind, Name};
-
-/// The most rules, and the most host names, that the CRDs admit in a route.
-const MAX_ITEMS: usize = 16;
+use crate::objects::{Ingress, Name};
 
 /// Annotations for other programs, by the start of their keys, and what their users must do.
 const FOREIGN: [(&str, &str); 3] = [
@@ -44,8 +42,11 @@ pub(super) struct Host<'a> {
     pub(super) members: Vec<&'a Prepared>,
 }
 
-/// The rules of each namespace's route, in groups that stay together.
-type Rules<'a> = BTreeMap<&'a str, Vec<Vec<Value>>>;
+/// What has to be done by hand for the programs that read the annotations of `ingress`.
+pub(super) fn foreign_notes(ingress: &Ingress) -> impl Iterator<Item = String> {
+    let has = |start: &str| ingress.annotations.iter().any(|(key, _)| key.starts_with(start));
+    FOREIGN.iter().filter(move |(start, _)| has(start)).map(|(_, note)| (*note).to_owned())
+}
 
 pub(super) fn draft(
     converter: &Converter,
@@ -67,11 +68,7 @@ pub(super) fn draft(
     };
     let mut notes = BTreeSet::new();
     for entry in ingresses.iter().filter_map(|it| builder.ingresses.get(*it)) {
-        let has =
-            |start: &str| entry.latest.annotations.iter().any(|(key, _)| key.starts_with(start));
-        notes.extend(
-            FOREIGN.iter().filter(|(start, _)| has(start)).map(|(_, note)| (*note).to_owned()),
-        );
+        notes.extend(foreign_notes(&entry.latest));
         notes.extend(
             entry.served.is_none().then(|| {
                 format!("The Ingress {} is rejected, and is left out.", entry.latest.name)
@@ -82,6 +79,7 @@ pub(super) fn draft(
         name: name.to_owned(),
         names: served.map_or_else(|| vec![name.to_owned()], Host::all_names),
         ingresses: ingresses.iter().copied().cloned().collect(),
+        resources: Vec::new(),
         is_served: served.is_some(),
         notes: notes.into_iter().filter(|_| objects.is_ok()).collect(),
         objects,
@@ -185,7 +183,7 @@ impl<'a> Host<'a> {
             Err("it has a server-snippet, which a route can have only for names without a wildcard"
                 .into())
         } else if self.dialect == Dialect::Portable {
-            portable::check(self)
+            portable::check(&self.built.host)
         } else {
             Ok(())
         }
@@ -279,42 +277,6 @@ impl<'a> Host<'a> {
         let root = root.ok_or("its TLS passthrough has no backend for /")?;
         let name = root.service.sibling(&name_of_host(self.name));
         let backend = backends::reference(self.converter, root, name.namespace(), None, grants)?;
-        let parents = parent.references(name.namespace(), Some("tls"));
-        Ok(resource(
-            Kind::TLSRoute,
-            &name,
-            &json!({"parentRefs": parents, "hostnames": [self.name], "rules": [{"backendRefs": [backend]}]}),
-        ))
+        Ok(passthrough(parent, &name, self.name, &backend))
     }
-}
-
-/// The HTTPRoutes that have `rules`. Their names sort in their order, which decides ties.
-fn routes(
-    parent: &Parent,
-    hostnames: &[String],
-    scheme: Option<&str>,
-    rules: Rules<'_>,
-) -> Vec<Value> {
-    let stem = name_of_host(hostnames.first().map_or("", String::as_str))
-        + if scheme == Some("http") { "-http" } else { "" };
-    let hostnames: Vec<_> = hostnames.iter().filter(|it| !it.is_empty()).collect();
-    let mut routes = Vec::new();
-    for (namespace, groups) in rules {
-        let mut parts = Vec::<Vec<Value>>::new();
-        for group in groups {
-            match parts.last_mut().filter(|last| last.len() + group.len() <= MAX_ITEMS) {
-                Some(last) => last.extend(group),
-                None => parts.push(group),
-            }
-        }
-        let parents = parent.references(namespace, scheme);
-        for (position, rules) in parts.iter().enumerate().filter(|_| !parents.is_empty()) {
-            let name =
-                if position == 0 { stem.clone() } else { format!("{stem}-{:03}", position + 1) };
-            let spec =
-                sparse(json!({"parentRefs": parents, "hostnames": hostnames, "rules": rules}));
-            routes.push(resource(Kind::HTTPRoute, &Name::new(namespace, &name), &spec));
-        }
-    }
-    routes
 }

@@ -67,19 +67,48 @@ pub(super) fn parent(host: &Host<'_>, names: &[String], objects: &mut Vec<Value>
     let name = host.object_name(host.name);
     let namespaces: BTreeSet<_> =
         host.members.iter().map(|it| it.ingress.name.namespace()).collect();
+    let mut listeners = Vec::new();
+    for (position, hostname) in names.iter().enumerate() {
+        let secure = if position == 0 && host.built.passthrough.is_some() {
+            Some(Protocol::Passthrough)
+        } else {
+            tls(host, hostname, name.namespace(), objects).map(Protocol::Https)
+        };
+        listeners.push((&**hostname, [Protocol::Http].into_iter().chain(secure).collect()));
+    }
+    listener_set(gateway, name, &namespaces, listeners, objects)
+}
+
+/// What a listener speaks.
+pub(super) enum Protocol {
+    Http,
+    /// With this `tls`.
+    Https(Value),
+    Passthrough,
+}
+
+/// Adds to `objects` the ListenerSet called `name`, with the protocols of each host name. It admits
+/// the routes of `namespaces`.
+pub(super) fn listener_set(
+    gateway: &Name,
+    name: Name,
+    namespaces: &BTreeSet<&str>,
+    hostnames: Vec<(&str, Vec<Protocol>)>,
+    objects: &mut Vec<Value>,
+) -> Parent {
     let allowed = (namespaces.len() > 1).then(|| {
         let test =
             json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
         json!({"namespaces": {"from": "Selector", "selector": {"matchExpressions": [test]}}})
     });
     let (mut listeners, mut sections) = (Vec::new(), Vec::new());
-    for (position, hostname) in names.iter().enumerate() {
-        let secure = if position == 0 && host.built.passthrough.is_some() {
-            Some(("TLS", 443, Some(json!({"mode": "Passthrough"}))))
-        } else {
-            tls(host, hostname, name.namespace(), objects).map(|tls| ("HTTPS", 443, Some(tls)))
-        };
-        for (protocol, port, tls) in [("HTTP", 80, None)].into_iter().chain(secure) {
+    for (position, (hostname, protocols)) in hostnames.into_iter().enumerate() {
+        for protocol in protocols {
+            let (protocol, port, tls) = match protocol {
+                Protocol::Http => ("HTTP", 80, None),
+                Protocol::Https(tls) => ("HTTPS", 443, Some(tls)),
+                Protocol::Passthrough => ("TLS", 443, Some(json!({"mode": "Passthrough"}))),
+            };
             let suffix = if position == 0 { String::new() } else { format!("-{}", position + 1) };
             let section = protocol.to_ascii_lowercase() + &suffix;
             listeners.push(sparse(json!({"name": section, "hostname": hostname, "port": port, "protocol": protocol, "tls": tls, "allowedRoutes": allowed})));
@@ -93,6 +122,12 @@ pub(super) fn parent(host: &Host<'_>, names: &[String], objects: &mut Vec<Value>
         &json!({"parentRef": parent, "listeners": listeners}),
     ));
     Parent { kind: Kind::ListenerSet, name, sections }
+}
+
+/// The `certificateRefs` of a ListenerSet in `namespace`.
+pub(super) fn certificate(secret: &Name, namespace: &str, grants: &mut Vec<Value>) -> Value {
+    let other = granted((Kind::ListenerSet, namespace), (Kind::Secret, secret), grants);
+    json!([sparse(json!({"namespace": other, "name": secret.name()}))])
 }
 
 /// How a listener in `namespace` shows the certificate that `hostname` has now; `None` if it cannot.
@@ -110,10 +145,7 @@ fn tls(host: &Host<'_>, hostname: &str, namespace: &str, grants: &mut Vec<Value>
         items.filter_map(|it| it.secret.as_ref()).find(|it| converter.objects.secret(it).is_none());
     let is_portable = host.dialect == Dialect::Portable;
     let secret = own.or(awaited).or(default.secret.as_ref().filter(|_| is_portable));
-    let references = secret.map(|secret| {
-        let other = granted((Kind::ListenerSet, namespace), (Kind::Secret, secret), grants);
-        [sparse(json!({"namespace": other, "name": secret.name()}))]
-    });
+    let references = secret.map(|secret| certificate(secret, namespace, grants));
     let options = (own.is_none() && !is_portable).then(|| json!({DEFAULT_CERTIFICATE: "true"}));
     (references.is_some() || options.is_some())
         .then(|| sparse(json!({"certificateRefs": references, "options": options})))

@@ -1,4 +1,4 @@
-//! Turning Ingresses into Gateway API objects, a whole host at a time.
+//! Turning Ingresses and F5's objects into Gateway API objects, a whole host at a time.
 //!
 //! The objects are written from the built table, so merged hosts, canaries and settings count. Nothing
 //! here decides whether they behave as the Ingresses do: the caller compares the two [`Form`]s.
@@ -6,12 +6,14 @@
 mod assumed;
 mod backends;
 mod extension;
+mod f5;
 mod form;
 mod host;
 mod listeners;
 mod manifests;
 mod paths;
 mod portable;
+mod routes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use crate::frontend::ingress::config::Config;
 use crate::frontend::ingress::route::ACME_CHALLENGES;
 use crate::inspect::audit::{Audit, Snapshot};
 use crate::objects::certificate::{Certificate, NoDefaultCertificate};
-use crate::objects::{Changes, Event, Ingress, Kind, Name, Object, Objects, Version};
+use crate::objects::{Changes, Event, Ingress, Kind, Name, Object, ObjectRef, Objects, Version};
 use crate::sources::manifest;
 
 /// The name of the chart's GatewayClass and shared Gateway.
@@ -60,11 +62,14 @@ pub enum ConvertError {
 pub struct HostDraft {
     /// Its name as Ingress rules spell it; empty for the catch-all.
     pub name: String,
-    /// That name, its aliases and its `www.` twin.
+    /// That name, its aliases and its `www.` twin. There are none if it is not on the usual ports,
+    /// where requests are compared.
     pub names: Vec<String>,
     /// The Ingresses that name it.
     pub ingresses: Vec<Name>,
-    /// The Ingresses serve it, and none of its paths is closed.
+    /// F5's custom resources that name it.
+    pub resources: Vec<ObjectRef>,
+    /// They serve it, and none of its paths is closed.
     pub is_served: bool,
     /// Its objects, or why it has none.
     pub objects: Result<Vec<Value>, String>,
@@ -72,7 +77,7 @@ pub struct HostDraft {
     pub notes: Vec<String>,
 }
 
-/// Converts the Ingresses of one class.
+/// Converts the Ingresses of one class, and F5's objects.
 #[derive(Debug)]
 pub struct Converter {
     /// The audit's objects, and stand-ins for those that it could not read.
@@ -83,6 +88,8 @@ pub struct Converter {
     self_signed: Certificate,
     front_ends: FrontEnds,
     config: Arc<Config>,
+    /// The hosts and listeners of F5's objects, with the objects that name each.
+    f5_units: f5::Units,
     /// What the Ingresses serve.
     pub before: Form,
     /// What was assumed, and what the controller needs.
@@ -95,7 +102,16 @@ impl Audit {
         if self.report().would_not_start() {
             return Err(ConvertError::Settings);
         }
-        self.builds.iter().map(|(audited, _)| Converter::of(self, audited)).collect()
+        let mut all = Vec::<Converter>::new();
+        for (audited, _) in &self.builds {
+            let mut converter = Converter::of(self, audited)?;
+            // A custom resource without a class is in every build.
+            converter
+                .f5_units
+                .retain(|unit, _| all.iter().all(|it| !it.f5_units.contains_key(unit)));
+            all.push(converter);
+        }
+        Ok(all)
     }
 }
 
@@ -112,7 +128,7 @@ impl Snapshot {
 impl Converter {
     fn of(audit: &Audit, audited: &FrontEnds) -> Result<Self, ConvertError> {
         let mut options = Options::clone(&audited.ingress.options);
-        let (objects, mut notes) = assumed::complete(&audit.snapshot, &audited.ingress)?;
+        let (objects, mut notes) = assumed::complete(&audit.snapshot, audited)?;
         let self_signed = Certificate::self_signed(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let (front_ends, before) = Form::build(&objects, &options, &self_signed)?;
         let gateway = options.gateway.shared.clone().unwrap_or_else(|| {
@@ -122,14 +138,22 @@ impl Converter {
             name
         });
         options.gateway.shared = Some(gateway.clone());
-        notes.extend(front_ends.f5.sites().next().map(|_| {
-            "F5's resources and the Ingresses in its dialect are not converted. They keep serving their hosts.".to_owned()
-        }));
+        let f5_units = f5::units(&front_ends);
         let config = front_ends.ingress.config.clone().ok_or(ConvertError::Settings)?;
-        Ok(Self { objects, options, gateway, self_signed, front_ends, config, before, notes })
+        Ok(Self {
+            objects,
+            options,
+            gateway,
+            self_signed,
+            front_ends,
+            config,
+            f5_units,
+            before,
+            notes,
+        })
     }
 
-    /// Each host that an Ingress names, by name. Those of ACME solvers alone are left out.
+    /// Each host that an Ingress or one of F5's resources names, by name. Those of ACME solvers alone are left out.
     pub fn hosts(&self, dialect: Dialect) -> Vec<HostDraft> {
         let mut all = BTreeMap::<&str, BTreeSet<&Name>>::new();
         for ingress in self.ingresses() {
@@ -137,9 +161,13 @@ impl Converter {
                 all.entry(host).or_default().insert(&ingress.name);
             }
         }
-        all.into_iter()
-            .map(|(name, ingresses)| host::draft(self, name, &ingresses, dialect))
-            .collect()
+        let of_ingresses =
+            all.iter().map(|(name, ingresses)| host::draft(self, name, ingresses, dialect));
+        let of_f5 =
+            self.f5_units.iter().map(|(unit, members)| f5::draft(self, unit, members, dialect));
+        let mut drafts: Vec<_> = of_ingresses.chain(of_f5).collect();
+        drafts.sort_by(|a, b| a.name.cmp(&b.name));
+        drafts
     }
 
     /// The shared Gateway and its class, unless the input has that Gateway.
@@ -153,7 +181,7 @@ impl Converter {
     }
 
     /// What is served once the manifests in `yaml` and the `further` objects exist, and no Ingress
-    /// names the `moved` hosts.
+    /// or resource of F5's names the `moved` hosts.
     pub fn after(
         &self,
         yaml: &str,
@@ -169,7 +197,8 @@ impl Converter {
         let changed = self.ingresses().filter(|it| hosts_of(it).any(|host| moved.contains(host)));
         let mut objects = self.objects.clone();
         let events = added.map(|(name, object)| Event::Apply(name, object));
-        for event in events.chain(changed.map(|it| without(it, moved))) {
+        let changed = changed.map(|it| without(it, moved)).chain(f5::removals(self, moved));
+        for event in events.chain(changed) {
             objects.apply(event, &mut Changes::default());
         }
         Ok(Form::build(&objects, &self.options, &self.self_signed)?.1)

@@ -154,7 +154,7 @@ fn of_patterns(host: &VirtualHost) -> Result<Vec<Option<PathMatch>>, String> {
     Ok(paths)
 }
 
-fn has_outer_alternative(pattern: &str) -> bool {
+pub(super) fn has_outer_alternative(pattern: &str) -> bool {
     let (mut depth, mut in_class, mut characters) = (0_usize, false, pattern.chars());
     while let Some(character) = characters.next() {
         match character {

@@ -5,7 +5,7 @@
 
 use hawsepipe_routing::backend::{Encryption, Protocol};
 use hawsepipe_routing::filters::{Filter, RedirectTarget, Reply};
-use hawsepipe_routing::table::Action;
+use hawsepipe_routing::table::{Action, VirtualHost};
 use http::Uri;
 use serde_json::{Value, json};
 
@@ -19,11 +19,11 @@ use crate::frontend::ingress::prepare::{Prepared, is_host};
 const STRIPPING: [(&str, &str); 2] = [("(/|$)(.*)", "/$2"), ("/(.*)", "/$1")];
 
 /// Fails if the host has anything that might be a guard, even one that the settings give it.
-pub(super) fn check(host: &Host<'_>) -> Result<(), String> {
-    let table = &host.built.host;
+pub(super) fn check(table: &VirtualHost) -> Result<(), String> {
     let of_filter = |filter: &Filter| match filter {
         Filter::Guard(_) => Some("access control"),
         Filter::RateLimit(_) => Some("a rate limit"),
+        Filter::Script(script) if script.only_rewrites() => None,
         Filter::Script(_) | Filter::InternalOnly => Some("a snippet"),
         _ => None,
     };
@@ -64,7 +64,7 @@ pub(super) fn redirect(fields: Value) -> Value {
     json!({"type": "RequestRedirect", "requestRedirect": sparse(fields)})
 }
 
-fn full_path(path: &str) -> Value {
+pub(super) fn full_path(path: &str) -> Value {
     json!({"type": "ReplaceFullPath", "replaceFullPath": path})
 }
 
@@ -142,8 +142,13 @@ fn of_reply<'a>(
         .or(host.annotation(owner, "permanent-redirect"))
         .unwrap_or_default()
         .trim();
+    redirect_to(text, status.as_u16())
+}
+
+/// The fields of a redirect to `url`, which may end in `$request_uri`.
+pub(super) fn redirect_to(url: &str, status: u16) -> Result<Value, String> {
     let (text, keeps_path) =
-        text.strip_suffix("$request_uri").map_or((text, false), |start| (start, true));
+        url.strip_suffix("$request_uri").map_or((url, false), |start| (start, true));
     let url = fixed("redirect", text)?.parse::<Uri>().ok().filter(|it| {
         matches!(it.scheme_str(), None | Some("http" | "https"))
             && (!keeps_path || it.path() == "/")
@@ -152,7 +157,7 @@ fn of_reply<'a>(
     let (hostname, path) =
         (url.host().map(str::to_ascii_lowercase), (!keeps_path).then(|| full_path(url.path())));
     Ok(
-        json!({"scheme": url.scheme_str(), "hostname": hostname, "port": url.port_u16(), "path": path, "statusCode": status.as_u16()}),
+        json!({"scheme": url.scheme_str(), "hostname": hostname, "port": url.port_u16(), "path": path, "statusCode": status}),
     )
 }
 

@@ -271,7 +271,7 @@ crate::declare! {
         "API keys" {
             /// Asks for an API key. Each key of this Secret is a client's name, and its value that client's API key.
             api_key_secret: Opt<Word>, own, medium, closes, never_empty, turns_guard_on;
-            /// Where the key is; by default `header X-API-Key`. The first that is present counts.
+            /// Where the key is; by default `header X-API-Key`. The first that is present counts. The values of places with ` + ` between them are joined.
             api_key_from: Opt<Carriers>, own, closes;
             /// A header that tells the backend the client's name.
             api_key_client_header: Opt<IdentityHeader>, own, medium, closes, turns_guard_on;
@@ -401,6 +401,8 @@ crate::declare! {
             limit_allowlist: Opt<Ranges>, rejects;
             /// The older name of `limit-allowlist`.
             limit_whitelist: Opt<Ranges>, rejects;
+            /// A limit in the terms of nginx's `limit_req`, in place of `global-rate-limit`. By default it has no burst, tells clients apart by address, answers 503, and counts in each replica.
+            limit_req: Opt<LimitRequests>, own, high, closes, never_empty;
             /// KiB a second for each response, with `proxy-buffering: "on"`.
             limit_rate: Count, inherits;
             /// KiB that are sent before that limit starts.
@@ -441,6 +443,10 @@ crate::declare! {
             ingress_defaults: Bool = "false", own;
             /// In the ConfigMap of an `ExtensionRef`: the rule only redirects to its path with a final `/`, as an Ingress does for `/a` if it has the path `/a/`.
             add_slash: Bool = "false", own;
+            /// In the ConfigMap of an `ExtensionRef`: the rule has the forwarding headers of F5's controller, and answers 502 without endpoints. The backend gets the client's password or API key, and users are read from the key `htpasswd`.
+            f5_defaults: Bool = "false", own;
+            /// In the ConfigMap of an `ExtensionRef`: after its guards the rule answers 404, or 405 to a method other than GET, HEAD and POST.
+            not_found: Bool = "false", own;
         }
         ("Logs and traces", open) {
             /// Writes requests to the access log.

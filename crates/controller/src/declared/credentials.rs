@@ -41,16 +41,20 @@ syntax! {
     /// The places where a request may carry a token or a key.
     Carriers, "`bearer`, `header NAME`, `cookie NAME`, `query NAME`, ...", |text, checks| -> Vec<Carrier> {
         items(text, |item| {
-            let words: Vec<_> = item.split_whitespace().collect();
-            let kind = words.first().map(|kind| kind.to_ascii_lowercase()).unwrap_or_default();
-            let variable = match (&*kind, &words[..]) {
-                ("bearer", [_]) => return Ok(Carrier::Bearer),
-                ("header", [_, name]) => Variable::Header(Header::parse(name, checks)?),
-                ("cookie", [_, name]) => Variable::Cookie((*name).into()),
-                ("query", [_, name]) => Variable::Parameter((*name).into()),
-                _ => return Err(Invalid::not_a("bearer, header NAME, cookie NAME or query NAME")),
+            let place = |text: &str| {
+                let words: Vec<_> = text.split_whitespace().collect();
+                let kind = words.first().map(|kind| kind.to_ascii_lowercase()).unwrap_or_default();
+                Ok(Part::Variable(match (&*kind, &words[..]) {
+                    ("header", [_, name]) => Variable::Header(Header::parse(name, checks)?),
+                    ("cookie", [_, name]) => Variable::Cookie((*name).into()),
+                    ("query", [_, name]) => Variable::Parameter((*name).into()),
+                    _ => return Err(Invalid::not_a("bearer, header NAME, cookie NAME or query NAME")),
+                }))
             };
-            Ok(Carrier::Text(Template::of(vec![Part::Variable(variable)])))
+            if item.eq_ignore_ascii_case("bearer") {
+                return Ok(Carrier::Bearer);
+            }
+            Ok(Carrier::Text(Template::of(item.split(" + ").map(place).collect::<Result<_, _>>()?)))
         })
     }
 }

@@ -8,6 +8,7 @@ mod choices;
 mod credentials;
 pub mod f5;
 mod health;
+mod limits;
 pub mod reference;
 mod settings;
 pub mod syntax;

@@ -14,6 +14,7 @@ use crate::objects::Name;
 pub use super::choices::*;
 pub use super::credentials::*;
 pub use super::health::*;
+pub use super::limits::*;
 pub use super::units::*;
 
 /// A parser for one format of value, such as a size or a list of CIDRs.

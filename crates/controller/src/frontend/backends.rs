@@ -11,8 +11,9 @@ use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::backend::{Backend, BackendDirectory, BackendOptions, Upstream};
 use hawsepipe_routing::egress::{self, Egress};
 
-use super::endpoints::{NoEndpoints, Via, external, internal};
+use super::endpoints::{NoEndpoints, Via, external, internal, selected};
 use crate::Options;
+use crate::objects::pod::Labels;
 use crate::objects::{Name, Objects, PortRef, ServicePortRef};
 
 /// Every backend that is in use.
@@ -62,6 +63,8 @@ struct InUse {
 struct Entry {
     port: PortRef,
     via: Via,
+    /// The labels that the Pod of each endpoint must have.
+    labels: Option<Arc<Labels>>,
     backend: Weak<Backend>,
     /// Present while the backend's health check runs.
     lease: Option<Weak<Lease>>,
@@ -140,11 +143,24 @@ impl Backends {
         options: BackendOptions,
         objects: &Objects,
     ) -> Arc<Backend> {
+        self.get_selected(target, (via, None), options, objects)
+    }
+
+    /// The same with only the Pods that have these labels.
+    pub(crate) fn get_selected(
+        &mut self,
+        target: &ServicePortRef,
+        (via, labels): (Via, Option<&Arc<Labels>>),
+        options: BackendOptions,
+        objects: &Objects,
+    ) -> Arc<Backend> {
         let ServicePortRef { service, port } = target;
         self.taken.push(service.clone());
         let entries = &mut self.by_service.entry(service.clone()).or_default().entries;
+        let is_same =
+            |it: &&mut Entry| it.port == *port && it.via == via && it.labels.as_ref() == labels;
         let mut predecessor = None;
-        for entry in entries.iter_mut().filter(|entry| entry.port == *port && entry.via == via) {
+        for entry in entries.iter_mut().filter(is_same) {
             let Some((backend, build)) = entry.backend.upgrade().zip(entry.build) else { continue };
             if *backend.options().unwrap_or(&BackendOptions::default()) == options {
                 self.leases.extend(entry.take_lease());
@@ -170,6 +186,7 @@ impl Backends {
         entries.push(Entry {
             port: port.clone(),
             via,
+            labels: labels.cloned(),
             backend: Arc::downgrade(&backend),
             lease: lease.as_ref().map(Arc::downgrade),
             build: Some(self.build),
@@ -309,6 +326,17 @@ impl Backends {
         self.refresh_from(0, name, objects);
     }
 
+    /// Gives the backends that select Pods of `namespace` their current endpoints.
+    pub(crate) fn refresh_selected(&mut self, namespace: &str, objects: &Objects) {
+        let all = self.by_service.range(Name::new(namespace, "")..);
+        let selecting = all
+            .take_while(|(name, _)| name.namespace() == namespace)
+            .filter(|(_, it)| it.entries.iter().any(|entry| entry.labels.is_some()));
+        for service in selecting.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.refresh(&service, objects);
+        }
+    }
+
     fn refresh_from(&mut self, first: usize, name: &Name, objects: &Objects) {
         let Some(InUse { entries, .. }) = self.by_service.get_mut(name) else { return };
         let service = objects.service(name);
@@ -336,6 +364,12 @@ impl Backends {
                     }
                     None => internal(name, service, port, objects, self.options.zone.as_deref()),
                 });
+            let found = match &entry.labels {
+                Some(labels) => {
+                    found.and_then(|all| selected(all, name.namespace(), labels, objects))
+                }
+                None => found,
+            };
             let no_endpoints = found.as_ref().err().copied().filter(|_| !unanswered);
             // A missing Service or port is a finding, and is logged as one.
             if let Some(cause) = no_endpoints

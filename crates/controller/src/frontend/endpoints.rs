@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use hawsepipe_routing::egress::{self, Egress};
 
 use crate::Options;
+use crate::objects::pod::Labels;
 use crate::objects::{Name, Objects, PortRef, Service, ServicePort};
 
 /// How a Service is reached.
@@ -27,6 +28,7 @@ pub(crate) enum NoEndpoints {
     Service,
     Port,
     Endpoints,
+    Labels,
     Disabled,
     Address,
     LocalAddress,
@@ -38,6 +40,7 @@ impl NoEndpoints {
             Self::Service => "the Service does not exist",
             Self::Port => "the Service has no such port",
             Self::Endpoints => "the Service has no ready endpoint",
+            Self::Labels => "no ready Pod of the Service has the labels of the subselector",
             Self::Disabled => "ExternalName Services are disabled",
             Self::Address => "the external name has no address",
             Self::LocalAddress => {
@@ -95,6 +98,19 @@ pub(super) fn internal(
         addresses.extend(usable.map(|endpoint| SocketAddr::new(endpoint.address, number)));
     }
     if addresses.is_empty() { Err(NoEndpoints::Endpoints) } else { Ok(addresses) }
+}
+
+/// Those of `addresses` that belong to a Pod of `namespace` with these `labels`.
+pub(super) fn selected(
+    mut addresses: Vec<SocketAddr>,
+    namespace: &str,
+    labels: &Labels,
+    objects: &Objects,
+) -> Result<Vec<SocketAddr>, NoEndpoints> {
+    let pods = objects.pods_in(namespace).filter(|pod| pod.has_labels(labels));
+    let wanted: foldhash::HashSet<_> = pods.flat_map(|pod| &pod.addresses).collect();
+    addresses.retain(|it| wanted.contains(&it.ip()));
+    if addresses.is_empty() { Err(NoEndpoints::Labels) } else { Ok(addresses) }
 }
 
 /// The addresses of an ExternalName Service for `host`, for which DNS has given `answers`.

@@ -22,7 +22,10 @@ impl<K: Hash + Eq, V: Hash + Eq + Clone> MultiMap<K, V> {
         }
     }
 
-    pub(crate) fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> impl Iterator<Item = &V>
+    pub(crate) fn get<'a, Q: Hash + Eq + ?Sized>(
+        &'a self,
+        key: &Q,
+    ) -> impl Iterator<Item = &'a V> + use<'a, K, V, Q>
     where
         K: Borrow<Q>,
     {

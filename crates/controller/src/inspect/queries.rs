@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::inspection::Inspection;
 use super::report;
 use crate::Severity;
+use crate::frontend::f5::views::MeasuredUpstream;
 use crate::frontend::ingress::review::Verdict;
 use crate::objects::certificate::CertificateDetails;
 use crate::objects::{Ingress, Kind, Name, ObjectRef};
@@ -126,6 +127,8 @@ pub struct ControllerMetrics {
     pub resources_without_endpoints: BTreeSet<ObjectRef>,
     /// The objects that F5's front end serves, by kind and by the `type` in F5's metrics.
     pub f5_objects: BTreeMap<(Kind, &'static str), u64>,
+    /// Their upstreams, if those are measured.
+    pub f5_upstreams: Vec<MeasuredUpstream>,
     /// The routes that refuse every request because a guard or a filter cannot be applied.
     pub closed_routes: u64,
     /// Each Ingress, whether it lacks a Service, and whether it lacks endpoints.

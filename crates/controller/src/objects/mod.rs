@@ -11,6 +11,7 @@ mod ingress;
 mod lean;
 pub(crate) mod mentions;
 mod name;
+pub(crate) mod pod;
 mod resource;
 mod service;
 pub(crate) mod spelling;
@@ -25,6 +26,7 @@ pub use data::{ConfigMap, Secret};
 pub use ingress::{Ingress, IngressClass, IngressRule, Path, ServicePortRef, TlsItem};
 pub(crate) use lean::Lean;
 pub use name::{Name, ObjectRef};
+pub use pod::Pod;
 pub(crate) use resource::{Age, Definition, Resource, Spec};
 pub use resource::{AnyResource, Meta};
 pub use service::{AppProtocol, EndpointSlice, PortRef, Service, ServicePort, SliceEndpoint};
@@ -41,6 +43,7 @@ pub enum Kind {
     EndpointSlice,
     Secret,
     ConfigMap,
+    Pod,
     /// A Namespace that `--watch-namespace-selector` selects.
     Namespace,
     /// The labels of any Namespace.
@@ -72,6 +75,7 @@ impl Kind {
             Self::EndpointSlice => "EndpointSlice",
             Self::Secret => "Secret",
             Self::ConfigMap => "ConfigMap",
+            Self::Pod => "Pod",
             Self::Namespace | Self::NamespaceLabels => "Namespace",
             custom => Definition::of(custom).map_or("", |definition| definition.name),
         }
@@ -93,6 +97,7 @@ pub enum Object {
     EndpointSlice(Arc<EndpointSlice>),
     Secret(Arc<Secret>),
     ConfigMap(Arc<ConfigMap>),
+    Pod(Arc<Pod>),
     Namespace,
     NamespaceLabels(Arc<BTreeMap<String, String>>),
     Resource(Arc<dyn AnyResource>),
@@ -108,9 +113,19 @@ impl Object {
             Self::EndpointSlice(_) => Kind::EndpointSlice,
             Self::Secret(_) => Kind::Secret,
             Self::ConfigMap(_) => Kind::ConfigMap,
+            Self::Pod(_) => Kind::Pod,
             Self::Namespace => Kind::Namespace,
             Self::NamespaceLabels(_) => Kind::NamespaceLabels,
             Self::Resource(resource) => resource.meta().object.kind,
+        }
+    }
+
+    /// Whether it cannot be served without knowing [`Pod`]s.
+    pub(crate) fn needs_pods(&self) -> bool {
+        match self {
+            Self::Ingress(ingress) => ingress.annotation("nginx.com/health-checks").is_some(),
+            Self::Resource(resource) => resource.mentions().iter().any(|it| it.0 == Kind::Pod),
+            _ => false,
         }
     }
 

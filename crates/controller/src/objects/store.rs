@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Name, Object, ObjectRef, Resource,
+    ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Name, Object, ObjectRef, Pod, Resource,
     Secret, Service, Spec, spelling,
 };
 
@@ -39,6 +39,8 @@ pub struct Changes {
     pub services: HashSet<Name>,
     /// Those of them that came, went or changed themselves, and not only in their endpoints.
     pub service_specs: HashSet<Name>,
+    /// The namespaces in which a Pod came, changed or went.
+    pub pod_namespaces: HashSet<String>,
     /// The custom resources, and the labels of namespaces, that came, changed or went.
     pub resources: HashSet<ObjectRef>,
     /// The custom resources that have a new version with the same spec.
@@ -125,6 +127,7 @@ impl Objects {
                 changes.services.insert(name.clone());
                 changes.service_specs.insert(name.clone());
             }
+            Kind::Pod => _ = changes.pod_namespaces.insert(name.namespace().to_owned()),
             Kind::EndpointSlice => self.index_slice(&name, new.as_ref(), changes),
             _ => _ = changes.resources.insert(ObjectRef::new(kind, &name)),
         }
@@ -189,6 +192,7 @@ impl Objects {
         slice -> EndpointSlice,
         secret -> Secret,
         config_map -> ConfigMap,
+        pod -> Pod,
     }
 
     /// The custom resource of this kind and name, whose spec is `S`.
@@ -214,6 +218,16 @@ impl Objects {
             Object::Ingress(ingress) => Some(ingress),
             _ => None,
         })
+    }
+
+    /// The Pods of a namespace, by name.
+    pub(crate) fn pods_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.names_in(Kind::Pod, namespace).filter_map(|name| self.pod(name))
+    }
+
+    /// Whether any object cannot be served without knowing Pods.
+    pub(crate) fn need_pods(&self) -> bool {
+        self.all.values().any(Object::needs_pods)
     }
 
     /// The EndpointSlices of a Service.

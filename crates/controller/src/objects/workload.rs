@@ -90,6 +90,10 @@ impl Pod {
         self.status.phase == "Running"
     }
 
+    pub(crate) fn has_finished(&self) -> bool {
+        matches!(&*self.status.phase, "Succeeded" | "Failed")
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         let mut conditions = self.status.conditions.iter();
         self.is_running() && conditions.any(|it| it.r#type == "Ready" && it.status == "True")

@@ -19,6 +19,7 @@ use super::contents::Contents;
 use super::feed::{Change, Feed};
 use super::{Batch, Cluster, http_proxy, kubeconfig, optional};
 use crate::Options;
+use crate::objects::workload::Pod;
 use crate::objects::{Changes, Kind, Objects};
 
 /// How to reach an API server. The default is the in-cluster configuration, or else `KUBECONFIG`.
@@ -112,6 +113,8 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
         feed(Kind::Namespace, of_namespaces, &direct).start::<Namespace>();
         unlisted.push(Kind::Namespace);
     }
+    let of_pods = Collection::of::<Pod>(client, namespace, all());
+    let pods = feed(Kind::Pod, of_pods, &direct);
     let collector = Collector {
         contents: Contents::new(
             client.clone(),
@@ -124,6 +127,7 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
             Collection::of::<IngressClass>(client, None, all()),
             &direct,
         ),
+        pods,
         may_watch_classes: !options.f5.is_replaced,
         naming,
         plain,
@@ -153,6 +157,8 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
 struct Collector {
     contents: Contents,
     classes: Feed,
+    /// It starts only once an object needs Pods, since a cluster has many and they change often.
+    pods: Feed,
     /// F5's chart allows listing IngressClasses, and not watching them.
     may_watch_classes: bool,
     /// Starts the feeds of the optional kinds, and gives those.
@@ -169,6 +175,7 @@ impl Collector {
         let Self {
             mut contents,
             classes,
+            pods,
             may_watch_classes,
             start_optional,
             mut naming,
@@ -188,6 +195,8 @@ impl Collector {
             classes.start_polling::<IngressClass>();
         }
         contents.await_lists(start_optional(), &mut naming, &mut take).await;
+        unlisted.extend((*contents.needs_pods.borrow()).then_some(Kind::Pod));
+        optional::start_when::<Pod>(pods, contents.needs_pods.subscribe());
         while !unlisted.is_empty() {
             let Some((kind, change)) = plain.recv().await else { return };
             unlisted.retain(|&waiting| waiting != kind || !change.is_list());

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Client;
 use kube::api::ListParams;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::Batch;
@@ -71,6 +71,8 @@ pub(super) struct Contents {
     /// The wanted objects that may have changed since they were passed on.
     due: HashSet<Key>,
     backoff: Backoff,
+    /// Whether any object so far has needed Pods.
+    pub(super) needs_pods: watch::Sender<bool>,
 }
 
 impl Contents {
@@ -87,7 +89,16 @@ impl Contents {
         let due: HashSet<_> = maps.chain(secret).collect();
         let is_pinned = |key: &Key| (key.clone(), Wanted { is_pinned: true, ..Wanted::default() });
         let wanted = due.iter().map(is_pinned).collect();
-        Self { client, options, index, lapses, wanted, due, backoff: Backoff::default() }
+        Self {
+            client,
+            options,
+            index,
+            lapses,
+            wanted,
+            due,
+            backoff: Backoff::default(),
+            needs_pods: watch::Sender::new(false),
+        }
     }
 
     /// Reads until the `unlisted` kinds are listed and all that is named is fetched.
@@ -197,13 +208,17 @@ impl Contents {
     }
 
     fn note_mentions(&mut self, entry: &Entry) {
+        if self.options.f5.may_serve() && entry.object.as_ref().is_some_and(Object::needs_pods) {
+            self.needs_pods.send_replace(true);
+        }
         match &entry.object {
             Some(Object::Ingress(ingress)) => {
                 let prefix = self.options.annotations_prefix.clone();
                 self.want(mentions::of_ingress(ingress, &prefix), &(Arc::clone(ingress) as _));
             }
             Some(Object::Resource(resource)) => {
-                let named = resource.mentions();
+                let mut named = resource.mentions();
+                named.retain(|(kind, _)| *kind != Kind::Pod);
                 for key in named.iter().filter(|(kind, _)| *kind == Kind::ConfigMap) {
                     let wanted = self.wanted.entry(key.clone()).or_default();
                     // If it was fetched for another purpose, what it names has yet to be fetched.

@@ -19,7 +19,7 @@ pub struct Installation {
     pub arguments: Vec<String>,
     /// Where its container mounts volumes.
     pub mounts: Vec<String>,
-    /// Present if it comes from ingress-nginx's Helm chart.
+    /// Present if it comes from ingress-nginx's or F5's Helm chart.
     pub release: Option<Release>,
     /// Its image is hawsepipe's.
     pub is_switched: bool,

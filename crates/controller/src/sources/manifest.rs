@@ -12,6 +12,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::stray_text;
+use crate::objects::workload::Pod;
 use crate::objects::{Definition, Kind, Name, Object, Reduce};
 
 /// The largest file. 50,000 Ingresses with their Services take about a third of it.
@@ -158,6 +159,8 @@ fn collect(mut document: Value, content: &mut Content) -> Result<(), InvalidValu
         "endpointslice" => decode::<EndpointSlice>(document)?,
         "secret" => decode::<Secret>(document)?,
         "configmap" => decode::<ConfigMap>(document)?,
+        // Few configurations read Pods, so a fault in one must not cost the whole file.
+        "pod" => decode::<Pod>(document).ok().flatten(),
         _ if is_misspelt(&kind, &document) => {
             return Err(InvalidValue::at("kind", format_args!("there is no kind {kind:?}")));
         }

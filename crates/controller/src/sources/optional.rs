@@ -72,6 +72,20 @@ fn discover(client: Client, group: &'static str) -> watch::Receiver<Option<bool>
     presence
 }
 
+/// Follows a built-in kind from the moment that it `is_needed`, whenever RBAC permits.
+pub(super) fn start_when<K: Keep>(feed: Feed, is_needed: watch::Receiver<bool>) {
+    feed.clone().keep_running(move || {
+        let (feed, mut is_needed) = (feed.clone(), is_needed.clone());
+        async move {
+            while is_needed.wait_for(|&it| it).await.is_ok() {
+                feed.follow_while_served::<K>().await;
+                feed.send(Change::Forbidden).await;
+                sleep(FORBIDDEN_PAUSE).await;
+            }
+        }
+    });
+}
+
 /// Follows the first of `versions` that the cluster has, whenever it has one.
 fn start<K: Keep>(versions: Arc<[Feed]>, presence: watch::Receiver<Option<bool>>) {
     let Some(first) = versions.first().cloned() else { return };

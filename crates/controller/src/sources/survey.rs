@@ -23,6 +23,7 @@ use super::manifest::{self, BadFile};
 use super::{ClusterAccess, ConnectError, SourceError, files, kubeconfig, survey_resources};
 use crate::inspect::audit::{Audit, AuditOptions, Snapshot};
 use crate::objects::certificate::NoDefaultCertificate;
+use crate::objects::workload::Pod;
 use crate::objects::{Definition, Event, Kind, Lean, Name, Object, Reduce};
 
 const PAGE: u32 = 500;
@@ -183,6 +184,12 @@ impl Visit {
         );
         survey.namespace = namespace.map(str::to_owned);
         survey_resources::read(&self.client, &audit_options.options, &mut survey).await?;
+        if survey.objects.need_pods() {
+            let pods = read(self.within::<Pod>(namespace), &all, &mut survey).await;
+            let note =
+                "Listing Pods is forbidden, so subselectors and readiness probes are not checked.";
+            survey.notes.extend(permitted::<Pod, _>(pods)?.is_none().then(|| note.to_owned()));
+        }
         Ok(survey)
     }
 

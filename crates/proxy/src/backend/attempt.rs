@@ -194,7 +194,7 @@ pub(crate) fn check_framing<B>(response: &Response<B>, wants_upgrade: bool) -> R
 pub(crate) struct Attempts {
     earlier: Vec<Attempt>,
     pub(crate) last: Option<Attempt>,
-    /// The last attempt's endpoint, if EWMA balancing needs its response time.
+    /// The last attempt's endpoint, if its response time is needed.
     timed: Option<Arc<Endpoint>>,
     /// Kept until the response or the tunnel has ended.
     pub(crate) permit: Option<Permit>,
@@ -223,10 +223,12 @@ impl Attempts {
         self.timed = timed.filter(|_| last.status != Some(StatusCode::SWITCHING_PROTOCOLS));
     }
 
-    /// Adds the last attempt's duration to its endpoint's average, if EWMA balancing is in use.
+    /// Adds the last attempt's duration to its endpoint's average and statistics, if it has any.
     pub(crate) fn tell_time(&mut self, now: Instant) {
         if let Some((endpoint, last)) = self.timed.take().zip(self.last.as_ref()) {
             endpoint.observe(now - last.started, now);
+            let status = last.status.unwrap_or_default().as_u16();
+            endpoint.count_attempt(status, last.answered, now - last.started);
         }
     }
 

@@ -4,7 +4,8 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use hawsepipe_routing::backend::{Retry, Upstream};
+use hawsepipe_routing::backend::Upstream;
+use hawsepipe_routing::table::StreamRule;
 use http::{Method, StatusCode};
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 
@@ -16,9 +17,6 @@ use crate::capacity;
 use crate::net::socket::Socket;
 use crate::net::stream::Stream;
 use crate::tls::backend::Connector;
-
-/// The connect timeout for TCP services and TLS passthrough, which have no setting for it.
-const STREAM_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `headroom` is that of the request's [`Permit`].
 pub(crate) async fn connection(
@@ -59,10 +57,10 @@ pub(crate) async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
 /// Connects to the first picked endpoint that accepts. The permit is to be kept with the stream.
 pub(crate) async fn tcp_to_any(
     upstream: &Upstream,
-    retry: &Retry,
+    rule: &StreamRule,
     client: IpAddr,
 ) -> Option<(TcpStream, Permit)> {
-    let (backend, mut now) = (&upstream.backend, Instant::now());
+    let (backend, retry, mut now) = (&upstream.backend, &rule.retry, Instant::now());
     let mut picker = Picker::for_stream(upstream, client);
     let mut permit = Permit::for_backend(backend, &ClientPermits::default()).ok()?;
     let mut tries = Retries::new(retry, upstream, &Method::GET, now);
@@ -71,11 +69,15 @@ pub(crate) async fn tcp_to_any(
         permit.at_endpoint = picker.count(&endpoint);
         let mut record = Attempt::new(endpoint.address, now);
         let mut check = HealthCheck::begin(upstream, &endpoint, &mut record);
-        let outcome = tcp(endpoint.address, STREAM_TIMEOUT, permit.headroom).await;
+        let outcome = tcp(endpoint.address, rule.connect_timeout, permit.headroom).await;
         check.finish(outcome.as_ref().map(|_| StatusCode::OK), retry);
         let failure = match outcome {
             Ok(stream) => {
-                picker.timed(&endpoint).inspect(|it| it.observe(now.elapsed(), Instant::now()));
+                if let Some(endpoint) = picker.timed(&endpoint) {
+                    let time = now.elapsed();
+                    endpoint.observe(time, now + time);
+                    endpoint.count_attempt(StatusCode::OK.as_u16(), Some(time), time);
+                }
                 return Some((stream, permit));
             }
             Err(Failure::Overloaded) => return None,

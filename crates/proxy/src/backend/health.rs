@@ -40,14 +40,19 @@ impl<'a> HealthCheck<'a> {
         self.baseline.is_trial()
     }
 
-    /// As in nginx, a 5xx is a failure only if the retry policy lists it.
+    /// As in nginx, a status is a failure only if the retry policy lists it.
     pub(crate) fn finish(&mut self, outcome: Result<StatusCode, &Failure>, policy: &Retry) {
         self.is_finished = true;
         if matches!(self.upstream.balance, Balance::Ewma) {
             self.endpoint.end_wait(outcome.is_ok());
         }
+        let can_fail = |status: StatusCode| {
+            status.is_server_error()
+                || (status == StatusCode::TOO_MANY_REQUESTS
+                    && self.upstream.backend.exclusive().is_some())
+        };
         match outcome {
-            Ok(status) if status.is_server_error() && policy.on.statuses.contains(&status) => {
+            Ok(status) if can_fail(status) && policy.on.statuses.contains(&status) => {
                 self.note(Some(Fault::Failed));
             }
             Ok(_) => {
@@ -81,7 +86,9 @@ impl<'a> HealthCheck<'a> {
             self.endpoint.observe_at_least(waited, now);
         }
         let fault = if self.record.connected.is_some() { Fault::Abandoned } else { Fault::Failed };
-        self.note((waited >= NOTABLE_WAIT).then_some(fault));
+        // Where one failure can eject, a client must not be able to cause it by leaving.
+        let counts = waited >= NOTABLE_WAIT && self.upstream.backend.exclusive().is_none();
+        self.note(counts.then_some(fault));
     }
 }
 

@@ -45,6 +45,21 @@ impl<'a> Picker<'a> {
     }
 
     pub(crate) fn pick(&mut self, failed: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
+        let (own, picked) = (&*self.upstream.backend, self.balance(failed, now)?);
+        if own.exclusive().is_none()
+            || (own.admits(&picked, now) && !failed.contains(&picked.address))
+        {
+            return Some(picked);
+        }
+        // An endpoint whose pooled connection was stale counts as failed, and may be the only one.
+        let other = own.any_admitted(failed, now).or_else(|| own.any_admitted(&[], now))?;
+        if matches!(self.upstream.balance, Balance::Sticky(_)) {
+            self.new_key = Some(address_key(other.address));
+        }
+        Some(other)
+    }
+
+    fn balance(&mut self, failed: &[SocketAddr], now: Instant) -> Option<Arc<Endpoint>> {
         let backend = self.upstream.backend.or_backup(failed, now);
         match &self.upstream.balance {
             Balance::RoundRobin => backend.with_slow_start(failed, now, Backend::round_robin),
@@ -113,15 +128,18 @@ impl<'a> Picker<'a> {
             .or_else(draw)
     }
 
-    /// Counts a request as in progress at the endpoint, if the balancer goes by that count.
+    /// Counts a request as in progress at the endpoint, if the balancer or a limit goes by that count.
     pub(crate) fn count(&self, endpoint: &Arc<Endpoint>) -> Option<Active> {
-        matches!(self.upstream.balance, Balance::LeastConnections | Balance::RandomTwo)
-            .then(|| Active::at(endpoint))
+        (matches!(self.upstream.balance, Balance::LeastConnections | Balance::RandomTwo)
+            || self.upstream.backend.exclusive().is_some())
+        .then(|| Active::at(endpoint))
     }
 
-    /// The endpoint, if EWMA balancing needs its response time.
+    /// The endpoint, if EWMA balancing or metrics need its response time.
     pub(crate) fn timed(&self, endpoint: &Arc<Endpoint>) -> Option<Arc<Endpoint>> {
-        matches!(self.upstream.balance, Balance::Ewma).then(|| Arc::clone(endpoint))
+        let is_measured = self.upstream.backend.exclusive().is_some_and(|it| it.is_measured);
+        (matches!(self.upstream.balance, Balance::Ewma) || is_measured)
+            .then(|| Arc::clone(endpoint))
     }
 }
 

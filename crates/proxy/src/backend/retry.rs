@@ -95,6 +95,13 @@ impl<'a> Retries<'a> {
             }
             _ => false,
         };
+        let is_stale = is_free && matches!(outcome, Err(Failure::Stale(_)));
+        if self.backend.exclusive().is_some()
+            && !is_stale
+            && self.backend.any_admitted(&self.failed, now).is_none()
+        {
+            return None;
+        }
         if is_free && self.free < MAX_FREE {
             self.free += 1;
         } else {

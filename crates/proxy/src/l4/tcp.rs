@@ -91,7 +91,7 @@ async fn connect(
     if !rule.admits(ends.source.ip().to_canonical()) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let mut backend = backend::tcp_to_any(upstream, &rule.retry, ends.source.ip()).await;
+    let mut backend = backend::tcp_to_any(upstream, rule, ends.source.ip()).await;
     if let Some((backend, _)) = backend.as_mut().filter(|_| rule.sends_proxy_header) {
         backend.write_all(ends.version_1().as_bytes()).await?;
     }

@@ -27,7 +27,17 @@ const MAX_SESSIONS: u64 = 4096;
 /// before it yields.
 const QUEUED: usize = 256;
 
-type Sessions = RefCell<LruCache<Ends, mpsc::Sender<Vec<u8>>>>;
+/// The sessions, each under its client. One that has had all its datagrams only waits for replies,
+/// and is under its serial number too.
+type Sessions = RefCell<LruCache<(Ends, Option<u64>), Open>>;
+
+/// The listener's side of a session, which ends when this is dropped.
+struct Open {
+    sender: mpsc::Sender<Vec<u8>>,
+    serial: u64,
+    /// How many more datagrams it takes.
+    room: u64,
+}
 
 /// Serves a port until this is dropped, which ends its sessions too.
 pub(crate) async fn serve(
@@ -40,11 +50,18 @@ pub(crate) async fn serve(
     let sessions = Rc::new(Sessions::new(LruCache::unbounded()));
     // Each session takes a descriptor, and must leave some to other traffic.
     let max_sessions = MAX_SESSIONS.min(capacity::max_connections() / 2).max(1);
+    let mut serial = 0;
     loop {
         let Ok((datagram, client)) = receive(&socket).await else { continue };
         let mut open = sessions.borrow_mut();
-        let datagram = match open.get(&client) {
-            Some(session) => match session.try_send(datagram) {
+        let key = (client, None);
+        if open.peek(&key).is_some_and(|it| it.room == 0)
+            && let Some(full) = open.pop(&key)
+        {
+            open.put((client, Some(full.serial)), full);
+        }
+        let datagram = match open.get_mut(&key) {
+            Some(session) => match session.sender.try_send(datagram).map(|()| session.room -= 1) {
                 Err(TrySendError::Closed(datagram)) => datagram,
                 Ok(()) | Err(TrySendError::Full(_)) => continue,
             },
@@ -59,23 +76,23 @@ pub(crate) async fn serve(
             continue;
         };
         let (sender, mut later) = mpsc::channel(QUEUED);
-        open.put(client, sender);
+        serial += 1;
+        open.put(key, Open { sender, serial, room: session.rule.max_requests.saturating_sub(1) });
         if open.len() as u64 > max_sessions {
-            // A session ends when its sender is dropped.
             open.pop_lru();
             eviction::count(Kind::Idle);
         }
         let (socket, sessions) = (Rc::clone(&socket), Rc::downgrade(&sessions));
         tasks::spawn(async move {
-            let note_reply =
-                || _ = sessions.upgrade().map(|open| open.borrow_mut().promote(&client));
+            let note_reply = || _ = sessions.upgrade().map(|open| open.borrow_mut().promote(&key));
             run(&mut session, &socket, datagram, &mut later, &note_reply).await;
             drop(later);
+            let Some(sessions) = sessions.upgrade() else { return };
+            let mut open = sessions.borrow_mut();
+            open.pop(&(client, Some(serial)));
             // If this session has given way, the client may have a new one by now.
-            if let Some(sessions) = sessions.upgrade()
-                && sessions.borrow().peek(&client).is_some_and(mpsc::Sender::is_closed)
-            {
-                sessions.borrow_mut().pop(&client);
+            if open.peek(&key).is_some_and(|it| it.serial == serial) {
+                open.pop(&key);
             }
         });
     }

@@ -6,8 +6,9 @@ use std::time::Instant;
 use hawsepipe_routing::backend::{Encryption, Protocol, Split, Upstream};
 use hawsepipe_routing::fields;
 use hawsepipe_routing::matching::TooCostly;
+use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::table::Forward;
-use http::Response;
+use http::{Response, StatusCode};
 
 use super::affinity;
 use super::backend_head::{self, Purpose};
@@ -58,8 +59,7 @@ pub(super) async fn send(
             Some(left) => forward.timeouts.within(left),
             None => forward.timeouts,
         };
-        let endpoint =
-            picker.pick(retries.failed(), now).ok_or_else(choose_backend::no_endpoints)?;
+        let endpoint = picker.pick(retries.failed(), now).ok_or_else(|| none_left(upstream))?;
         if let Some(permit) = &mut exchange.record.attempts.permit {
             permit.at_endpoint = picker.count(&endpoint);
         }
@@ -124,6 +124,14 @@ pub(super) async fn send(
     };
     affinity::set_cookie(exchange, upstream, &picker);
     Ok(outcome?)
+}
+
+/// The answer if the balancer has no endpoint to give.
+fn none_left(upstream: &Upstream) -> Answer {
+    match upstream.backend.exclusive() {
+        Some(_) => Answer::new(StatusCode::BAD_GATEWAY, Reason::NoEndpoints),
+        None => choose_backend::no_endpoints(),
+    }
 }
 
 /// `None` if the connection to the backend is plain.

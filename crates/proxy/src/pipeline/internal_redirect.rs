@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use hawsepipe_routing::fields;
+use hawsepipe_routing::filters::ResponseFilter;
 use hawsepipe_routing::matching::normal_path;
 use hawsepipe_routing::reason::Reason;
 use http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, EXPIRES, SET_COOKIE};
@@ -22,6 +23,10 @@ pub(super) fn follow(
     response: &Response<Content>,
 ) -> Result<bool, Answer> {
     let Some(target) = response.headers().get(X_ACCEL_REDIRECT) else { return Ok(false) };
+    let ignores = |it: &ResponseFilter| matches!(it, ResponseFilter::Ignore(names) if names.contains(&X_ACCEL_REDIRECT));
+    if exchange.rule.as_ref().is_some_and(|rule| rule.response.from_backend.iter().any(ignores)) {
+        return Ok(false);
+    }
     to(exchange, target.as_bytes())?;
     // These describe the download, which only the first backend knows.
     for name in [SET_COOKIE, CONTENT_DISPOSITION, CACHE_CONTROL, EXPIRES] {

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::Statistics;
 use super::health::{self, Baseline, Health};
 use crate::clock::millis;
 
@@ -33,6 +34,8 @@ pub struct Endpoint {
     active: AtomicU32,
     /// When its latest slow start began, in [`millis`].
     cold_at: AtomicU64,
+    /// Present if its backend is measured.
+    pub(super) statistics: Option<Box<Mutex<Statistics>>>,
 }
 
 /// Counts a request or a stream as in progress at an endpoint until it is dropped.
@@ -64,6 +67,7 @@ impl Endpoint {
             waiting_since: NOT_WAITING.into(),
             active: 0.into(),
             cold_at: NEVER_COLD.into(),
+            statistics: None,
         }
     }
 

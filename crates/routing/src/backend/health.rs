@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::EndpointLimits;
 use crate::clock::millis;
 
 /// The length of a first ejection. Each further one is twice as long as the one before.
@@ -97,6 +98,8 @@ struct History {
     /// The endpoint's own count of answers, and its peers', at the first of those failures.
     answers: u32,
     peer_answers: u32,
+    /// When the first of those failures was, under [`EndpointLimits`].
+    first_failure: Option<Instant>,
     /// The start and the length of the latest ejection.
     ejection: Option<(Instant, Duration)>,
     was_unreachable: bool,
@@ -190,6 +193,31 @@ impl Health {
             history.count();
             length
         })
+    }
+
+    /// The same under nginx's `limits`, where all failures weigh alike and answers undo none.
+    pub(super) fn count_failure(
+        &self,
+        baseline: Baseline,
+        EndpointLimits { max_fails, fail_timeout, .. }: EndpointLimits,
+        now: Instant,
+    ) -> Option<Duration> {
+        let (mut history, is_in_service) = (self.history(), self.is_in_service());
+        if max_fails == 0 || (!is_in_service && !baseline.is_trial) {
+            return None;
+        }
+        if history.first_failure.is_none_or(|at| now - at > fail_timeout) {
+            (history.first_failure, history.weight) = (Some(now), 0);
+        }
+        history.weight += 1;
+        if is_in_service && history.weight < max_fails {
+            return None;
+        }
+        // Only the trial ends the ejection, and not an answer to an earlier request.
+        (history.first_failure, history.was_unreachable) = (None, true);
+        self.pass_over_until(now + fail_timeout);
+        history.count();
+        Some(fail_timeout)
     }
 
     fn history(&self) -> MutexGuard<'_, History> {

@@ -10,12 +10,14 @@ mod directory;
 mod endpoint;
 mod health;
 mod in_flight;
+mod limits;
 mod picking;
 mod picks;
 mod ring;
 mod roster;
 mod rotation;
 mod split;
+mod statistics;
 mod upstream;
 
 pub use self::directory::*;
@@ -28,12 +30,14 @@ pub use self::balance::*;
 pub use self::endpoint::*;
 pub use self::health::{Baseline, Fault, ejected_endpoints, ejections};
 pub use self::in_flight::InFlight;
+pub use self::limits::{EndpointLimits, Exclusive};
 pub use self::picks::Picks;
 pub use self::roster::{
     BackendOptions, ProbeTarget, begin_probing, poll_probe_targets, unhealthy_endpoints,
 };
 pub use self::rotation::Rotation;
 pub use self::split::*;
+pub use self::statistics::{EndpointReport, LATENCY_BOUNDS, Latencies, Statistics};
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;
@@ -199,6 +203,17 @@ impl Backend {
         fault: Fault,
         now: Instant,
     ) -> Option<Duration> {
+        if let Some(Exclusive { limits, .. }) = self.exclusive() {
+            let is_alone = self.endpoint_count() == 1;
+            let max_fails = if is_alone { 0 } else { limits.max_fails };
+            let limits = EndpointLimits { max_fails, ..*limits };
+            let ejection = endpoint.health.count_failure(baseline, limits, now);
+            if let Some(mut statistics) = endpoint.statistics() {
+                statistics.fails += 1;
+                statistics.ejections += u64::from(ejection.is_some());
+            }
+            return ejection;
+        }
         let peers = || {
             let list = &self.endpoints.load().list;
             let peers = || list.iter().filter(|peer| peer.address != endpoint.address);

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::{ActiveCheck, Backend, Endpoint};
+use super::{ActiveCheck, Backend, Endpoint, Exclusive};
 
 /// Whether this process sends probes. One that only inspects a table does not, and there a
 /// mandatory check holds no endpoint back.
@@ -31,6 +31,8 @@ pub struct BackendOptions {
     pub slow_start: Duration,
     /// It takes the requests for which no endpoint is left.
     pub backup: Option<Arc<Backend>>,
+    /// Present if it belongs to one upstream alone.
+    pub exclusive: Option<Exclusive>,
 }
 
 impl PartialEq for BackendOptions {
@@ -38,6 +40,7 @@ impl PartialEq for BackendOptions {
         let backup = |it: &Self| it.backup.as_ref().map(Arc::as_ptr);
         (&self.check, self.slow_start, backup(self))
             == (&other.check, other.slow_start, backup(other))
+            && self.exclusive == other.exclusive
     }
 }
 
@@ -110,7 +113,10 @@ impl Roster {
         for &address in addresses {
             while old.next_if(|it| it.endpoint.address < address).is_some() {}
             members.push(old.next_if(|it| it.endpoint.address == address).unwrap_or_else(|| {
-                let endpoint = Arc::new(Endpoint::new(address, mean, now));
+                let mut endpoint = Endpoint::new(address, mean, now);
+                let is_measured = self.options.exclusive.as_ref().is_some_and(|it| it.is_measured);
+                endpoint.statistics = is_measured.then(Box::default);
+                let endpoint = Arc::new(endpoint);
                 if !is_first {
                     endpoint.begin_slow_start(now);
                 }
@@ -203,6 +209,12 @@ impl ProbeTarget {
             _ => check.fails,
         };
         member.streak += 1;
+        if let Some(mut statistics) = endpoint.statistics() {
+            statistics.probes += 1;
+            statistics.failed_probes += u64::from(!has_passed);
+            let turns = !has_passed && before != Verdict::Unhealthy && member.streak >= needed;
+            statistics.times_unhealthy += u64::from(turns);
+        }
         if member.streak < needed {
             return None;
         }

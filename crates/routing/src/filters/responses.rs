@@ -63,8 +63,13 @@ pub enum ResponseFilter {
     ModifyHeaders(Arc<HeaderModifier>),
     /// Runs the list at the position of the backend that was chosen.
     PerBackend(Arc<[Box<[ResponseFilter]>]>),
-    /// Turns an error of the proxy's own into a gRPC status, if the request is a gRPC call.
-    GrpcStatus,
+    /// Turns an error of the proxy's own into a gRPC status, if the request is a gRPC call. The
+    /// list has the HTTP statuses that get another than the usual code, each with that code.
+    GrpcStatus(&'static [(u16, u16)]),
+    /// Inflates a gzip body for a client that does not accept gzip.
+    Gunzip,
+    /// Removes these headers of a backend before the proxy acts on any, such as `X-Accel-Redirect`.
+    Ignore(Arc<[HeaderName]>),
 }
 
 /// The buffering of a backend's response. Its `X-Accel-*` headers can override this.

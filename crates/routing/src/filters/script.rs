@@ -23,6 +23,16 @@ pub struct Script {
     pub timeouts: ClientTimeouts,
 }
 
+impl Script {
+    /// Whether it only changes the path that the backend gets, and so decides nothing.
+    pub fn only_rewrites(&self) -> bool {
+        let rewrites = |step: &Step| {
+            matches!(step, Step::SetPrefix(_) | Step::Rewrite(_, _, AfterRewrite::Break))
+        };
+        !self.steps.is_empty() && self.steps.iter().all(rewrites)
+    }
+}
+
 /// One command.
 #[derive(Debug, Clone)]
 pub enum Step {

@@ -17,12 +17,16 @@ pub struct StreamRule {
     pub backends: Split,
     /// When another endpoint is tried.
     pub retry: Retry,
+    /// The longest wait for a TCP endpoint to accept.
+    pub connect_timeout: Duration,
     /// A session ends when nothing has moved for this long.
     pub idle_timeout: Duration,
     /// A TCP backend is sent a PROXY protocol header first.
     pub sends_proxy_header: bool,
     /// The UDP datagrams that are expected in reply to one.
     pub replies: u64,
+    /// After this many UDP datagrams, a client's next one starts a new session.
+    pub max_requests: u64,
     /// Its port is closed while the backends have no endpoints, since TCP and UDP have no way to
     /// answer 503.
     pub waits_for_endpoints: bool,

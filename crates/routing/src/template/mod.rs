@@ -68,6 +68,16 @@ impl Template {
         self
     }
 
+    /// A text from which [`Self::parse`] gives the same meaning, if there is one.
+    pub fn text(&self) -> Option<String> {
+        let piece = |part: &Part| match part {
+            Part::Text(text) => (!text.contains('$')).then(|| text.to_string()),
+            Part::Variable(Variable::Capture(group)) => Some(format!("${group}")),
+            Part::Variable(variable) => Some(format!("${{{}}}", variable.name()?)),
+        };
+        self.0.iter().map(piece).collect()
+    }
+
     /// The pieces, in order.
     pub fn parts(&self) -> &[Part] {
         &self.0

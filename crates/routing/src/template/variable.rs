@@ -39,6 +39,13 @@ macro_rules! variables {
         }
 
         impl Variable {
+            fn fixed_name(&self) -> Option<&'static str> {
+                match self {
+                    $(Self::$variant => [$($name),+].first().copied(),)*
+                    _ => None,
+                }
+            }
+
             fn fixed(name: &str) -> Option<Self> {
                 match name {
                     $($($name)|+ => Some(Self::$variant),)*
@@ -143,6 +150,19 @@ impl Variable {
         Self::fixed(&name)
             .or_else(|| Self::of_family(&name))
             .unwrap_or_else(|| Self::Custom(name.into()))
+    }
+
+    /// The name from which [`Self::named`] gives it, if there is one.
+    pub fn name(&self) -> Option<String> {
+        let name = match self {
+            Self::Capture(group) => group.to_string(),
+            Self::Parameter(name) => format!("arg_{name}"),
+            Self::Cookie(name) => format!("cookie_{name}"),
+            Self::Header(name) => format!("http_{}", name.as_str().replace('-', "_")),
+            Self::Custom(name) => name.to_string(),
+            other => other.fixed_name()?.to_owned(),
+        };
+        (Self::named(&name) == *self).then_some(name)
     }
 
     /// Whether `name` is `jwt_claim_NAME`, `jwt_header_NAME` or `apikey_client_name`. These are

@@ -83,7 +83,7 @@ crate::declare! {
             lb_method: LbMethod = "random two least_conn", rejects;
             /// Directives for each path, in place of the setting's. It needs `-enable-snippets`.
             location_snippets: Opt<Text>, rejects, snippet;
-            /// Turns on a rate limit for the Ingress's paths. Each replica counts by itself.
+            /// Turns on a rate limit for the Ingress's paths.
             limit_req_rate: Opt<RequestRate>, turns_guard_on;
             /// What tells clients apart. An empty key has no limit.
             limit_req_key: Variables = "${binary_remote_addr}", rejects;
@@ -99,16 +99,16 @@ crate::declare! {
             limit_req_log_level: LimitLogLevel = "error";
             /// The status of a request over the limit.
             limit_req_reject_code: Status<400, 599> = "429";
-            /// Divides the rate by the number of replicas.
-            limit_req_scale: Bool = "false", unsupported;
+            /// Counts the requests of all replicas together, [through the store](shared-rate-limits.md#f5s-limits).
+            limit_req_scale: Bool = "false";
             /// The memory for a limit's keys.
             limit_req_zone_size: Size, inert;
-            /// The most requests at once for each endpoint.
-            max_conns: Count = "0", rejects, unsupported;
-            /// Endpoints are ejected by the proxy's own [passive health checks](balancing.md).
-            max_fails: Count, rejects, inert;
-            /// An ejection lasts from 1 to 30 seconds.
-            fail_timeout: Time, rejects, inert;
+            /// The most requests at once for each endpoint; 0 is no limit. When all are full, the answer is 502.
+            max_conns: Count = "0", rejects;
+            /// This many failures within `fail-timeout` eject an endpoint, unless it is the only one; 0 never does.
+            max_fails: Count = "1", rejects;
+            /// The time in which those failures add up, and the length of the ejection.
+            fail_timeout: Time = "10s", rejects;
             /// Connections to backends are always pooled.
             keepalive: Count, rejects, inert;
             /// The size of an nginx buffer.
@@ -173,10 +173,10 @@ crate::declare! {
             slow_start: Time = "0s";
             /// The same as `nginx.org/sticky-cookie-services`, which wins.
             sticky_cookie_services: StickyCookies;
-            /// Repeats the pods' readiness probe. A pod that fails the kubelet's own gets no requests either.
-            health_checks: Bool = "false", unsupported;
+            /// Probes each endpoint as the HTTP readiness probe of the Service's first Pod does.
+            health_checks: Bool = "false";
             /// A new endpoint waits for its first pass.
-            health_checks_mandatory: Bool = "false", unsupported;
+            health_checks_mandatory: Bool = "false";
             /// How many requests may wait for it.
             health_checks_mandatory_queue: Count = "0", unsupported;
         }

@@ -54,6 +54,10 @@ crate::declare! {
             proxy_max_temp_file_size: Size = "1024m";
             /// The load balancing method, with the values of the annotation.
             lb_method: LbMethod = "random two least_conn";
+            /// This many failures within `fail-timeout` eject an endpoint, unless it is the only one; 0 never does.
+            max_fails: Count = "1";
+            /// The time in which those failures add up, and the length of the ejection.
+            fail_timeout: Time = "10s";
             /// Response headers for the hosts and routes that add none themselves.
             add_header: AddedHeaders;
             /// Whether a level has the added headers of the level around it.
@@ -138,8 +142,8 @@ crate::declare! {
             resolver_ipv6: Bool = "true";
             /// How long an OIDC session lasts.
             oidc_refresh_tokens_timeout: Time = "8h";
-            /// Shares rate limits among replicas. OIDC sessions are in cookies, and work on every replica without it.
-            zone_sync: Bool = "false", unsupported;
+            /// Counts every rate limit over all replicas, [through the store](shared-rate-limits.md#f5s-limits). OIDC sessions are in cookies, and work on every replica without it.
+            zone_sync: Bool = "false";
         }
         "hawsepipe's own, as [in the other ConfigMap](settings.md)" {
             /// The addresses to listen on, in place of all.
@@ -150,6 +154,18 @@ crate::declare! {
             hostname_delegations: Text;
             /// The directives that snippets may have without effect.
             ignore_snippet_directives: Text;
+            /// Offers [HTTP/3](http3.md) on the UDP port of each HTTPS port.
+            use_http3: Bool = "false";
+            /// The `redis://` or `rediss://` URL of the store of [shared rate limits](shared-rate-limits.md).
+            global_rate_limit_store: Text;
+            /// The Secret with its password or its CAs.
+            global_rate_limit_store_secret: Text;
+            /// Counts every rate limit over all replicas.
+            share_rate_limits: Bool = "false";
+            /// With the next at `Critical`, Gateway routes may have snippets, and F5's objects too.
+            allow_snippet_annotations: Bool = "false";
+            /// The riskiest annotations that the `ExtensionRef` of a Gateway route may have.
+            annotations_risk_level: Line;
         }
         "App Protect" {
             /// App Protect WAF.
@@ -172,16 +188,12 @@ crate::declare! {
             app_protect_reconnect_period_seconds: Text, unsupported;
         }
         "Tuning of nginx" {
-            /// Endpoints are ejected by the proxy's own [passive health checks](balancing.md).
-            fail_timeout: Text, inert;
             /// Connections to backends are always pooled.
             keepalive: Text, inert;
             /// The size of a hash table.
             map_hash_bucket_size: Text, inert;
             /// The size of a hash table.
             map_hash_max_size: Text, inert;
-            /// Endpoints are ejected by the proxy's own [passive health checks](balancing.md).
-            max_fails: Text, inert;
             /// Tokens are kept in the session cookie.
             oidc_access_tokens_timeout: Text, inert;
             /// Tokens are kept in the session cookie.

@@ -9,6 +9,7 @@ use hawsepipe_routing::log_level::LogLevel;
 use hawsepipe_routing::template::{Template, Variable};
 use http::{HeaderName, HeaderValue, StatusCode};
 
+pub use crate::declared::syntax::RequestRate;
 use crate::declared::syntax::{Checks, Header, Invalid, Line, Port, Status, Syntax, Time, syntax};
 
 /// A response header: its name, its value, and whether errors get it too.
@@ -24,6 +25,16 @@ pub enum Inheritance {
     Off,
     /// Beside its own.
     Merge,
+}
+
+impl Inheritance {
+    /// The added headers of a level that has `own`, inside one that has `outer`.
+    pub(crate) fn apply(self, mut own: Vec<Added>, outer: &[Added]) -> Vec<Added> {
+        if self == Self::Merge || (self == Self::On && own.is_empty()) {
+            own.extend_from_slice(outer);
+        }
+        own
+    }
 }
 
 /// An Ingress's part in a host that several share.
@@ -108,17 +119,6 @@ syntax! {
             ["hash", key] | ["hash", key, "consistent"] => hash(key),
             _ => Err(Invalid::not_a("round_robin, least_conn, random, random two, ip_hash, hash KEY or least_time")),
         }
-    }
-}
-
-syntax! {
-    /// A rate, whose value is in requests per second.
-    RequestRate, "`Nr/s`, `Nr/m`", |text, _| -> f64 {
-        let seconds = |unit: &str| [("s", 1.0), ("m", 60.0)].into_iter().find(|it| unit.eq_ignore_ascii_case(it.0));
-        let rate = text.trim().split_once("r/").and_then(|(count, unit)| {
-            Some(f64::from(count.parse::<u32>().ok().filter(|&count| count > 0)?) / seconds(unit)?.1)
-        });
-        rate.ok_or_else(|| Invalid::not_a("a rate, such as 10r/s or 30r/m"))
     }
 }
 

@@ -6,8 +6,9 @@
 
 mod build;
 pub(crate) mod class;
-mod model;
-mod policy;
+pub(crate) mod defaults;
+pub(crate) mod model;
+pub(crate) mod policy;
 mod ports;
 mod read;
 mod reports;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+pub(crate) use self::build::Outline;
 use self::build::{Built, Shared};
 use self::model::Document;
 use self::ports::Ports;
@@ -39,6 +41,8 @@ pub(crate) struct Builder {
     units: HashMap<Unit, Built>,
     /// The units that have looked up each Policy, Secret and Service.
     users: MultiMap<ObjectRef, Unit>,
+    /// The Ingresses that ask for each further port, without and with TLS.
+    port_users: MultiMap<(u16, bool), ObjectRef>,
     shared: Shared,
     ports: Ports,
     /// The objects whose status may be out of date.
@@ -48,6 +52,13 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    /// A front end whose hosts keep what they were built from.
+    pub(crate) fn with_outlines() -> Self {
+        let mut builder = Self::default();
+        builder.shared.keeps_outlines = true;
+        builder
+    }
+
     /// Catches up with `changes`, and says whether its part of the table has changed. `ingresses`
     /// is their part, which `is_new` or not.
     pub(crate) fn advance(
@@ -76,7 +87,17 @@ impl Builder {
             stale.extend(names.filter(|unit| self.units.contains_key(unit)));
         }
         let services = changes.service_specs.iter().map(of_kind(Kind::Service));
-        for object in touched.iter().chain(&changes.data).cloned().chain(services) {
+        let slices = changes.services.iter().map(of_kind(Kind::EndpointSlice));
+        let pods = changes
+            .pod_namespaces
+            .iter()
+            .map(|it| build::pods_of(it))
+            .chain(changes.permissions.then(build::any_pods));
+        for namespace in &changes.pod_namespaces {
+            context.backends.refresh_selected(namespace, context.objects);
+        }
+        let named = touched.iter().chain(&changes.data).cloned();
+        for object in named.chain(services).chain(slices).chain(pods) {
             stale.extend(self.users.get(&object).cloned());
         }
         let mut has_changed = false;
@@ -112,6 +133,17 @@ impl Builder {
                 self.members.set(unit.clone(), &object, is_current);
                 stale.insert(unit);
             }
+            for (port, is_tls) in version.iter().flat_map(Document::ports) {
+                self.port_users.set((port, is_tls), &object, is_current);
+                // Which protocol the port speaks may change only if both are asked for.
+                if self.port_users.get(&(port, !is_tls)).next().is_some() {
+                    let users =
+                        [false, true].into_iter().flat_map(|it| self.port_users.get(&(port, it)));
+                    stale.extend(
+                        users.filter_map(|it| self.documents.get(it)).flat_map(Document::units),
+                    );
+                }
+            }
         }
         context.ledger.set(Stage::Resource(object.clone()), findings);
         self.due.insert(object.clone());
@@ -132,6 +164,7 @@ impl Builder {
                 unit: &unit,
                 members: &members,
                 documents: &self.documents,
+                port_users: &self.port_users,
                 ingresses: &ingresses.hosts,
             };
             let (built, findings) = build::unit(inputs, &mut self.shared, context).unzip();

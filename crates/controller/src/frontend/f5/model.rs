@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hawsepipe_routing::backend::{ActiveCheck, Balance, Cookie, Retry, Timeouts};
+use hawsepipe_routing::backend::{ActiveCheck, Balance, Cookie, EndpointLimits, Retry, Timeouts};
 use hawsepipe_routing::filters::{AddressRules, Reply, Step, Substitutions};
 use hawsepipe_routing::matching::{Condition, Matcher};
 use hawsepipe_routing::table::{ListenerKind, Sources};
@@ -21,25 +21,26 @@ use crate::finding::Unit;
 use crate::frontend::endpoints::Via;
 use crate::frontend::nginx::{Declarations, Fault, Level};
 use crate::objects::f5::Selector;
-use crate::objects::{Name, ObjectRef, ServicePortRef};
+use crate::objects::pod::Labels;
+use crate::objects::{Name, ObjectRef, PortRef, Service, ServicePortRef};
 
 /// One object of our class.
 #[derive(Debug)]
-pub(super) struct Document {
-    pub(super) object: ObjectRef,
-    pub(super) created: i64,
-    pub(super) uid: Option<Box<str>>,
+pub(crate) struct Document {
+    pub(crate) object: ObjectRef,
+    pub(crate) created: i64,
+    pub(crate) uid: Option<Box<str>>,
     /// It is invalid. `content` then has what could be read.
-    pub(super) is_rejected: bool,
+    pub(crate) is_rejected: bool,
     /// It asks for access control, or is rejected and its last version did.
-    pub(super) is_guarded: bool,
-    pub(super) content: Content,
+    pub(crate) is_guarded: bool,
+    pub(crate) content: Content,
     /// What its `http-snippets` declare.
-    pub(super) declarations: Option<Declarations>,
+    pub(crate) declarations: Option<Declarations>,
 }
 
 #[derive(Debug)]
-pub(super) enum Content {
+pub(crate) enum Content {
     Hosts(Role, Vec<Host>),
     /// A VirtualServerRoute: its host, labels and subroutes.
     Subroutes(Arc<str>, BTreeMap<String, String>, Vec<Route>),
@@ -51,7 +52,7 @@ pub(super) enum Content {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Ingress,
     Master,
     Minion,
@@ -62,11 +63,11 @@ pub(super) enum Role {
 
 impl Document {
     /// The older comes first, and within one second the greater UID.
-    pub(super) fn age(&self) -> impl Ord + use<'_> {
+    pub(crate) fn age(&self) -> impl Ord + use<'_> {
         (self.created, Reverse(&self.uid), &self.object)
     }
 
-    pub(super) fn units(&self) -> Vec<Unit> {
+    pub(crate) fn units(&self) -> Vec<Unit> {
         match &self.content {
             Content::Hosts(_, hosts) => {
                 hosts.iter().map(|it| Unit::Host(Arc::clone(&it.name))).collect()
@@ -80,42 +81,57 @@ impl Document {
     }
 
     /// Its role, and what it asks of the host called `name`.
-    pub(super) fn host(&self, name: &str) -> Option<(Role, &Host)> {
+    pub(crate) fn host(&self, name: &str) -> Option<(Role, &Host)> {
         let Content::Hosts(role, hosts) = &self.content else { return None };
         Some((*role, hosts.get(hosts.binary_search_by(|it| (*it.name).cmp(name)).ok()?)?))
     }
 
+    /// The ports that its annotations ask for in place of 80 and 443, each with whether it has TLS.
+    pub(crate) fn ports(&self) -> BTreeSet<(u16, bool)> {
+        let mut all = BTreeSet::new();
+        if let Content::Hosts(Role::Ingress | Role::Master, hosts) = &self.content {
+            for host in hosts.iter().filter(|_| self.competes()) {
+                let Ports::Numbered([plain, secure]) = &host.ports else { continue };
+                let secure = secure.iter().filter(|_| !matches!(host.tls, Tls::Off));
+                all.extend(plain.iter().map(|&it| (it, false)).chain(secure.map(|&it| (it, true))));
+            }
+        }
+        all.retain(|it| !matches!(it, (80, false) | (443, true)));
+        all
+    }
+
     /// Whether it takes part in the contest for a host or a path. A rejected object does if it is
     /// guarded, so that its requests reach nothing that lacks its guards.
-    pub(super) fn competes(&self) -> bool {
+    pub(crate) fn competes(&self) -> bool {
         !self.is_rejected || self.is_guarded
     }
 }
 
 /// One host of an Ingress, or that of a VirtualServer.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Host {
-    pub(super) name: Arc<str>,
-    pub(super) tls: Tls,
-    pub(super) offer: Option<TlsOffer>,
-    pub(super) ports: Ports,
+pub(crate) struct Host {
+    pub(crate) name: Arc<str>,
+    pub(crate) tls: Tls,
+    pub(crate) offer: Option<TlsOffer>,
+    pub(crate) ports: Ports,
     /// The status of the redirect for a plain connection, and whether its URL names the port.
-    pub(super) redirects_plain: Option<(StatusCode, bool)>,
+    pub(crate) redirects_plain: Option<(StatusCode, bool)>,
     /// The status of the redirect for `X-Forwarded-Proto: http`.
-    pub(super) redirects_forwarded: Option<StatusCode>,
+    pub(crate) redirects_forwarded: Option<StatusCode>,
     /// The backends' `X-Forwarded-Proto`, if that is not the connection's scheme.
-    pub(super) forwarded_proto: Option<Template>,
+    pub(crate) forwarded_proto: Option<Template>,
     /// The header's value, and whether `X-Forwarded-Proto` decides that it is sent.
-    pub(super) hsts: Option<(HeaderValue, bool)>,
-    pub(super) app_root: Option<Arc<Reply>>,
-    pub(super) scope: Scope,
-    pub(super) routes: Vec<Route>,
+    pub(crate) hsts: Option<(HeaderValue, bool)>,
+    pub(crate) gunzip: bool,
+    pub(crate) app_root: Option<Arc<Reply>>,
+    pub(crate) scope: Scope,
+    pub(crate) routes: Vec<Route>,
     /// The route of `spec.defaultBackend`.
-    pub(super) fallback: Option<Route>,
+    pub(crate) fallback: Option<Route>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) enum Tls {
+pub(crate) enum Tls {
     #[default]
     Off,
     /// With the certificate of `-wildcard-tls-secret`.
@@ -124,7 +140,7 @@ pub(super) enum Tls {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Ports {
+pub(crate) enum Ports {
     /// Plain and TLS ports, of which 80 and 443 stand for the usual ones.
     Numbered([Vec<u16>; 2]),
     /// A plain and a TLS listener of the GlobalConfiguration. An empty name is none.
@@ -139,40 +155,41 @@ impl Default for Ports {
 
 /// What both a host and a route can have.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Scope {
-    pub(super) policies: Vec<Name>,
+pub(crate) struct Scope {
+    pub(crate) policies: Vec<Name>,
     /// The guards of annotations.
-    pub(super) own_policies: Vec<Arc<Policy>>,
-    pub(super) snippet: Option<Arc<Snippet>>,
-    pub(super) added: Vec<Added>,
-    pub(super) inheritance: Option<Inheritance>,
+    pub(crate) own_policies: Vec<Arc<Policy>>,
+    pub(crate) snippet: Option<Arc<Snippet>>,
+    pub(crate) added: Vec<Added>,
+    pub(crate) inheritance: Option<Inheritance>,
     /// It asks for a protection that cannot be applied, so it answers 500.
-    pub(super) is_closed: bool,
+    pub(crate) is_closed: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Snippet {
-    pub(super) level: Level,
+pub(crate) struct Snippet {
+    pub(crate) text: Box<str>,
+    pub(crate) level: Level,
     /// The variables that it sets.
-    pub(super) declared: BTreeSet<String>,
+    pub(crate) declared: BTreeSet<String>,
     /// Those that it reads, and the host's snippet must set.
-    pub(super) needed: Vec<(String, Fault)>,
+    pub(crate) needed: Vec<(String, Fault)>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Route {
+pub(crate) struct Route {
     /// The path, without a modifier such as `~`.
-    pub(super) path: Arc<str>,
-    pub(super) matcher: Matcher,
-    pub(super) scope: Scope,
-    pub(super) error_pages: Vec<Arc<ErrorPage>>,
+    pub(crate) path: Arc<str>,
+    pub(crate) matcher: Matcher,
+    pub(crate) scope: Scope,
+    pub(crate) error_pages: Vec<Arc<ErrorPage>>,
     /// The first whose conditions hold decides. The last has none.
-    pub(super) choices: Vec<Choice>,
-    pub(super) delegate: Option<Delegate>,
+    pub(crate) choices: Vec<Choice>,
+    pub(crate) delegate: Option<Delegate>,
 }
 
 impl Route {
-    pub(super) fn new(path: &str, matcher: Matcher) -> Self {
+    pub(crate) fn new(path: &str, matcher: Matcher) -> Self {
         let (error_pages, choices) = Default::default();
         Self {
             path: path.into(),
@@ -185,12 +202,12 @@ impl Route {
     }
 
     /// Whether it has matches or splits.
-    pub(super) fn branches(&self) -> bool {
+    pub(crate) fn branches(&self) -> bool {
         !matches!(&*self.choices, [only] if only.shares.len() == 1)
     }
 
     /// Two routes with the same key take the same requests.
-    pub(super) fn key(&self) -> (u8, &str) {
+    pub(crate) fn key(&self) -> (u8, &str) {
         match &self.matcher {
             Matcher::Exact(text) => (0, text),
             Matcher::Prefix(text) | Matcher::FirmPrefix(text) | Matcher::Named(text) => (1, text),
@@ -200,16 +217,16 @@ impl Route {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Delegate {
+pub(crate) enum Delegate {
     Named(Name),
     Selected(Selector),
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Choice {
-    pub(super) conditions: Vec<Condition>,
+pub(crate) struct Choice {
+    pub(crate) conditions: Vec<Condition>,
     /// Actions, each with its percentage of the requests.
-    pub(super) shares: Vec<(u8, Action)>,
+    pub(crate) shares: Vec<(u8, Action)>,
 }
 
 impl From<Action> for Choice {
@@ -219,7 +236,7 @@ impl From<Action> for Choice {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Proxy(Arc<Upstream>, Option<Arc<Changes>>),
     /// A response of the proxy's own, with its headers.
     Reply(Arc<Reply>, Vec<(HeaderName, Template)>),
@@ -227,90 +244,114 @@ pub(super) enum Action {
 
 /// What a proxying action does to requests and responses.
 #[derive(Debug, Default)]
-pub(super) struct Changes {
-    pub(super) rewrite: Option<Step>,
-    pub(super) drops_client_headers: bool,
-    pub(super) sent: Vec<(HeaderName, Template)>,
-    pub(super) added: Vec<Added>,
-    pub(super) hidden: Vec<HeaderName>,
-    pub(super) passed: Vec<HeaderName>,
-    pub(super) substitutions: Option<Arc<Substitutions>>,
+pub(crate) struct Changes {
+    pub(crate) rewrite: Option<Step>,
+    pub(crate) drops_client_headers: bool,
+    pub(crate) sent: Vec<(HeaderName, Template)>,
+    pub(crate) added: Vec<Added>,
+    pub(crate) hidden: Vec<HeaderName>,
+    pub(crate) passed: Vec<HeaderName>,
+    /// The backend's headers that the proxy does not act on.
+    pub(crate) ignored: Vec<HeaderName>,
+    pub(crate) substitutions: Option<Arc<Substitutions>>,
 }
 
 #[derive(Debug)]
-pub(super) struct ErrorPage {
-    pub(super) statuses: Vec<StatusCode>,
+pub(crate) struct ErrorPage {
+    pub(crate) statuses: Vec<StatusCode>,
     /// The status that the client gets, if that is not the error's.
-    pub(super) status: Option<StatusCode>,
-    pub(super) reply: Reply,
-    pub(super) headers: Vec<(HeaderName, Template)>,
+    pub(crate) status: Option<StatusCode>,
+    pub(crate) reply: Reply,
+    pub(crate) headers: Vec<(HeaderName, Template)>,
 }
 
 #[derive(Debug)]
-pub(super) struct Upstream {
+pub(crate) struct Upstream {
     /// The name that F5 gives it, which is the default for SNI and for a health check's Host.
-    pub(super) name: String,
-    pub(super) endpoints: Endpoints,
-    pub(super) cookie: Option<Arc<Cookie>>,
-    pub(super) is_tls: bool,
+    pub(crate) name: String,
+    pub(crate) endpoints: Endpoints,
+    pub(crate) cookie: Option<Arc<Cookie>>,
+    pub(crate) is_tls: bool,
     /// It asks for something without which its requests must not be served.
-    pub(super) is_closed: bool,
-    pub(super) tuning: Tuning,
+    pub(crate) is_closed: bool,
+    pub(crate) tuning: Tuning,
 }
 
 /// Which endpoints an upstream has, and how one is picked.
 #[derive(Debug, Clone)]
-pub(super) struct Endpoints {
-    pub(super) target: ServicePortRef,
-    pub(super) via: Via,
-    pub(super) balance: Balance,
-    pub(super) check: Option<ActiveCheck>,
-    pub(super) slow_start: Duration,
-    pub(super) backup: Option<ServicePortRef>,
+pub(crate) struct Endpoints {
+    pub(crate) target: ServicePortRef,
+    pub(crate) via: Via,
+    /// The labels that their Pods must have.
+    pub(crate) labels: Option<Arc<Labels>>,
+    pub(crate) limits: EndpointLimits,
+    pub(crate) balance: Balance,
+    pub(crate) check: Option<ActiveCheck>,
+    /// Present if the Pods' readiness probe is the check, with whether that is mandatory.
+    pub(crate) repeats_probe: Option<bool>,
+    pub(crate) slow_start: Duration,
+    pub(crate) backup: Option<ServicePortRef>,
+}
+
+/// The port of `service` that `wanted` stands for. F5 takes a port without a name, which is a
+/// Service's only one, for any number.
+pub(crate) fn chosen_port(service: &Service, wanted: &PortRef, via: Via) -> PortRef {
+    let unnamed =
+        service.ports.iter().find(|it| it.name.is_empty() && *it.protocol == *via.protocol());
+    match (wanted, unnamed) {
+        (PortRef::Number(_), Some(only)) if service.external_name.is_none() => {
+            PortRef::Number(only.number)
+        }
+        (port, _) => port.clone(),
+    }
 }
 
 /// What a rule takes from its upstream. Upstreams that agree in it can share a rule.
 #[derive(Debug, PartialEq)]
-pub(super) struct Tuning {
-    pub(super) timeouts: Timeouts,
-    pub(super) retry: Retry,
-    pub(super) body_limit: Option<u64>,
-    pub(super) body_in_memory: u64,
+pub(crate) struct Tuning {
+    pub(crate) timeouts: Timeouts,
+    pub(crate) retry: Retry,
+    pub(crate) body_limit: Option<u64>,
+    pub(crate) body_in_memory: u64,
     /// The most bytes of a response that are read ahead, if it is buffered.
-    pub(super) read_ahead: Option<u64>,
-    pub(super) is_grpc: bool,
-    pub(super) allows_upgrades: bool,
-    pub(super) sources: Sources,
+    pub(crate) read_ahead: Option<u64>,
+    pub(crate) is_grpc: bool,
+    pub(crate) allows_upgrades: bool,
+    pub(crate) sources: Sources,
 }
 
 /// A TransportServer.
 #[derive(Debug)]
-pub(super) struct Transport {
-    pub(super) listener: Arc<str>,
+pub(crate) struct Transport {
+    pub(crate) listener: Arc<str>,
     /// `Tcp`, `Udp`, or `Https` for TLS passthrough.
-    pub(super) kind: ListenerKind,
-    pub(super) host: Arc<str>,
-    pub(super) secret: Option<Name>,
+    pub(crate) kind: ListenerKind,
+    pub(crate) host: Arc<str>,
+    pub(crate) secret: Option<Name>,
     /// `None` if it refuses every connection.
-    pub(super) endpoints: Option<Endpoints>,
-    pub(super) addresses: AddressRules,
-    pub(super) retry: Retry,
-    pub(super) idle_timeout: Duration,
-    pub(super) replies: u64,
+    pub(crate) endpoints: Option<Endpoints>,
+    pub(crate) addresses: AddressRules,
+    pub(crate) retry: Retry,
+    pub(crate) idle_timeout: Duration,
+    pub(crate) replies: u64,
+    pub(crate) max_requests: u64,
+    pub(crate) connect_timeout: Duration,
+    /// The name that F5 gives its upstream.
+    pub(crate) upstream: String,
 }
 
 impl Transport {
-    pub(super) fn is_passthrough(&self) -> bool {
+    pub(crate) fn is_passthrough(&self) -> bool {
         self.kind == ListenerKind::Https
     }
 }
 
 /// A valid listener of the GlobalConfiguration.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct CustomListener {
-    pub(super) name: String,
-    pub(super) kind: ListenerKind,
-    pub(super) port: u16,
+pub(crate) struct CustomListener {
+    pub(crate) name: String,
+    pub(crate) kind: ListenerKind,
+    pub(crate) port: u16,
     /// The addresses to bind, if they are not the usual ones.
-    pub(super) addresses: Option<Arc<[IpAddr]>>,
+    pub(crate) addresses: Option<Arc<[IpAddr]>>,
 }

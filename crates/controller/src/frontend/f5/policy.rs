@@ -16,7 +16,7 @@ use crate::frontend::nginx::Directives;
 use crate::objects::{Name, ServicePortRef};
 
 #[derive(Debug)]
-pub(super) enum Policy {
+pub(crate) enum Policy {
     AccessControl(Verdict, Vec<IpNet>),
     RateLimit(RateLimit),
     BasicAuth {
@@ -31,6 +31,8 @@ pub(super) enum Policy {
     Oidc(Box<Oidc>),
     IngressMtls {
         secret: Name,
+        /// The file whose revocation lists replace those of the Secret.
+        crl_file: Option<String>,
         mode: Verification,
         depth: usize,
     },
@@ -45,7 +47,7 @@ pub(super) enum Policy {
 
 impl Policy {
     /// Whether an Ingress may name it.
-    pub(super) fn is_for_ingresses(&self) -> bool {
+    pub(crate) fn is_for_ingresses(&self) -> bool {
         !matches!(
             self,
             Self::RateLimit(_)
@@ -58,32 +60,34 @@ impl Policy {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct RateLimit {
-    pub(super) key: Template,
-    pub(super) rate: Rate,
-    pub(super) status: StatusCode,
-    pub(super) is_dry_run: bool,
-    pub(super) log_level: LogLevel,
+pub(crate) struct RateLimit {
+    pub(crate) key: Template,
+    pub(crate) rate: Rate,
+    pub(crate) status: StatusCode,
+    pub(crate) is_dry_run: bool,
+    /// The requests of all replicas count together.
+    pub(crate) is_shared: bool,
+    pub(crate) log_level: LogLevel,
     /// The requests that it counts, and whether it also counts those of no tier.
-    pub(super) tier: Option<(Condition, bool)>,
+    pub(crate) tier: Option<(Condition, bool)>,
 }
 
 #[derive(Debug)]
-pub(super) struct Jwt {
-    pub(super) keys: Keys,
-    pub(super) token: Option<Variable>,
-    pub(super) realm: String,
-    pub(super) login_url: Option<String>,
+pub(crate) struct Jwt {
+    pub(crate) keys: Keys,
+    pub(crate) token: Option<Variable>,
+    pub(crate) realm: String,
+    pub(crate) login_url: Option<String>,
 }
 
 impl Jwt {
-    pub(super) fn carrier(&self) -> Carrier {
+    pub(crate) fn carrier(&self) -> Carrier {
         self.token.clone().map_or(Carrier::Bearer, |it| Carrier::Text(it.into()))
     }
 }
 
 #[derive(Debug)]
-pub(super) enum Keys {
+pub(crate) enum Keys {
     Secret(Name),
     /// A URL, how long its keys are kept, and how it is reached.
     Url(ProviderUrl, Duration, Peer),
@@ -91,45 +95,45 @@ pub(super) enum Keys {
 
 /// TLS towards a backend, an auth service or an identity provider.
 #[derive(Debug, Clone)]
-pub(super) struct Peer {
-    pub(super) verifies: bool,
+pub(crate) struct Peer {
+    pub(crate) verifies: bool,
     /// The Secret with its CAs, if they are not the system's.
-    pub(super) authorities: Option<Name>,
-    pub(super) depth: usize,
-    pub(super) name: Option<String>,
-    pub(super) sends_name: bool,
+    pub(crate) authorities: Option<Name>,
+    pub(crate) depth: usize,
+    pub(crate) name: Option<String>,
+    pub(crate) sends_name: bool,
     /// The Secret with the proxy's own certificate.
-    pub(super) identity: Option<Name>,
-    pub(super) offer: TlsOffer,
+    pub(crate) identity: Option<Name>,
+    pub(crate) offer: TlsOffer,
 }
 
 #[derive(Debug)]
-pub(super) struct Oidc {
-    pub(super) endpoints: ProviderEndpoints,
-    pub(super) peer: Peer,
-    pub(super) client_id: String,
-    pub(super) secret: Option<Name>,
-    pub(super) scope: String,
-    pub(super) extra_query: String,
-    pub(super) callback: String,
-    pub(super) after_logout: String,
-    pub(super) passes_access_token: bool,
+pub(crate) struct Oidc {
+    pub(crate) endpoints: ProviderEndpoints,
+    pub(crate) peer: Peer,
+    pub(crate) client_id: String,
+    pub(crate) secret: Option<Name>,
+    pub(crate) scope: String,
+    pub(crate) extra_query: String,
+    pub(crate) callback: String,
+    pub(crate) after_logout: String,
+    pub(crate) passes_access_token: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct ExternalAuth {
-    pub(super) service: ServicePortRef,
-    pub(super) path: String,
-    pub(super) peer: Option<Peer>,
-    pub(super) snippet: Option<Directives>,
+pub(crate) struct ExternalAuth {
+    pub(crate) service: ServicePortRef,
+    pub(crate) path: String,
+    pub(crate) peer: Option<Peer>,
+    pub(crate) snippet: Option<Directives>,
     /// The path that is served in place of a 401, and the prefix that leads to the service.
-    pub(super) sign_in: Option<(Template, String)>,
+    pub(crate) sign_in: Option<(Template, String)>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct CorsHeaders {
+pub(crate) struct CorsHeaders {
     /// The headers that are the same for every origin.
-    pub(super) fixed: Arc<HeaderModifier>,
+    pub(crate) fixed: Arc<HeaderModifier>,
     /// The origins that are echoed, unless there is only one.
-    pub(super) echoed: Option<Arc<Cors>>,
+    pub(crate) echoed: Option<Arc<Cors>>,
 }

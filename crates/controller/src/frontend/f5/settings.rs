@@ -9,12 +9,18 @@ use crate::declared::syntax::Checks;
 use crate::finding::{Cause, Findings};
 use crate::frontend::ingress::config;
 use crate::frontend::nginx::ProcessDirectives;
+use crate::frontend::shared_limits::{NEEDS_STORE, NOT_SHARED};
 use crate::{Options, SafeDefault};
 
 type Data = BTreeMap<String, String>;
 
 /// The settings that mean the same to ingress-nginx, each with its name there.
-const RENAMED: [(&str, &str); 18] = [
+const RENAMED: [(&str, &str); 23] = [
+    ("allow-snippet-annotations", "allow-snippet-annotations"),
+    ("annotations-risk-level", "annotations-risk-level"),
+    ("global-rate-limit-store", "global-rate-limit-store"),
+    ("global-rate-limit-store-secret", "global-rate-limit-store-secret"),
+    ("use-http3", "use-http3"),
     ("allowed-local-targets", "allowed-local-targets"),
     ("bind-address", "bind-address"),
     ("hostname-delegations", "hostname-delegations"),
@@ -101,6 +107,9 @@ impl Settings {
         for (key, text) in accepted.iter().filter(|(key, _)| is_default(key)) {
             F5Annotations::spec(key).inspect(|spec| _ = own.defaults.set(spec, text, Checks::Off));
         }
+        if own.values.zone_sync && own.values.global_rate_limit_store.is_empty() {
+            findings.warn("zone-sync", "true", NEEDS_STORE, NOT_SHARED);
+        }
         let restated = restate(&own.values, &accepted, options);
         (own, restated)
     }
@@ -122,6 +131,8 @@ fn restate(values: &F5Settings, accepted: &BTreeMap<&str, &str>, options: &Optio
         accepted.get(own).copied().or(default).inspect(|text| _ = set(theirs, text));
     }
     set("keep-alive", &values.keepalive_timeout.as_secs());
+    let syncs = values.zone_sync && !values.global_rate_limit_store.is_empty();
+    set("share-rate-limits", &(values.share_rate_limits || syncs));
     set("proxy-real-ip-cidr", &"");
     set("generate-request-id", &false);
     set("ssl-session-tickets", &true);

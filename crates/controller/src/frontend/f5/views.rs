@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::backend::Split;
+use hawsepipe_routing::backend::{Backend, Split};
 use hawsepipe_routing::table::{ListenerId, ListenerKind, Rule, TlsServer, VirtualHost};
 
-use super::Builder;
 use super::build::{Built, Served};
+use super::model::Document;
+use super::{Builder, Outline};
 use crate::finding::Unit;
 use crate::frontend::ingress::diagnosis::Shown;
 use crate::objects::certificate::Certificate;
@@ -17,6 +18,21 @@ pub(crate) struct Site<'a> {
     pub(crate) host: &'a VirtualHost,
     /// The listener that it is best reached on: one with TLS, if it has any.
     pub(crate) listener: Option<ListenerId>,
+}
+
+/// One upstream of an object that is served.
+#[derive(Debug, Clone)]
+pub struct MeasuredUpstream {
+    /// The name that F5 gives it.
+    pub name: String,
+    /// The host that it serves; empty on a TCP or UDP listener.
+    pub host: Arc<str>,
+    /// The object that declares it.
+    pub owner: ObjectRef,
+    /// The name of its Service.
+    pub service: String,
+    /// Its endpoints, with their statistics.
+    pub backend: Arc<Backend>,
 }
 
 impl Built {
@@ -30,6 +46,25 @@ impl Built {
 impl Builder {
     pub(crate) fn sites(&self) -> impl Iterator<Item = Site<'_>> {
         self.units.values().filter_map(Built::site)
+    }
+
+    pub(crate) fn upstreams(&self) -> Vec<MeasuredUpstream> {
+        self.units.values().flat_map(|built| &built.upstreams).cloned().collect()
+    }
+
+    /// Its objects, in no order.
+    pub(crate) fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.documents.values()
+    }
+
+    pub(crate) fn document(&self, object: &ObjectRef) -> Option<&Document> {
+        self.documents.get(object)
+    }
+
+    /// The host called `name` and what it was built from, if it serves requests.
+    pub(crate) fn outline(&self, name: &str) -> Option<(&VirtualHost, &Outline)> {
+        let built = self.units.get(&Unit::Host(name.into()))?;
+        Some((built.site()?.host, built.outline.as_deref()?))
     }
 
     /// Whether `host` is one of its hosts.
@@ -92,7 +127,7 @@ impl Builder {
     /// The objects whose certificates the last build may have changed, with those that they have now.
     pub(crate) fn revised_certificates(&self) -> impl Iterator<Item = (&ObjectRef, Vec<Shown>)> {
         self.revised.iter().map(|object| {
-            let units = self.documents.get(object).into_iter().flat_map(super::Document::units);
+            let units = self.documents.get(object).into_iter().flat_map(Document::units);
             let all = units.filter_map(|it| self.units.get(&it)).flat_map(|it| &it.certificates);
             let shown = all.filter(|it| it.owner == *object).map(|it| Shown {
                 field: "tls.secret",

@@ -125,7 +125,8 @@ pub(crate) fn read(
     });
     let sources = sources::of_settings(&data, &reading.findings);
     let globals = features::globals::for_routes(&values, &snippets, sources, options, &mut reading);
-    let offer = tls::usual_offer(&values, &mut reading.findings);
+    let mut offer = tls::usual_offer(&values, &mut reading.findings);
+    offer.own_order = f5.as_ref().map_or(offer.own_order, |it| it.values.ssl_prefer_server_ciphers);
     let config = Config {
         serial,
         data,

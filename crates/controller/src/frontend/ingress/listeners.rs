@@ -24,6 +24,9 @@ use crate::nginx::Level;
 use crate::objects::{Kind, Objects, PortRef, ServicePortRef};
 use crate::options::Options;
 
+/// The connect timeout for TCP services and TLS passthrough, which have no setting for it.
+const STREAM_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// No setting lets a request's head grow beyond this.
 const MAX_HEAD: u64 = 1 << 20;
 
@@ -125,6 +128,8 @@ impl Listening {
             idle_timeout: self.idle_timeout,
             sends_proxy_header: false,
             replies: self.replies,
+            max_requests: u64::MAX,
+            connect_timeout: STREAM_CONNECT_TIMEOUT,
             access_log: self.access_log.clone(),
         }
     }

@@ -68,7 +68,7 @@ pub(crate) enum ToHttps {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Access {
     pub(crate) limits: Option<Arc<Limits>>,
-    /// `global-rate-limit`, which no snippet replaces.
+    /// `global-rate-limit` or `limit-req`, which no snippet replaces.
     pub(crate) global_limit: Option<Arc<Limits>>,
     pub(crate) addresses: AddressRules,
     /// Addresses that get 403 unless one of `addresses` matches them.

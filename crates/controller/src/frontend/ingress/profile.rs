@@ -9,7 +9,8 @@ use std::sync::Arc;
 use hawsepipe_routing::filters::{AddressGuard, Reply};
 use hawsepipe_routing::matching::{Case, PathType, Pattern};
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Action, Aspect, Origin, Rule, VirtualHost};
+use hawsepipe_routing::table::{Action, Aspect, ClientHeaders, Origin, Rule, VirtualHost};
+use hawsepipe_routing::template::Variable;
 use http::StatusCode;
 
 use super::claims::HostBuilder;
@@ -24,6 +25,7 @@ use super::{host, parse};
 use crate::declared::syntax::BackendScheme;
 use crate::finding::Findings;
 use crate::frontend::Context;
+use crate::frontend::f5::defaults;
 use crate::frontend::reading::Reading;
 use crate::objects::{Ingress, ServicePortRef};
 use crate::{Finding, Options, Severity};
@@ -45,10 +47,13 @@ pub(crate) const NOT_FOR_RULES: [(&str, bool); 10] = [
 
 /// A set of annotations, parsed.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an annotation of its own")]
 pub(crate) struct Profile {
     prepared: Prepared,
     pub(crate) has_ingress_defaults: bool,
     adds_slash: bool,
+    has_f5_defaults: bool,
+    is_not_found: bool,
     /// The text of its `server-snippet`.
     pub(crate) host_snippet: Option<Arc<str>>,
 }
@@ -71,6 +76,8 @@ impl Profile {
         let is_given =
             |name| options.annotation(&ingress, name).is_some_and(|it| !it.trim().is_empty());
         let (has_ingress_defaults, adds_slash) = (values.ingress_defaults, values.add_slash);
+        let (has_f5_defaults, is_not_found) = (values.f5_defaults, values.not_found);
+
         let host_snippet = values.server_snippet.as_deref().map(Arc::from);
         let is_chosen = |name| is_given(name) || config.data.contains_key(name);
         values.proxy_request_buffering &=
@@ -91,19 +98,34 @@ impl Profile {
         let earlier = earlier.map(|earlier| &earlier.prepared);
         let mut prepared =
             prepare::assemble(&ingress, values, earlier, config, options, reading, config.serial);
+        let mut forward = Arc::clone(&prepared.policy.forward);
+        if has_f5_defaults {
+            let forward = Arc::make_mut(&mut forward);
+            forward.host = forward.host.take().or(Some(Variable::Host.into()));
+            (forward.client_headers, forward.headers) =
+                (ClientHeaders::Passed, defaults::forwarded_headers(None));
+        }
         let sources = prepared.policy.sources.iter();
         prepared.policy = Arc::new(Policy {
             closed: prepared.policy.closed
                 || matches!(prepared.snippets.host, Some(None))
                 || reading.findings.has(Severity::Rejected),
             has_hsts: has_ingress_defaults,
+            forward,
             sources: sources
                 .filter(|it| has_body_limit || it.decides != Aspect::BodySize)
                 .cloned()
                 .collect(),
             ..Policy::clone(&prepared.policy)
         });
-        Self { prepared, has_ingress_defaults, adds_slash, host_snippet }
+        Self {
+            prepared,
+            has_ingress_defaults,
+            adds_slash,
+            has_f5_defaults,
+            is_not_found,
+            host_snippet,
+        }
     }
 
     /// The rule for `path`, which is matched as `kind` or else by `pattern`, with `backend` as its
@@ -117,7 +139,9 @@ impl Profile {
     ) -> Rule {
         self.with_builder(context, |builder| {
             let mut route = builder.route(Some(&self.prepared), path, backend, true);
-            if !self.has_ingress_defaults {
+            if self.is_not_found {
+                route.handler = Handler::NotFound;
+            } else if !self.has_ingress_defaults {
                 route.handler = Handler::Backend;
             }
             route.origin.is_exact = kind == PathType::Exact && pattern.is_none();
@@ -130,7 +154,14 @@ impl Profile {
                 _ => None,
             };
             findings.append(&mut builder.findings);
-            let rule = builder.lowering.rule(&route);
+            let mut rule = builder.lowering.rule(&route);
+            if self.is_not_found && !rule.is_closed() {
+                rule.filters =
+                    rule.filters.into_iter().chain([defaults::refuse_other_methods()]).collect();
+            }
+            if let Some(split) = Arc::get_mut(&mut rule.backends).filter(|_| self.has_f5_defaults) {
+                split.backends.iter_mut().for_each(|it| it.if_empty = defaults::IF_EMPTY);
+            }
             if self.adds_slash { lower::add_slash(&rule) } else { rule }
         })
     }

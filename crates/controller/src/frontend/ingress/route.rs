@@ -190,6 +190,7 @@ fn upstream(
     let via = if to_cluster_ip { Via::ClusterIp } else { Via::Pods };
     let (scheme, tls) = (primary.policy.scheme, primary.backend_tls.as_ref());
     let options = BackendOptions {
+        exclusive: None,
         check: own.health_check.as_ref().map(|it| Arc::new(it.for_backend(scheme, tls))),
         slow_start: own.slow_start,
         backup: own.backup.as_ref().map(|it| context.backends.get(it, via, context.objects)),

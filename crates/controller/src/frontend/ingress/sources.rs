@@ -21,7 +21,7 @@ const AUTH: Aspect = Aspect::Answer(Reason::AuthDenied);
 /// What each name decides, with its setting and its annotations. The first annotation that is set
 /// replaces the setting.
 #[rustfmt::skip]
-const NAMES: [(Aspect, Option<&str>, &[&str]); 24] = [
+const NAMES: [(Aspect, Option<&str>, &[&str]); 25] = [
     (Aspect::HeadSize, Some("large-client-header-buffers"), &[]),
     (Aspect::BodySize, Some("proxy-body-size"), &["proxy-body-size"]),
     (Aspect::BodyTimeout, Some("client-body-timeout"), &[]),
@@ -33,6 +33,7 @@ const NAMES: [(Aspect, Option<&str>, &[&str]); 24] = [
     (RATE, None, &["limit-rpm"]),
     (RATE, None, &["limit-connections"]),
     (RATE, None, &["global-rate-limit"]),
+    (RATE, None, &["hawsepipe.io/limit-req"]),
     (ADDRESSES, Some("denylist-source-range"), &["denylist-source-range"]),
     (ADDRESSES, Some("whitelist-source-range"), &["allowlist-source-range", "whitelist-source-range"]),
     (ADDRESSES, Some("block-cidrs"), &[]),

@@ -221,8 +221,19 @@ impl Selector {
 
 impl Spec for VirtualServerSpec {
     fn mentions(&self, own: &Name) -> Vec<(Kind, Name)> {
-        secrets(own, self.tls.iter().map(|tls| &tls.secret))
+        let mut all = secrets(own, self.tls.iter().map(|tls| &tls.secret));
+        all.extend(pods(&self.upstreams));
+        all
     }
 }
 
-impl Spec for VirtualServerRouteSpec {}
+impl Spec for VirtualServerRouteSpec {
+    fn mentions(&self, _: &Name) -> Vec<(Kind, Name)> {
+        Vec::from_iter(pods(&self.upstreams))
+    }
+}
+
+/// The mention of all Pods, if an upstream selects some.
+fn pods(upstreams: &[UpstreamSpec]) -> Option<(Kind, Name)> {
+    upstreams.iter().any(|it| !it.subselector.is_empty()).then(|| (Kind::Pod, Name::default()))
+}

@@ -1,7 +1,9 @@
-//! A release of ingress-nginx's Helm chart, and the values that switch it to hawsepipe's image.
+//! A release of ingress-nginx's or F5's Helm chart, and the values that switch it to hawsepipe's image.
 //!
 //! It is read from the workload that the chart has rendered. Helm's own record is a Secret, which
 //! few may read, and which Argo CD does not write.
+
+mod f5;
 
 use std::fmt::{self, Write};
 use std::path::Path;
@@ -25,11 +27,12 @@ const HOOK: &str = "/wait-shutdown";
 
 type Version = [u64; 3];
 
-/// A release of ingress-nginx's chart.
+/// A release of ingress-nginx's or F5's chart.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Release {
     /// Its name and namespace, if Helm itself has installed it.
     installed_as: Option<(String, String)>,
+    is_f5s: bool,
     /// The chart's version.
     pub chart: String,
     pod: PodSpec,
@@ -68,22 +71,32 @@ impl FromStr for Image {
 }
 
 impl Release {
-    /// `None` unless ingress-nginx's chart has made the workload.
+    /// `None` unless one of those charts has made the workload.
     pub(super) fn of(workload: &ObjectMeta, pod: &PodSpec, controller: &Container) -> Option<Self> {
-        let chart =
-            workload.labels.as_ref()?.get("helm.sh/chart")?.strip_prefix("ingress-nginx-")?;
+        let label = workload.labels.as_ref()?.get("helm.sh/chart")?;
+        let of_f5 = label.strip_prefix(f5::LABEL).filter(|_| f5::runs(controller));
+        let chart = label.strip_prefix("ingress-nginx-").or(of_f5)?;
         let annotation = |key| workload.annotations.as_ref()?.get(key).cloned();
         Some(Self {
             installed_as: annotation("meta.helm.sh/release-name")
                 .zip(annotation("meta.helm.sh/release-namespace")),
+            is_f5s: of_f5.is_some(),
             chart: chart.replace('_', "+"),
             pod: pod.clone(),
             controller: controller.clone(),
         })
     }
 
+    /// Whose chart it is.
+    pub fn maker(&self) -> &'static str {
+        if self.is_f5s { "F5" } else { "ingress-nginx" }
+    }
+
     /// The values that make the release run `image`.
     pub fn switch_to(&self, image: &Image) -> Switch {
+        if self.is_f5s {
+            return self.switch_f5s(image);
+        }
         let mut values = Values::default();
         let Image { repository, tag, digest } = image;
         let digest = format!("{}, digestChroot: \"\", chroot: false", json!(digest));
@@ -102,12 +115,13 @@ impl Release {
     }
 
     fn header(&self, obstacles: &[String]) -> Vec<String> {
-        let chart = &self.chart;
+        let (chart, source) =
+            (&self.chart, if self.is_f5s { f5::SOURCE } else { "ingress-nginx/ingress-nginx" });
         let mut lines = match &self.installed_as {
             Some((name, namespace)) => vec![
                 "Apply with:".to_owned(),
                 format!(
-                    "  helm upgrade {name} ingress-nginx/ingress-nginx --namespace {namespace} --version {chart} --reuse-values --values switch.yaml"
+                    "  helm upgrade {name} {source} --namespace {namespace} --version {chart} --reuse-values --values switch.yaml"
                 ),
             ],
             None => vec![format!(
@@ -115,8 +129,7 @@ impl Release {
             )],
         };
         lines.push(
-            "If ingress-nginx is a subchart, nest these values under its name, and upgrade the parent."
-                .into(),
+            "If it is a subchart, nest these values under its name, and upgrade the parent.".into(),
         );
         lines.extend(obstacles.iter().map(|obstacle| format!("FIRST: {obstacle}")));
         lines
@@ -220,6 +233,13 @@ impl Release {
                 self.chart
             ));
         }
+        obstacles.extend(self.shell_users("/healthz", &[]));
+        obstacles
+    }
+
+    /// What runs a command in the controller's image, except the containers called `spared`.
+    fn shell_users(&self, health_path: &str, spared: &[&str]) -> Vec<String> {
+        let mut obstacles = Vec::new();
         let Container { startup_probe, liveness_probe, readiness_probe, image, .. } =
             &self.controller;
         let probes = [
@@ -230,12 +250,14 @@ impl Release {
         for (name, probe) in probes {
             if probe.as_ref().is_some_and(|probe| probe.exec.is_some()) {
                 obstacles.push(format!(
-                    "controller.{name} runs a command, and the image has no shell. Use httpGet on /healthz."
+                    "controller.{name} runs a command, and the image has no shell. Use httpGet on {health_path}."
                 ));
             }
         }
         let others = self.pod.init_containers.iter().chain(&self.pod.containers);
-        for other in others.filter(|it| it.name != self.controller.name && it.image == *image) {
+        let others =
+            others.filter(|it| it.name != self.controller.name && !spared.contains(&&*it.name));
+        for other in others.filter(|it| it.image == *image) {
             obstacles.push(format!(
                 "the container {} uses the controller's image. If that comes from controller.image, give it one of its own.",
                 other.name

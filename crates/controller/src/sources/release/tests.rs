@@ -119,3 +119,29 @@ fn an_image_needs_a_tag_and_may_have_a_digest() {
     let (values, _) = switch("4.15.1", "hawsepipe:1@sha256:ab", json!({}), json!({}));
     assert_eq!([&values["image"]["tag"], &values["image"]["digest"]], ["1", "sha256:ab"]);
 }
+
+#[test]
+fn f5s_chart_needs_only_the_image_and_is_known_by_its_command_line() {
+    let release = |controller: Value| {
+        let workload = json!({
+            "labels": {"helm.sh/chart": "nginx-ingress-2.6.4"},
+            "annotations": {"meta.helm.sh/release-name": "edge", "meta.helm.sh/release-namespace": "system"},
+        });
+        let init = json!({"name": "init", "image": "theirs", "command": ["cp", "-vdR"]});
+        let pod = json!({"containers": [controller], "initContainers": [init]});
+        let pod: PodSpec = serde_json::from_value(pod).unwrap();
+        Release::of(&serde_json::from_value(workload).unwrap(), &pod, &pod.containers[0])
+    };
+    let mut controller = json!({"name": "c", "image": "theirs"});
+    assert_eq!(release(controller.clone()), None);
+
+    controller["args"] = json!(["-nginx-configmaps=system/edge"]);
+    let switch = release(controller.clone()).unwrap().switch_to(&IMAGE.parse().unwrap());
+    let image = json!({"repository": "registry.test:5000/hawsepipe", "tag": "0.1.0", "digest": ""});
+    let values: Value = serde_saphyr::from_str(&switch.values).unwrap();
+    assert_eq!((values, switch.obstacles.len()), (json!({"controller": {"image": image}}), 0));
+    assert!(switch.values.contains("helm upgrade edge oci://ghcr.io/nginx/charts/nginx-ingress "));
+
+    controller["lifecycle"] = json!({"preStop": {"exec": {"command": ["sleep", "9"]}}});
+    assert_eq!(release(controller).unwrap().switch_to(&IMAGE.parse().unwrap()).obstacles.len(), 1);
+}

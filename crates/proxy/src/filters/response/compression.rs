@@ -43,16 +43,7 @@ pub(crate) fn apply(
 ) -> Content {
     let Some(effort) = negotiate(exchange, ways, head) else { return content };
     pressure::note_growth(ENCODER_SIZE);
-    head.headers.remove(CONTENT_LENGTH);
-    head.headers.remove(ACCEPT_RANGES);
-    if let Some(tag) = head.headers.remove(ETAG) {
-        let weak = if tag.as_bytes().starts_with(b"W/") {
-            Ok(tag)
-        } else {
-            [b"W/", tag.as_bytes()].concat().try_into()
-        };
-        head.headers.extend(weak.ok().map(|tag| (ETAG, tag)));
-    }
+    note_new_coding(head);
     let compressed = Box::new(Compressed {
         source: Some(content.counted(&mut exchange.record.unchanged_length)),
         input: Bytes::new(),
@@ -66,6 +57,20 @@ pub(crate) fn apply(
     Content::stream(StreamBody::new(try_unfold(compressed, async |mut compressed| {
         Ok(compressed.next_frame().await?.map(|frame| (frame, compressed)))
     })))
+}
+
+/// Changes the headers that describe the bytes of a body, and not its meaning.
+pub(super) fn note_new_coding(head: &mut Parts) {
+    head.headers.remove(CONTENT_LENGTH);
+    head.headers.remove(ACCEPT_RANGES);
+    if let Some(tag) = head.headers.remove(ETAG) {
+        let weak = if tag.as_bytes().starts_with(b"W/") {
+            Ok(tag)
+        } else {
+            [b"W/", tag.as_bytes()].concat().try_into()
+        };
+        head.headers.extend(weak.ok().map(|tag| (ETAG, tag)));
+    }
 }
 
 fn negotiate(exchange: &Exchange, ways: &[Compression], head: &mut Parts) -> Option<Effort> {
@@ -117,7 +122,7 @@ fn name(coding: Coding) -> &'static str {
     }
 }
 
-fn accepts(headers: &HeaderMap, coding: &str) -> bool {
+pub(super) fn accepts(headers: &HeaderMap, coding: &str) -> bool {
     let is_zero = |weight: &[u8]| weight.trim_ascii().iter().all(|byte| b"0.".contains(byte));
     fields::items(&fields::joined(headers, &ACCEPT_ENCODING).unwrap_or_default()).any(|item| {
         let (name, parameter) = fields::split_once(item, b';').unwrap_or((item, b""));

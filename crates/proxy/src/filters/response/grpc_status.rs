@@ -17,9 +17,15 @@ const UNAVAILABLE: u16 = 14;
 const UNAUTHENTICATED: u16 = 16;
 
 /// Makes an error a "trailers-only" response. Logs and metrics keep its HTTP status.
-pub(super) fn apply(exchange: &Exchange, head: &mut Parts, content: &mut Content) {
+pub(super) fn apply(
+    exchange: &Exchange,
+    exceptions: &[(u16, u16)],
+    head: &mut Parts,
+    content: &mut Content,
+) {
     let code = match head.status.as_u16() {
         ..=399 => return,
+        status if let Some(&(_, code)) = exceptions.iter().find(|it| it.0 == status) => code,
         401 => UNAUTHENTICATED,
         403 => PERMISSION_DENIED,
         404 => UNIMPLEMENTED,

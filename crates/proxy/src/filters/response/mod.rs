@@ -4,6 +4,7 @@ mod compression;
 mod cookie_flags;
 mod edits;
 mod grpc_status;
+mod gunzip;
 mod pacing;
 mod replacing;
 mod substitutions;
@@ -56,7 +57,7 @@ impl Filtered {
                 ResponseFilter::CookieFlags(all) => {
                     cookie_flags::apply(exchange, all, &mut head.headers);
                 }
-                ResponseFilter::Hide(names) => {
+                ResponseFilter::Hide(names) | ResponseFilter::Ignore(names) => {
                     headers::remove_where(&mut head.headers, |name| names.contains(name));
                 }
                 ResponseFilter::Hsts(value) => {
@@ -92,9 +93,12 @@ impl Filtered {
                         self.run(list, exchange);
                     }
                 }
-                ResponseFilter::GrpcStatus => {
+                ResponseFilter::Gunzip => {
+                    *content = gunzip::apply(exchange, head, mem::take(content));
+                }
+                ResponseFilter::GrpcStatus(exceptions) => {
                     if *is_own && compression::is_grpc(&exchange.head.headers) {
-                        grpc_status::apply(exchange, head, content);
+                        grpc_status::apply(exchange, exceptions, head, content);
                     }
                 }
                 ResponseFilter::Compress { ways, spares_grpc } => {

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use hawsepipe_routing::backend::{
-    self, Backend, BackendOptions, Balance, Encryption, ProbeTls, Protocol, StickySession,
+    self, ActiveCheck, Backend, BackendOptions, Balance, Encryption, Exclusive, Probe, ProbeTls,
+    Protocol, StickySession,
 };
 use hawsepipe_routing::template::{Part, Template};
 use hawsepipe_routing::tls::BackendTls;
 
 use super::Assembly;
-use crate::finding::Cause;
+use crate::finding::{Cause, Unit};
 use crate::frontend::Context;
 use crate::frontend::endpoints::Via;
-use crate::frontend::f5::model::{Endpoints, Upstream};
-use crate::objects::{Kind, ObjectRef, PortRef, ServicePortRef};
+use crate::frontend::f5::model::{Endpoints, Upstream, chosen_port};
+use crate::frontend::f5::views::MeasuredUpstream;
+use crate::objects::pod::Labels;
+use crate::objects::{Kind, ObjectRef, ServicePortRef};
 
 /// `tls`, with `name` unless it has a name of its own.
 pub(super) fn named(tls: &Arc<BackendTls>, name: &str) -> Arc<BackendTls> {
@@ -31,15 +34,32 @@ impl Assembly<'_, '_> {
         tls: Option<&Arc<BackendTls>>,
         owner: &ObjectRef,
     ) -> backend::Upstream {
-        let tls = tls.filter(|_| upstream.is_tls).map(|tls| named(tls, &upstream.name));
+        // F5's name for the upstream of a VirtualServerRoute starts with that of the VirtualServer.
+        let name = match self.owner.as_ref().filter(|_| owner.kind == Kind::VirtualServerRoute) {
+            Some(server) => {
+                format!("vs_{}_{}", server.name.as_str().replace('/', "_"), upstream.name)
+            }
+            None => upstream.name.clone(),
+        };
+        let tls = tls.filter(|_| upstream.is_tls).map(|tls| named(tls, &name));
         let mut endpoints = upstream.endpoints.clone();
+        if let Some(is_mandatory) = endpoints.repeats_probe {
+            let check = self.readiness_check(&endpoints.target, &name, owner);
+            endpoints.check = check.map(|check| ActiveCheck { is_mandatory, ..check });
+        }
+        if let Some(Probe::Http { host, .. } | Probe::Grpc { host, .. }) =
+            endpoints.check.as_mut().map(|it| &mut it.probe)
+            && host.as_ref().is_some_and(|it| it.as_str() == upstream.name)
+        {
+            *host = name.parse().ok();
+        }
         if let Some((probe, profile)) =
             endpoints.check.as_mut().and_then(|it| it.tls.as_mut()).zip(tls.as_ref())
             && let [Part::Text(name)] = profile.name.parts()
         {
             *probe = ProbeTls { profile: Some(Arc::clone(profile)), server_name: name.clone() };
         }
-        let plain = self.balanced(&endpoints, owner);
+        let plain = self.balanced(&endpoints, &name, owner);
         let sticky = upstream.cookie.as_ref().map(|cookie| {
             StickySession::new(Arc::clone(cookie), Some("/".into()), plain.backend.name())
         });
@@ -52,23 +72,49 @@ impl Assembly<'_, '_> {
         }
     }
 
+    /// The backend of the upstream that F5 calls `name`, with its way of balancing.
     pub(super) fn balanced(
         &mut self,
         endpoints: &Endpoints,
+        name: &str,
         owner: &ObjectRef,
     ) -> backend::Upstream {
+        if endpoints.labels.is_some() {
+            self.note_need_of_pods("upstreams.subselector", "its requests fail", owner);
+        }
+        let is_measured = self.context.options.f5.measures_upstreams;
+        let exclusive = Exclusive {
+            // An Ingress's name and namespace can both have the `-` that joins them in `name`.
+            owner: format!("{} {} {name}", owner.kind.name(), owner.name).into(),
+            limits: endpoints.limits,
+            is_measured,
+        };
+        let exclusive = BackendOptions { exclusive: Some(exclusive), ..BackendOptions::default() };
+        let backup = endpoints
+            .backup
+            .as_ref()
+            .map(|it| self.backend(it, (endpoints.via, None), exclusive.clone(), owner));
         let options = BackendOptions {
             check: endpoints.check.clone().map(Arc::new),
             slow_start: endpoints.slow_start,
-            backup: endpoints
-                .backup
-                .as_ref()
-                .map(|it| self.backend(it, endpoints.via, BackendOptions::default(), owner)),
+            backup,
+            ..exclusive
         };
-        backend::Upstream {
-            balance: endpoints.balance.clone(),
-            ..self.backend(&endpoints.target, endpoints.via, options, owner).into()
+        let pods = (endpoints.via, endpoints.labels.as_ref());
+        let backend = self.backend(&endpoints.target, pods, options, owner);
+        if is_measured && self.upstreams.iter().all(|it| it.name != name) {
+            self.upstreams.push(MeasuredUpstream {
+                name: name.to_owned(),
+                host: match self.inputs.unit {
+                    Unit::Host(host) => Arc::clone(host),
+                    Unit::Listener(_) => Arc::default(),
+                },
+                owner: owner.clone(),
+                service: endpoints.target.service.name().to_owned(),
+                backend: Arc::clone(&backend),
+            });
         }
+        backend::Upstream { balance: endpoints.balance.clone(), ..backend.into() }
     }
 
     pub(super) fn plain_backend(
@@ -76,13 +122,13 @@ impl Assembly<'_, '_> {
         target: &ServicePortRef,
         owner: &ObjectRef,
     ) -> Arc<Backend> {
-        self.backend(target, Via::Pods, BackendOptions::default(), owner)
+        self.backend(target, (Via::Pods, None), BackendOptions::default(), owner)
     }
 
     fn backend(
         &mut self,
         target: &ServicePortRef,
-        via: Via,
+        (via, labels): (Via, Option<&Arc<Labels>>),
         wanted: BackendOptions,
         owner: &ObjectRef,
     ) -> Arc<Backend> {
@@ -102,15 +148,7 @@ impl Assembly<'_, '_> {
                 target.port
             )));
         };
-        // F5 takes a port without a name, which is a Service's only one, for any number.
-        let unnamed =
-            service.ports.iter().find(|it| it.name.is_empty() && *it.protocol == *via.protocol());
-        let port = match (&target.port, unnamed) {
-            (PortRef::Number(_), Some(only)) if service.external_name.is_none() => {
-                PortRef::Number(only.number)
-            }
-            (port, _) => port.clone(),
-        };
+        let port = chosen_port(service, &target.port, via);
         if !crate::frontend::endpoints::has_port(service, &port, via) {
             let ports = service.ports.iter().map(|it| it.number.to_string()).collect();
             let cause = Cause::NoSuchPort { port: port.to_string(), ports, nearest: None };
@@ -118,9 +156,9 @@ impl Assembly<'_, '_> {
                 findings.warn("service", name.name(), cause, "its requests fail");
             });
         }
-        self.context.backends.get_with(
+        self.context.backends.get_selected(
             &ServicePortRef { service: name.clone(), port },
-            via,
+            (via, labels),
             wanted,
             objects,
         )

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::backend::{IfEmpty, Split, Weighted};
+use hawsepipe_routing::backend::{Split, Weighted};
 use hawsepipe_routing::filters::{Guard, Reply};
 use hawsepipe_routing::matching::Matcher;
-use hawsepipe_routing::reason::Reason;
+
 use hawsepipe_routing::table::{Action, ErrorRedirect, ErrorStatus, Location, Origin, Rule};
 use hawsepipe_routing::template::{Part, Template, Variable};
 use http::{HeaderName, StatusCode};
@@ -15,6 +15,7 @@ use super::Assembly;
 use super::frame::Frame;
 use super::guards::Guards;
 use super::rule::{Setting, adapt, adapt_location, reply_headers};
+use crate::frontend::f5::defaults::IF_EMPTY;
 use crate::frontend::f5::model::{ErrorPage, Route};
 use crate::frontend::ingress::route::Handler;
 use crate::frontend::ingress::snippets::scripted;
@@ -106,11 +107,7 @@ impl Assembly<'_, '_> {
             Arc::make_mut(&mut Arc::make_mut(&mut route.policy).forward)
                 .overriding_headers
                 .push(redirect);
-            let backend = Weighted::new(
-                1,
-                upstream,
-                IfEmpty::Refuse(StatusCode::BAD_GATEWAY, Reason::NoEndpoints),
-            );
+            let backend = Weighted::new(1, upstream, IF_EMPTY);
             let backends = Arc::new(Split { backends: [backend].into(), ..Split::default() });
             let rule = adapt(frame.lowering(self.context.config).rule(&route), frame);
             entries.push((Matcher::Prefix(prefix.into()), Rule { backends, ..rule }));

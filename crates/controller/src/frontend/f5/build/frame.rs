@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use hawsepipe_routing::filters::{AddressRules, RedirectStyle, ResponseFilter, ResponseFilters};
-use hawsepipe_routing::template::{Template, Variable};
+use hawsepipe_routing::template::Template;
 use http::HeaderName;
 
 use super::guards::Guards;
 use crate::declared::f5::syntax::{Added, Inheritance};
 use crate::frontend::Context;
+use crate::frontend::f5::defaults::forwarded_headers;
 use crate::frontend::f5::model::{Changes, Host, Scope};
 use crate::frontend::ingress::config::Config;
 use crate::frontend::ingress::lower::Lowering;
@@ -50,7 +51,7 @@ impl<'a> Frame<'a> {
             .as_ref()
             .filter(|_| !host.name.is_empty() || !context.options.f5.is_replaced);
         let own = own_level(scope, setting, context);
-        let added = inherited([added_by(own.as_ref()), &scope.added].concat(), &outer, inheritance);
+        let added = inheritance.apply([added_by(own.as_ref()), &scope.added].concat(), &outer);
         let level = (own.is_some() || all_hosts.is_some() || !added.is_empty()).then(|| {
             let mut level = own.unwrap_or_default();
             level.addresses = AddressRules([&addresses.0[..], &level.addresses.0].concat());
@@ -58,16 +59,7 @@ impl<'a> Frame<'a> {
             Arc::make_mut(&mut level.directives.edits).added = added;
             level
         });
-        let forwarded = [
-            ("x-real-ip", Variable::RemoteAddress.into()),
-            ("x-forwarded-for", Variable::ForwardedChain.into()),
-            ("x-forwarded-host", Variable::Host.into()),
-            ("x-forwarded-port", Variable::ServerPort.into()),
-            ("x-forwarded-proto", host.forwarded_proto.clone().unwrap_or(Variable::Scheme.into())),
-            ("x-request-id", Variable::Header(HeaderName::from_static("x-request-id")).into()),
-        ];
-        let forwarded =
-            forwarded.map(|(name, value)| (HeaderName::from_static(name), value)).into();
+        let forwarded = forwarded_headers(host.forwarded_proto.clone());
         Self { owner, host, guards, level, inheritance, style, hsts, forwarded }
     }
 
@@ -128,16 +120,4 @@ pub(super) fn own_level(
 
 pub(super) fn added_by(level: Option<&Level>) -> &[Added] {
     level.map_or(&[], |level| &level.directives.edits.added)
-}
-
-/// The added headers of a level that has `own`, inside one that has `outer`.
-pub(super) fn inherited(
-    mut own: Vec<Added>,
-    outer: &[Added],
-    inheritance: Inheritance,
-) -> Vec<Added> {
-    if inheritance == Inheritance::Merge || (inheritance == Inheritance::On && own.is_empty()) {
-        own.extend_from_slice(outer);
-    }
-    own
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use hawsepipe_routing::backend::{Encryption, Upstream};
 use hawsepipe_routing::egress::SubrequestUrl;
-use hawsepipe_routing::filters::{self, AddressRules, AddressSet, Guard, Password, Verdict};
+use hawsepipe_routing::filters::{self, AddressRules, AddressSet, Guard, Verdict};
 use hawsepipe_routing::template::{Template, Variable};
-use hawsepipe_routing::tls::{BackendTls, ClientAuth, Trust};
+use hawsepipe_routing::tls::{BackendTls, ClientAuth};
 use http::HeaderName;
 use http::header::HOST;
 use ipnet::IpNet;
@@ -16,14 +16,11 @@ use super::limits::Limit;
 use crate::Severity;
 use crate::finding::Cause;
 use crate::frontend::f5::model::{Content, Host, Scope};
-use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Peer, Policy};
+use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Policy};
 use crate::frontend::f5::read::CLOSED;
-use crate::frontend::ingress::features::backend_tls::SYSTEM_ROOTS;
-use crate::frontend::ingress::features::tls;
+
 use crate::frontend::nginx::Directives;
 use crate::objects::{Kind, Name, ObjectRef};
-
-pub(super) const TLS: &str = "kubernetes.io/tls";
 
 /// What the Policies of one scope come to. A route's replace the host's, kind by kind.
 #[derive(Clone, Default)]
@@ -183,7 +180,7 @@ impl Assembly<'_, '_> {
     ) -> Result<Option<Repeated>, Cause> {
         let takes_paths = match policy {
             Policy::ExternalAuth(auth) => auth.sign_in.is_some(),
-            Policy::Oidc(oidc) => oidc.callback != "/_codexch",
+            Policy::Oidc(_) => true,
             _ => false,
         };
         if takes_paths && !self.is_of_host(name, place.owner) {
@@ -232,8 +229,8 @@ impl Assembly<'_, '_> {
             Policy::IngressMtls { .. } if guards.client_auth.is_some() => {
                 return Ok(Some(Repeated));
             }
-            &Policy::IngressMtls { ref secret, mode, depth } => {
-                let trust = self.authorities(secret)?;
+            &Policy::IngressMtls { ref secret, ref crl_file, mode, depth } => {
+                let trust = self.client_authorities(secret, crl_file.as_deref())?;
                 let auth = ClientAuth {
                     trust,
                     mode,
@@ -251,87 +248,6 @@ impl Assembly<'_, '_> {
             Policy::Closed => return Err("asks for a protection that cannot be applied".into()),
         }
         Ok(None)
-    }
-
-    /// What `read` makes of a Policy's Secret. A fault names the Secret.
-    pub(super) fn read_secret<T>(
-        &mut self,
-        name: &Name,
-        kind: &str,
-        read: impl FnOnce(&Arc<crate::objects::Secret>) -> Result<T, Cause>,
-    ) -> Result<T, Cause> {
-        self.secret(name, kind).and_then(|secret| read(&secret)).map_err(|cause| match cause {
-            Cause::Absent(object) => Cause::NoSecret(object.name),
-            cause => format!("needs the Secret {name}, which {cause}").into(),
-        })
-    }
-
-    fn authorities(&mut self, secret: &Name) -> Result<Arc<Trust>, Cause> {
-        self.read_secret(secret, "nginx.org/ca", tls::trust)
-    }
-
-    /// An Ingress without its Secret goes on asking for a password, and accepts none.
-    fn password(
-        &mut self,
-        secret: &Name,
-        realm: &str,
-        owner: &ObjectRef,
-    ) -> Result<(Guard, bool), Cause> {
-        let users = self.read_secret(secret, "nginx.org/htpasswd", |it| {
-            it.users_in_htpasswd().ok_or("has no key called htpasswd".into())
-        });
-        let (users, is_usable) = match users {
-            Ok(users) => (users, true),
-            Err(cause) if owner.kind == Kind::Ingress => {
-                self.report(owner, |it| {
-                    it.add(
-                        Severity::Closed,
-                        "nginx.org/basic-auth-secret",
-                        secret.name(),
-                        cause,
-                        "no password is accepted",
-                    );
-                });
-                (Arc::default(), false)
-            }
-            Err(cause) => return Err(cause),
-        };
-        if let count @ 1.. = users.unusable() {
-            self.report(owner, |findings| {
-                findings.warn(
-                    "basicAuth",
-                    secret.as_str(),
-                    Cause::UnusableHashes(count),
-                    "they get 401",
-                );
-            });
-        }
-        Ok((Guard::Basic(Arc::new(Password { realm: realm.to_owned(), users })), is_usable))
-    }
-
-    pub(super) fn peer_tls(&mut self, peer: &Peer) -> Result<BackendTls, Cause> {
-        let trust = match &peer.authorities {
-            Some(secret) => Some(self.authorities(secret)?).filter(|_| peer.verifies),
-            None if peer.verifies => Some(
-                SYSTEM_ROOTS
-                    .clone()
-                    .ok_or("has no trustedCertSecret, and the system has no CAs")?,
-            ),
-            None => None,
-        };
-        let identity = peer
-            .identity
-            .as_ref()
-            .map(|name| self.read_secret(name, TLS, |it| Ok(Arc::clone(&it.certificate()?.key))));
-        Ok(BackendTls {
-            trust,
-            depth: peer.depth,
-            name: peer.name.as_deref().map(Template::literal).unwrap_or_default(),
-            alternative_names: Box::default(),
-            sends_name: peer.sends_name,
-            identity: identity.transpose()?,
-            offer: peer.offer.clone(),
-        })
     }
 
     fn external_auth(&mut self, auth: &ExternalAuth, owner: &ObjectRef) -> Result<Asked, Cause> {

@@ -8,20 +8,21 @@ use hawsepipe_routing::filters::{
 };
 use hawsepipe_routing::matching::{Condition, Matcher, Paths, Test, normal_path};
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Action, ListenerId, ListenerKind, Rule, TlsServer, VirtualHost};
+use hawsepipe_routing::table::{Action, ListenerKind, Rule, TlsServer, VirtualHost};
 use hawsepipe_routing::template::{Template, Variable};
 use hawsepipe_routing::tls::{ClientAuth, NamedKey, ServerTls, TlsOffer, Verification};
 use http::header::STRICT_TRANSPORT_SECURITY;
 use http::{HeaderName, StatusCode};
 
-use super::Presented;
 use super::claims::Claim;
 use super::frame::Frame;
-use super::guards::{Guards, Place, TLS};
+use super::guards::{Guards, Place};
 use super::rule::{refusal, refuse_plain};
+use super::secrets::TLS;
 use super::{Assembly, Served};
+use super::{Outline, Presented};
 use crate::finding::Unit;
-use crate::frontend::f5::model::{Host, Ports, Scope, Tls};
+use crate::frontend::f5::model::{Host, Scope, Tls};
 use crate::frontend::ingress::lower::{self, HostFeatures};
 use crate::frontend::ingress::route::ACME_CHALLENGES;
 use crate::objects::{Kind, Name, ObjectRef};
@@ -40,14 +41,6 @@ fn forwarded_scheme_is(scheme: &str) -> Condition {
 }
 
 impl Assembly<'_, '_> {
-    pub(super) fn usual_listeners(&self) -> [ListenerId; 2] {
-        let options = self.context.options;
-        [
-            ListenerId::new(ListenerKind::Http, options.http_port),
-            ListenerId::new(ListenerKind::Https, options.https_port),
-        ]
-    }
-
     /// A host that answers 404.
     pub(super) fn empty_host(&mut self, name: &str) -> Arc<VirtualHost> {
         let (owner, host) = (nobody(), Host { name: name.into(), ..Host::default() });
@@ -68,11 +61,7 @@ impl Assembly<'_, '_> {
     }
 
     fn offer(&self) -> TlsOffer {
-        let config = self.context.config;
-        TlsOffer {
-            own_order: config.f5.values.ssl_prefer_server_ciphers,
-            ..config.server_tls.offer.clone()
-        }
+        self.context.config.server_tls.offer.clone()
     }
 
     /// What serves unknown names, while no Ingress without a host does.
@@ -131,62 +120,16 @@ impl Assembly<'_, '_> {
             guards,
             https.map_or(self.context.options.https_port, |it| it.port),
         );
+        if self.keeps_outline {
+            let routes = claims.iter().map(|(owner, route)| ((*owner).clone(), route.clone()));
+            self.outline = Some(Box::new(Outline { host: host.clone(), routes: routes.collect() }));
+        }
         let filters = host_filters(host, &frame.guards);
         Served::Host {
             host: Some(Arc::new(self.virtual_host(&frame, claims, filters))),
             server,
             listeners,
         }
-    }
-
-    fn listeners(&mut self, owner: &ObjectRef, host: &Host) -> Vec<ListenerId> {
-        let (usual, options, mut all) = (self.usual_listeners(), self.context.options, Vec::new());
-        let count = if matches!(host.tls, Tls::Off) { 1 } else { 2 };
-        match &host.ports {
-            Ports::Numbered(lists) => {
-                for ((ports, usual), standard) in lists.iter().zip(usual).zip([80, 443]).take(count)
-                {
-                    for &port in ports {
-                        if port == standard || port == usual.port {
-                            all.push(usual);
-                        } else if options
-                            .own_ports()
-                            .chain(options.traffic_ports())
-                            .any(|own| own == port)
-                        {
-                            self.report(owner, |it| {
-                                it.ignore(
-                                    "listen-ports",
-                                    &port.to_string(),
-                                    "is one of the controller's own ports",
-                                );
-                            });
-                        } else {
-                            all.push(ListenerId::new(usual.kind, port));
-                        }
-                    }
-                }
-            }
-            Ports::Named(names) => {
-                for (name, usual) in
-                    names.iter().zip(usual).take(count).filter(|(name, _)| !name.is_empty())
-                {
-                    match self.custom_listener(name).filter(|it| it.kind == usual.kind) {
-                        Some(listener) => all.push(ListenerId::new(listener.kind, listener.port)),
-                        None => self.report(owner, |findings| {
-                            let cause = format!(
-                                "is not an {} listener of the GlobalConfiguration",
-                                usual.kind
-                            );
-                            findings.warn("listener", name, cause, "the host is not served there");
-                        }),
-                    }
-                }
-            }
-        }
-        let mut seen = HashSet::default();
-        all.retain(|id| seen.insert(*id));
-        all
     }
 
     fn certificate_name(&self, tls: &Tls) -> Option<Name> {

@@ -8,8 +8,9 @@ use hawsepipe_routing::template::{Part, Template, Variable};
 
 use super::Assembly;
 use super::guards::Guards;
-use crate::finding::Cause;
+use crate::finding::{Cause, Findings};
 use crate::frontend::f5::policy::RateLimit;
+use crate::frontend::shared_limits;
 use crate::objects::{Kind, Name, ObjectRef};
 
 /// A limit, and the counters that it has on this host.
@@ -17,6 +18,8 @@ use crate::objects::{Kind, Name, ObjectRef};
 pub(super) struct Limit {
     policy: RateLimit,
     counters: Arc<LimitCounters>,
+    /// Its name in the store, if all replicas count together.
+    shared_as: Option<Arc<str>>,
 }
 
 impl Limit {
@@ -46,6 +49,9 @@ impl Assembly<'_, '_> {
     ) -> Result<(), Cause> {
         // The routes of a VirtualServer share their counters with its subroutes.
         let holder = self.owner.as_ref().filter(|_| owner.kind != Kind::Ingress).unwrap_or(owner);
+        let shared_as = policy.is_shared.then(|| {
+            shared_limits::name(&Findings::about(holder.kind, &holder.name), name.as_str())
+        });
         let known = self.counters.entry((holder.clone(), name.clone())).or_default();
         let counters = Weak::upgrade(known).unwrap_or_default();
         *known = Arc::downgrade(&counters);
@@ -56,7 +62,7 @@ impl Assembly<'_, '_> {
             log_level: first.log_level,
             ..policy.clone()
         };
-        let limit = Limit { policy, counters };
+        let limit = Limit { policy, counters, shared_as };
         if limit.default_of().is_some()
             && all.iter().any(|it| it.default_of() == limit.default_of())
         {
@@ -123,7 +129,7 @@ pub(super) fn filters(guards: &Guards) -> [Vec<Filter>; 2] {
                 key_of(limit)
             },
             falls_back_to_address: false,
-            shared_as: None,
+            shared_as: limit.shared_as.clone(),
             exempt: None,
             rates: [Some(policy.rate), None],
             in_progress: None,

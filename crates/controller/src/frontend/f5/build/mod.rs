@@ -7,8 +7,11 @@ mod frame;
 mod guards;
 mod host;
 mod limits;
+mod listeners;
+mod readiness;
 mod route;
 mod rule;
+mod secrets;
 mod streams;
 mod tokens;
 
@@ -22,13 +25,16 @@ use hawsepipe_routing::filters::LimitCounters;
 use hawsepipe_routing::matching::HostPattern;
 use hawsepipe_routing::table::{Listener, ListenerId, Location, TlsServer, VirtualHost};
 
-use super::model::{Content, CustomListener, Document};
+pub(super) use self::readiness::{any_pods, pods_of};
+use super::model::{self, Content, CustomListener, Document, Host};
+use super::views::MeasuredUpstream;
 use crate::finding::{Cause, Findings, Unit};
 use crate::frontend::Context;
 use crate::frontend::backends::Held;
 use crate::frontend::contribution::HostIndex;
 use crate::frontend::ingress::profile::Profile;
 use crate::frontend::ingress::route::Route;
+use crate::frontend::multimap::MultiMap;
 use crate::frontend::reading::Reading;
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, ObjectRef, Secret};
@@ -45,6 +51,17 @@ pub(super) struct Built {
     pub(super) used: Box<[ObjectRef]>,
     pub(super) services: Held,
     pub(super) certificates: Vec<Presented>,
+    /// Empty unless upstreams are measured.
+    pub(super) upstreams: Vec<MeasuredUpstream>,
+    pub(super) outline: Option<Box<Outline>>,
+}
+
+/// What a host was built from. It is kept only for a conversion.
+#[derive(Debug)]
+pub(crate) struct Outline {
+    pub(crate) host: Host,
+    /// Its routes in F5's order, each with the object that declares it.
+    pub(crate) routes: Vec<(ObjectRef, model::Route)>,
 }
 
 /// A certificate that an object shows to the clients of a host.
@@ -82,6 +99,8 @@ pub(super) enum Outcome {
 /// What all units share.
 #[derive(Debug, Default)]
 pub(super) struct Shared {
+    /// Each host keeps its [`Outline`].
+    pub(super) keeps_outlines: bool,
     /// A route that has only what the settings give every route.
     plain: Option<Route>,
     /// What answers unknown names where there is no default server.
@@ -107,6 +126,8 @@ pub(super) struct Inputs<'a> {
     /// The objects that name the unit, oldest first.
     pub(super) members: &'a [&'a Document],
     pub(super) documents: &'a HashMap<ObjectRef, Document>,
+    /// The Ingresses that ask for each further port, without and with TLS.
+    pub(super) port_users: &'a MultiMap<(u16, bool), ObjectRef>,
     /// The hosts of the Ingress front end.
     pub(super) ingresses: &'a HostIndex,
 }
@@ -123,6 +144,9 @@ struct Assembly<'a, 'c> {
     outcomes: HashMap<ObjectRef, Outcome>,
     owner: Option<ObjectRef>,
     certificates: Vec<Presented>,
+    upstreams: Vec<MeasuredUpstream>,
+    keeps_outline: bool,
+    outline: Option<Box<Outline>>,
     /// The Secret of the host's certificate.
     tls_secret: Option<Arc<Secret>>,
     /// The host's one OIDC Policy.
@@ -161,6 +185,9 @@ pub(super) fn unit(
         outcomes: HashMap::default(),
         owner: None,
         certificates: Vec::new(),
+        upstreams: Vec::new(),
+        keeps_outline: shared.keeps_outlines,
+        outline: None,
         tls_secret: None,
         oidc: None,
         sign_ins: Vec::new(),
@@ -175,7 +202,9 @@ pub(super) fn unit(
     });
     // A panic closes only this unit. Otherwise one tenant could block every build.
     let served = catch_unwind(build).unwrap_or_else(|_| assembly.after_panic());
-    let Assembly { context, used, findings, outcomes, owner, certificates, .. } = assembly;
+    let Assembly {
+        context, used, findings, outcomes, owner, certificates, upstreams, outline, ..
+    } = assembly;
     Some((
         Built {
             served,
@@ -184,6 +213,8 @@ pub(super) fn unit(
             used: used.into_iter().collect(),
             services: context.backends.hold(),
             certificates,
+            upstreams,
+            outline,
         },
         findings,
     ))
@@ -220,21 +251,6 @@ impl<'a> Assembly<'a, '_> {
         add(&mut findings);
         self.findings
             .extend(findings.into_list().into_iter().filter(|it| self.reported.insert(it.clone())));
-    }
-
-    /// The Secret called `name`, which must be of type `kind`.
-    fn secret(&mut self, name: &Name, kind: &str) -> Result<Arc<Secret>, Cause> {
-        let Context { objects, options, .. } = *self.context;
-        self.used.insert(ObjectRef::new(Kind::Secret, name));
-        let watched = &options.f5.secret_namespaces;
-        let is_watched = watched.is_empty() || watched.iter().any(|it| it == name.namespace());
-        let secret = objects
-            .secret(name)
-            .filter(|_| is_watched)
-            .ok_or_else(|| Cause::absent(Kind::Secret, name))?;
-        (*secret.kind == *kind)
-            .then(|| Arc::clone(secret))
-            .ok_or_else(|| format!("is not a Secret of type {kind}").into())
     }
 
     fn custom_listener(&mut self, name: &str) -> Option<&'a CustomListener> {

@@ -10,7 +10,7 @@ use http::header::UPGRADE;
 use http::{HeaderValue, StatusCode, Version};
 
 use super::Assembly;
-use super::frame::{Frame, added_by, inherited, own_level};
+use super::frame::{Frame, added_by, own_level};
 use super::guards::{Asked, Guards};
 use super::rule::Setting;
 use crate::declared::syntax::BackendScheme;
@@ -39,11 +39,8 @@ impl Assembly<'_, '_> {
             proxy.and_then(|it| it.1).map_or(&[], |it| &it.added),
         ]
         .concat();
-        let added = inherited(
-            added,
-            added_by(frame.level.as_ref()),
-            setting.route.scope.inheritance.unwrap_or(frame.inheritance),
-        );
+        let inheritance = setting.route.scope.inheritance.unwrap_or(frame.inheritance);
+        let added = inheritance.apply(added, added_by(frame.level.as_ref()));
         if level.is_none() && frame.level.is_none() && added.is_empty() {
             return route;
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use hawsepipe_routing::backend::{IfEmpty, Split, Weighted};
+use hawsepipe_routing::backend::{Split, Weighted};
 use hawsepipe_routing::filters::{
     Filter, Guard, HeaderEdit, HeaderEdits, MediaTypes, Reply, ResponseFilter, Step,
 };
@@ -22,9 +22,13 @@ use super::guards::{Guards, Place};
 use super::host::script;
 use super::{Assembly, limits};
 use crate::Severity;
+use crate::frontend::f5::defaults::{IF_EMPTY, refuse_other_methods};
 use crate::frontend::f5::model::{Action, Route};
 use crate::frontend::f5::read::CLOSED;
 use crate::objects::{Kind, Name, ObjectRef};
+
+/// The HTTP statuses for which F5 has its own gRPC codes: `DEADLINE_EXCEEDED`, `INTERNAL` and `UNAVAILABLE`.
+const GRPC_CODES: [(u16, u16); 3] = [(408, 4), (500, 13), (504, 14)];
 
 /// What the rules of one route share.
 pub(super) struct Setting<'a> {
@@ -206,11 +210,7 @@ impl Assembly<'_, '_> {
         let mut weighted = |(weight, action): &(u8, Action)| {
             let Action::Proxy(upstream, _) = action else { return None };
             let upstream = self.upstream(upstream, route.backend_tls.as_ref(), setting.owner);
-            Some(Weighted::new(
-                (*weight).into(),
-                upstream,
-                IfEmpty::Refuse(StatusCode::BAD_GATEWAY, Reason::NoEndpoints),
-            ))
+            Some(Weighted::new((*weight).into(), upstream, IF_EMPTY))
         };
         rule.backends = Arc::new(Split {
             backends: shares.iter().filter_map(&mut weighted).collect(),
@@ -249,7 +249,11 @@ impl Assembly<'_, '_> {
         rule.filters = filters.into();
         let mut more =
             Vec::from_iter(cors.map(|it| ResponseFilter::ModifyHeaders(Arc::clone(&it.fixed))));
-        more.extend(proxy.filter(|(it, _)| it.tuning.is_grpc).map(|_| ResponseFilter::GrpcStatus));
+        more.extend(
+            proxy
+                .filter(|(it, _)| it.tuning.is_grpc)
+                .map(|_| ResponseFilter::GrpcStatus(&GRPC_CODES)),
+        );
         if let Some(Action::Reply(reply, headers)) = action {
             rule.action = table::Action::Reply(Arc::clone(reply));
             if let Reply::Respond(status, ..) = **reply {
@@ -258,11 +262,15 @@ impl Assembly<'_, '_> {
         }
         let response = Arc::make_mut(&mut rule.response);
         response.on_all = more.into_iter().chain(response.on_all.iter().cloned()).collect();
+        let ignored = proxy.and_then(|(_, changes)| changes).filter(|it| !it.ignored.is_empty());
+        let ignore = ignored.map(|it| ResponseFilter::Ignore(it.ignored.as_slice().into()));
+        let gunzip = frame.host.gunzip.then_some(ResponseFilter::Gunzip);
+        let usual = response.from_backend.iter().cloned();
+        response.from_backend = ignore.into_iter().chain(usual).chain(gunzip).collect();
         rule
     }
 
-    /// The rule for the paths that no route has. As nginx looks for a file there, only the methods
-    /// that could read one get 404.
+    /// The rule for the paths that no route has.
     pub(super) fn not_found(&mut self, frame: &Frame<'_>) -> Rule {
         let route = Route::new("", Matcher::Prefix("".into()));
         let mut rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
@@ -270,18 +278,11 @@ impl Assembly<'_, '_> {
             rule.access_log &= !self.context.config.f5.values.default_server_access_log_off;
             return rule;
         }
-        let is_not =
-            |method| Condition { negated: true, ..Condition::equals(Variable::Method, method) };
-        let other_method = refusal(
-            ["GET", "HEAD", "POST"].map(is_not),
-            StatusCode::METHOD_NOT_ALLOWED,
-            Reason::NoRule,
-        );
         rule.filters = rule
             .filters
             .iter()
             .cloned()
-            .chain((!rule.is_closed()).then_some(other_method))
+            .chain((!rule.is_closed()).then(refuse_other_methods))
             .collect();
         rule
     }

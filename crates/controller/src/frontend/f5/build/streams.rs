@@ -100,8 +100,9 @@ impl Assembly<'_, '_> {
     /// The rule of a TransportServer. That of a rejected one closes every connection.
     fn stream_rule(&mut self, document: &Document, transport: &Transport) -> Arc<StreamRule> {
         let endpoints = transport.endpoints.as_ref().filter(|_| !document.is_rejected);
-        let backends =
-            endpoints.map(|it| self.balanced(it, &document.object).into()).unwrap_or_default();
+        let backends = endpoints
+            .map(|it| self.balanced(it, &transport.upstream, &document.object).into())
+            .unwrap_or_default();
         let guard = || {
             Arc::new(AddressGuard { rules: transport.addresses.clone(), ..AddressGuard::default() })
         };
@@ -111,6 +112,8 @@ impl Assembly<'_, '_> {
             retry: transport.retry.clone(),
             idle_timeout: transport.idle_timeout,
             replies: transport.replies,
+            max_requests: transport.max_requests,
+            connect_timeout: transport.connect_timeout,
             ..self.context.config.listening.stream_rule(backends)
         })
     }

@@ -14,7 +14,7 @@ use super::text::{self, Allowed, is_word};
 use super::upstreams::Upstreams;
 use crate::declared::f5::syntax::SettableHeader;
 use crate::declared::syntax::{Header, Line, RedirectStatus, Status};
-use crate::finding::Cause;
+
 use crate::frontend::f5::model::{Action, Changes, Choice, ErrorPage, Route};
 use crate::objects::f5::{
     ActionSpec, ConditionSpec, ErrorPageSpec, ProxySpec, RedirectSpec, ReturnSpec, RouteSpec,
@@ -242,20 +242,9 @@ impl Reader<'_> {
         changes.passed = names("responseHeaders.pass", &response.pass)?;
         for name in &response.ignore {
             let known = IGNORABLE.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
-            if self
-                .check(
-                    "responseHeaders.ignore",
-                    name,
-                    known.ok_or("is not a header that nginx acts on"),
-                )?
-                .1
-            {
-                self.findings.warn(
-                    "responseHeaders.ignore",
-                    name,
-                    Cause::Unsupported,
-                    "the proxy acts on that header",
-                );
+            let known = known.ok_or("is not a header that nginx acts on");
+            if let &(name, true) = self.check("responseHeaders.ignore", name, known)? {
+                changes.ignored.push(HeaderName::from_static(name));
             }
         }
         if !spec.rewrite_path.is_empty() {

@@ -15,6 +15,16 @@ use crate::{SafeDefault, Severity};
 
 const OLD_SSL_REDIRECT: &str = "ingress.kubernetes.io/ssl-redirect";
 
+/// The annotations that are invalid without another.
+const DEPENDENT: [(&str, &str); 6] = [
+    ("nginx.org/basic-auth-realm", "nginx.org/basic-auth-secret"),
+    ("nginx.org/hsts-behind-proxy", "nginx.org/hsts"),
+    ("nginx.org/hsts-include-subdomains", "nginx.org/hsts"),
+    ("nginx.org/hsts-max-age", "nginx.org/hsts"),
+    ("nginx.com/health-checks-mandatory", "nginx.com/health-checks"),
+    ("nginx.com/health-checks-mandatory-queue", "nginx.com/health-checks-mandatory"),
+];
+
 /// The annotations of one Ingress.
 pub(super) struct Values {
     pub(super) free: F5Annotations,
@@ -71,6 +81,13 @@ impl Reader<'_> {
             }
         }
         free.proxy_set_headers.splice(..0, of_master);
+        for (key, needed) in DEPENDENT {
+            if let (Some(text), None) = (ingress.annotation(key), ingress.annotation(needed)) {
+                // A realm shows that its author meant to ask for a password.
+                self.is_guarded |= key.ends_with("-realm");
+                self.findings.reject(key, text, format!("needs {needed}"));
+            }
+        }
         for (key, is_asked) in [
             ("appprotect.f5.com/app-protect-enable", products.app_protect_enable),
             (

@@ -65,8 +65,10 @@ impl Reader<'_> {
             ciphers::limit_suites(&mut offer, "nginx.org/ssl-ciphers", list, &mut self.findings);
             offer
         });
-        template.offer.get_or_insert_with(|| self.config.server_tls.offer.clone()).own_order =
-            values.free.ssl_prefer_server_ciphers;
+        if ingress.annotation("nginx.org/ssl-prefer-server-ciphers").is_some() {
+            template.offer.get_or_insert_with(|| self.config.server_tls.offer.clone()).own_order =
+                values.free.ssl_prefer_server_ciphers;
+        }
         let secrets: foldhash::HashMap<_, _> = ingress
             .tls
             .iter()
@@ -100,7 +102,23 @@ impl Reader<'_> {
                 });
             let redirects_plain = (has_tls && values.free.ssl_redirect)
                 .then_some((values.free.http_redirect_code, true));
-            hosts.push(Host { name, tls, redirects_plain, routes, fallback, ..template.clone() });
+            let mut host =
+                Host { name, tls, redirects_plain, routes, fallback, ..template.clone() };
+            // F5 offers HTTP/2 only over TLS, so a host that has nothing but gRPC has no plain port.
+            let is_grpc = |route: &Route| {
+                let mut actions = route.choices.iter().flat_map(|it| &it.shares);
+                actions.all(
+                    |(_, it)| matches!(it, Action::Proxy(upstream, _) if upstream.tuning.is_grpc),
+                )
+            };
+            if let Ports::Numbered([plain, _]) = &mut host.ports
+                && !matches!(host.tls, Tls::Off)
+                && !host.routes.is_empty()
+                && host.routes.iter().chain(&host.fallback).all(is_grpc)
+            {
+                plain.clear();
+            }
+            hosts.push(host);
         }
         hosts.sort_by(|a, b| a.name.cmp(&b.name));
         let count = hosts.len();
@@ -130,6 +148,12 @@ impl Reader<'_> {
                 "has no paths, which a minion needs",
             ),
             (is_minion && !ingress.tls.is_empty(), "spec.tls", "belongs on the master"),
+            (
+                ingress.rules.iter().any(|it| it.host.is_empty())
+                    && (values.free.listen_ports != [80] || values.free.listen_ports_ssl != [443]),
+                "nginx.org/listen-ports",
+                "needs a host in every rule",
+            ),
             (ingress.default_backend == Some(None), "spec.defaultBackend", "is not a Service"),
         ] {
             self.require(!is_wrong, field, "", cause);
@@ -169,10 +193,10 @@ impl Reader<'_> {
         );
         let root = free.app_root.as_deref().unwrap_or_default();
         self.require(
-            !root.ends_with('/') && !root.contains('$'),
+            !root.ends_with('/') && !root.contains(['$', '~']),
             "nginx.org/app-root",
             root,
-            "ends in a / or has a $",
+            "ends in a /, or has a $ or a ~",
         );
     }
 
@@ -261,6 +285,7 @@ impl Reader<'_> {
             ),
             status: free.limit_req_reject_code,
             is_dry_run: free.limit_req_dry_run,
+            is_shared: self.is_shared("nginx.org/limit-req-scale", free.limit_req_scale),
             log_level: free.limit_req_log_level,
             tier: None,
         }))

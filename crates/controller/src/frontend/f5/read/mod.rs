@@ -5,7 +5,9 @@
 
 mod actions;
 mod annotations;
+mod health_checks;
 mod ingress;
+mod listeners;
 mod policy;
 mod snippets;
 mod text;

@@ -15,6 +15,7 @@ use crate::declared::syntax::{Count, Line, Range, Size, Status, VerifyClient};
 use crate::finding::Cause;
 use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Peer, Policy, RateLimit};
 use crate::frontend::nginx::{Context, ciphers};
+use crate::frontend::shared_limits::{NEEDS_STORE, NOT_SHARED};
 use crate::objects::f5::{
     AccessControlSpec, CorsSpec, EgressMtlsSpec, ExternalAuthSpec, IngressMtlsSpec, PolicySpec,
     RateLimitSpec, TierSpec,
@@ -82,14 +83,6 @@ impl Reader<'_> {
     fn rate_limit(&mut self, spec: &RateLimitSpec) -> Option<Policy> {
         self.required::<Size>("rateLimit.zoneSize", &spec.zone_size)?;
         self.require(!spec.key.is_empty(), "rateLimit.key", "", "is missing")?;
-        if spec.scale {
-            self.findings.warn(
-                "rateLimit.scale",
-                "true",
-                Cause::Unsupported,
-                "each replica allows the whole rate",
-            );
-        }
         // Each API key belongs to one client, whose name tells the keys apart just as well.
         let key = spec.key.replace("${apikey_auth_token}", "${apikey_client_name}");
         let delay = self.number::<Count>("rateLimit.delay", spec.delay)?;
@@ -105,11 +98,21 @@ impl Reader<'_> {
             ),
             status: status.unwrap_or(StatusCode::SERVICE_UNAVAILABLE),
             is_dry_run: spec.dry_run,
+            is_shared: self.is_shared("rateLimit.scale", spec.scale),
             log_level: self
                 .optional::<LimitLogLevel>("rateLimit.logLevel", &spec.log_level)
                 .unwrap_or(LogLevel::Warn),
             tier: spec.condition.as_ref().and_then(|it| Some((self.tier(it)?, it.default))),
         }))
+    }
+
+    /// Whether a limit counts over all replicas. F5's `scale` has that aim, and divides the rate by
+    /// their number, which leaves too little to a client whose connection stays on one.
+    pub(super) fn is_shared(&mut self, field: &str, scale: bool) -> bool {
+        if scale && self.config.settings.limit_store.is_none() {
+            self.findings.warn(field, "true", NEEDS_STORE, NOT_SHARED);
+        }
+        scale || self.config.values.share_rate_limits
     }
 
     fn tier(&mut self, spec: &TierSpec) -> Option<Condition> {
@@ -130,15 +133,19 @@ impl Reader<'_> {
 
     fn ingress_mtls(&mut self, spec: &IngressMtlsSpec) -> Option<Policy> {
         let secret = self.secret("ingressMTLS.clientCertSecret", &spec.client_cert_secret)?;
-        if !spec.crl_file_name.is_empty() {
-            let cause = "is not supported (put the list in the Secret, as ca.crl)";
-            self.close("ingressMTLS.crlFileName", &spec.crl_file_name, cause);
-            return Some(Policy::Closed);
-        }
+        let name = &spec.crl_file_name;
+        let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+        self.require(
+            is_plain && !name.starts_with('.'),
+            "ingressMTLS.crlFileName",
+            name,
+            "is not a file's name without a folder",
+        )?;
+        let crl_file = Some(name.clone()).filter(|it| !it.is_empty());
         let mode = self
             .optional::<VerifyClient>("ingressMTLS.verifyClient", &spec.verify_client)
             .unwrap_or_default();
-        Some(Policy::IngressMtls { secret, mode, depth: self.depth(spec.verify_depth) })
+        Some(Policy::IngressMtls { secret, crl_file, mode, depth: self.depth(spec.verify_depth) })
     }
 
     fn depth(&mut self, number: Option<i64>) -> usize {

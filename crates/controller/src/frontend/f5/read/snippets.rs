@@ -40,7 +40,8 @@ impl Reader<'_> {
             Ok(None) => {}
             Ok(Some(Compiled { level, needed, .. })) => {
                 let declared = nginx::declared_in(text).into_iter().collect();
-                scope.snippet = Some(Arc::new(Snippet { level, declared, needed }));
+                scope.snippet =
+                    Some(Arc::new(Snippet { text: text.into(), level, declared, needed }));
             }
             Err(Closed) => scope.is_closed = true,
         }

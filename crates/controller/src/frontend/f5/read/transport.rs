@@ -1,33 +1,24 @@
-//! A TransportServer, and the listeners of the GlobalConfiguration.
+//! A TransportServer.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Arc;
 use std::time::Duration;
 
-use hawsepipe_routing::backend::{
-    ActiveCheck, Dialogue, Expected, Probe, Retry, RetryOn, Timeouts,
-};
+use hawsepipe_routing::backend::{Retry, RetryOn};
 use hawsepipe_routing::filters::AddressRules;
-use hawsepipe_routing::matching::Case;
-use hawsepipe_routing::table::{ListenerId, ListenerKind};
+use hawsepipe_routing::table::ListenerKind;
 
 use super::Reader;
+use super::listeners::PASSTHROUGH;
 use super::snippets::{NOT_ALLOWED, only_declares};
-use super::upstreams::Schedule;
 use crate::Severity;
 use crate::declared::Declared;
 use crate::declared::f5::F5Annotations;
 use crate::declared::syntax::{Count, Time};
 use crate::finding::Cause;
 use crate::frontend::endpoints::Via;
-use crate::frontend::f5::model::{CustomListener, Endpoints, Transport};
+use crate::frontend::f5::model::{Endpoints, Transport};
 use crate::frontend::nginx::{Context, syntax};
 use crate::objects::Name;
-use crate::objects::f5::{
-    GlobalConfigurationSpec, ListenerSpec, StreamHealthCheck, StreamUpstream, TransportServerSpec,
-};
-
-const PASSTHROUGH: &str = "tls-passthrough";
+use crate::objects::f5::{StreamUpstream, TransportServerSpec};
 
 impl Reader<'_> {
     pub(super) fn transport_server(&mut self, spec: &TransportServerSpec) -> Transport {
@@ -58,23 +49,11 @@ impl Reader<'_> {
         ] {
             self.require(!is_wrong, field, "", cause);
         }
-        if parameters.udp_requests.is_some() {
-            self.findings.note(
-                "upstreamParameters.udpRequests",
-                "",
-                "has no effect: udpResponses and the timeout end a session",
-            );
-        }
-        if self
-            .optional::<Time>("upstreamParameters.connectTimeout", &parameters.connect_timeout)
-            .is_some()
-        {
-            self.findings.note(
-                "upstreamParameters.connectTimeout",
-                &parameters.connect_timeout,
-                Cause::TunesNginx,
-            );
-        }
+        let max_requests = parameters
+            .udp_requests
+            .and_then(|it| self.number::<Count>("upstreamParameters.udpRequests", it));
+        let connect_timeout =
+            self.optional::<Time>("upstreamParameters.connectTimeout", &parameters.connect_timeout);
         let chosen = spec
             .upstreams
             .iter()
@@ -114,6 +93,13 @@ impl Reader<'_> {
             },
             idle_timeout: timeout.unwrap_or(Duration::from_mins(10)),
             replies: replies.unwrap_or(u32::MAX.into()),
+            max_requests: max_requests.filter(|&it| it > 0).unwrap_or(u64::MAX),
+            connect_timeout: connect_timeout.unwrap_or(Duration::from_mins(1)),
+            upstream: format!(
+                "ts_{}_{}",
+                self.own_name().as_str().replace('/', "_"),
+                spec.action.pass
+            ),
         }
     }
 
@@ -135,58 +121,17 @@ impl Reader<'_> {
         if kind == ListenerKind::Udp {
             endpoints.via = Via::UdpPods;
         }
-        self.add_backup(&mut endpoints, &spec.backup, spec.backup_port);
+        self.add_backup(
+            &mut endpoints,
+            (&spec.backup, spec.backup_port),
+            &spec.load_balancing_method,
+        );
         endpoints.check = spec
             .health_check
             .as_ref()
             .filter(|it| it.enable)
             .and_then(|it| self.stream_check(it, kind));
         Some(endpoints)
-    }
-
-    fn stream_check(
-        &mut self,
-        spec: &StreamHealthCheck,
-        kind: ListenerKind,
-    ) -> Option<ActiveCheck> {
-        const FIELD: &str = "healthCheck.match";
-        let text = &spec.r#match.expect;
-        let expect = match (text.strip_prefix("~*"), text.strip_prefix('~')) {
-            _ if text.is_empty() => None,
-            (Some(pattern), _) => {
-                Some(Expected::Pattern(self.pattern(FIELD, pattern.trim_start(), Case::Ignored)?))
-            }
-            (_, Some(pattern)) => {
-                Some(Expected::Pattern(self.pattern(FIELD, pattern.trim_start(), Case::Matters)?))
-            }
-            _ => Some(Expected::Bytes(self.bytes(FIELD, text)?)),
-        };
-        let dialogue = Dialogue { send: self.bytes(FIELD, &spec.r#match.send)?, expect };
-        let probe =
-            if kind == ListenerKind::Udp { Probe::Udp(dialogue) } else { Probe::Tcp(dialogue) };
-        let timeout = self
-            .optional::<Time>("healthCheck.timeout", &spec.timeout)
-            .unwrap_or(Duration::from_secs(5));
-        let timeouts = Timeouts { connect: timeout, send: timeout, read: timeout, total: None };
-        let StreamHealthCheck { ref interval, ref jitter, fails, passes, port, .. } = *spec;
-        Some(self.scheduled(probe, timeouts, &Schedule { interval, jitter, fails, passes, port }))
-    }
-
-    /// A text in which `\xHH` stands for a byte.
-    fn bytes(&mut self, field: &str, text: &str) -> Option<Box<[u8]>> {
-        let plain = self.plain_text(field, text)?;
-        let mut pieces = plain.split("\\x");
-        let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-        for piece in pieces {
-            let parts = piece
-                .split_at_checked(2)
-                .and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
-            let (byte, rest) =
-                self.check(field, text, parts.ok_or("has a \\x without two hex digits"))?;
-            bytes.push(byte);
-            bytes.extend(rest.bytes());
-        }
-        Some(bytes.into())
     }
 
     /// The `allow` and `deny` of the snippets; `None` if they have another protection.
@@ -230,60 +175,5 @@ impl Reader<'_> {
                 .map(|it| it.level.addresses)
                 .unwrap_or_default(),
         )
-    }
-
-    /// The valid listeners. Any other is dropped by itself.
-    pub(super) fn listeners(&mut self, spec: &GlobalConfigurationSpec) -> Vec<CustomListener> {
-        let (mut all, mut names, mut sockets) =
-            (Vec::new(), foldhash::HashSet::default(), foldhash::HashSet::default());
-        for given in &spec.listeners {
-            let listener = self.listener(given).and_then(|it| {
-                let is_new = names.insert(&given.name)
-                    && sockets.insert(ListenerId::new(it.kind, it.port).socket());
-                is_new.then_some(it).ok_or("has the name or the port of an earlier listener")
-            });
-            all.extend(
-                listener.map_err(|cause| self.findings.ignore("listeners", &given.name, cause)),
-            );
-        }
-        all
-    }
-
-    fn listener(&self, spec: &ListenerSpec) -> Result<CustomListener, &'static str> {
-        let kind = match (&*spec.protocol, spec.ssl) {
-            _ if !Name::is_valid(&spec.name) || spec.name == PASSTHROUGH => {
-                return Err("is not a name for a listener");
-            }
-            ("TCP", _) => ListenerKind::Tcp,
-            ("UDP", _) => ListenerKind::Udp,
-            ("HTTP", false) => ListenerKind::Http,
-            ("HTTP", true) => ListenerKind::Https,
-            _ => return Err("has a protocol that is not TCP, UDP or HTTP"),
-        };
-        let port = u16::try_from(spec.port)
-            .ok()
-            .filter(|&port| port > 0)
-            .ok_or("has no port from 1 to 65535")?;
-        if self
-            .options
-            .own_ports()
-            .chain(self.options.traffic_ports())
-            .chain([80, 443])
-            .any(|own| own == port)
-        {
-            return Err("asks for one of the controller's own ports");
-        }
-        let v4: Ipv4Addr =
-            if spec.ipv4.is_empty() { Ok(Ipv4Addr::UNSPECIFIED) } else { spec.ipv4.parse() }
-                .or(Err("has an invalid ipv4"))?;
-        let v6: Ipv6Addr =
-            if spec.ipv6.is_empty() { Ok(Ipv6Addr::UNSPECIFIED) } else { spec.ipv6.parse() }
-                .or(Err("has an invalid ipv6"))?;
-        let addresses = [IpAddr::from(v4), v6.into()]
-            .into_iter()
-            .filter(|it| it.is_ipv4() || !self.config.values.disable_ipv6);
-        let addresses =
-            (!v4.is_unspecified() || !v6.is_unspecified()).then(|| addresses.collect::<Arc<[_]>>());
-        Ok(CustomListener { name: spec.name.clone(), kind, port, addresses })
     }
 }

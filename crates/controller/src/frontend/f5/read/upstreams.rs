@@ -4,36 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use hawsepipe_routing::backend::{
-    ActiveCheck, Balance, Cookie, Probe, ProbeTls, Retry, StatusMatch, Timeouts,
-};
+use hawsepipe_routing::backend::{Balance, Cookie, EndpointLimits, Retry, Timeouts};
 use hawsepipe_routing::table::{Aspect, Layer, Source};
-use http::HeaderValue;
-use http::header::HOST;
 
 use super::Reader;
 use super::annotations::Values;
 use crate::declared::Declared;
 use crate::declared::f5::F5Annotations;
-use crate::declared::f5::syntax::{SettableHeader, sticky_cookie};
-use crate::declared::syntax::{Checks, Count, Port, Time};
+use crate::declared::f5::syntax::sticky_cookie;
+use crate::declared::syntax::{Checks, Time};
 use crate::finding::Cause;
 use crate::frontend::endpoints::Via;
 use crate::frontend::f5::model::{Endpoints, Tuning, Upstream};
-use crate::objects::f5::{HealthCheck, SessionCookie, UpstreamSpec};
+use crate::objects::f5::{SessionCookie, UpstreamSpec};
 use crate::objects::{Name, PortRef, ServicePortRef};
 
 /// An object's upstreams by name; `None` for an invalid one.
 pub(super) type Upstreams<'a> = HashMap<&'a str, Option<Arc<Upstream>>>;
-
-/// The fields that every kind of health check has.
-pub(super) struct Schedule<'a> {
-    pub(super) interval: &'a str,
-    pub(super) jitter: &'a str,
-    pub(super) fails: i64,
-    pub(super) passes: i64,
-    pub(super) port: i64,
-}
 
 impl Reader<'_> {
     pub(super) fn upstream_of_ingress(
@@ -45,10 +32,14 @@ impl Reader<'_> {
         let (Values { free, plus, .. }, service) = (values, backend.service.name());
         let is_listed = |names: &[String]| names.iter().any(|name| name == service);
         let cookies = free.sticky_cookie_services.iter().chain(&plus.sticky_cookie_services);
+        let endpoints = Endpoints {
+            repeats_probe: plus.health_checks.then_some(plus.health_checks_mandatory),
+            ..self.endpoints(backend.clone(), free, plus.slow_start)
+        };
         let own = self.own_name();
         Upstream {
             name: format!("{}-{}-{host}-{service}-{}", own.namespace(), own.name(), backend.port),
-            endpoints: self.endpoints(backend.clone(), free, plus.slow_start),
+            endpoints,
             cookie: { cookies }
                 .find(|(name, _)| name == service)
                 .map(|(_, cookie)| Arc::clone(cookie)),
@@ -114,13 +105,16 @@ impl Reader<'_> {
         if spec.queue.is_some() {
             self.findings.ignore("upstreams.queue", &spec.name, Cause::Unsupported);
         }
-        for (field, _) in
-            [("upstreams.ntlm", spec.ntlm), ("upstreams.subselector", !spec.subselector.is_empty())]
-                .iter()
-                .filter(|it| it.1)
-        {
-            self.close(field, &spec.name, Cause::Unsupported);
+        if spec.ntlm {
+            self.close("upstreams.ntlm", &spec.name, Cause::Unsupported);
         }
+        let selects = !spec.subselector.is_empty();
+        self.require(
+            !selects || !spec.use_cluster_ip,
+            "upstreams.subselector",
+            &spec.name,
+            "cannot go with use-cluster-ip",
+        );
         let slow_start =
             self.optional::<Time>("upstreams.slow-start", &spec.slow_start).unwrap_or_default();
         let cookie = spec
@@ -132,11 +126,12 @@ impl Reader<'_> {
             (format!("{prefix}_{}", spec.name), Tuning { is_grpc, ..self.tuning(&values, "") });
         let target = self.service_port("upstreams.service", &spec.service, spec.port)?;
         let mut endpoints = self.endpoints(target, &values, slow_start);
-        self.add_backup(&mut endpoints, &spec.backup, spec.backup_port);
+        self.add_backup(&mut endpoints, (&spec.backup, spec.backup_port), &spec.lb_method);
         let check = spec.health_check.as_ref().filter(|it| it.enable);
         endpoints.check =
             check.and_then(|check| self.health_check(check, &name, &tuning, spec.tls.enable));
-        let is_closed = spec.ntlm || !spec.subselector.is_empty();
+        endpoints.labels = selects.then(|| Arc::new(spec.subselector.clone()));
+        let is_closed = spec.ntlm;
         Some(Upstream { name, endpoints, cookie, is_tls: spec.tls.enable, is_closed, tuning })
     }
 
@@ -189,19 +184,34 @@ impl Reader<'_> {
             target,
             via: if values.use_cluster_ip { Via::ClusterIp } else { Via::Pods },
             balance: values.lb_method.clone(),
+            labels: None,
+            limits: EndpointLimits {
+                max_fails: u32::try_from(values.max_fails).unwrap_or(u32::MAX),
+                fail_timeout: values.fail_timeout,
+                max_active: u32::try_from(values.max_conns).unwrap_or(u32::MAX),
+            },
+            repeats_probe: None,
             check: None,
             slow_start: if can_start_slowly { slow_start } else { Duration::ZERO },
             backup: None,
         }
     }
 
+    /// `method` is the way of balancing that the upstream itself names.
     pub(super) fn add_backup(
         &mut self,
         endpoints: &mut Endpoints,
-        service: &str,
-        port: Option<i64>,
+        (service, port): (&str, Option<i64>),
+        method: &str,
     ) {
         if !service.is_empty() || port.is_some() {
+            let fits = !method.contains("hash") && !method.contains("random");
+            self.require(
+                fits,
+                "upstreams.backup",
+                service,
+                "cannot go with a hash or random method",
+            );
             self.require(
                 Name::is_valid(service),
                 "upstreams.backup",
@@ -267,115 +277,5 @@ impl Reader<'_> {
             .filter(|it| !it.1.is_empty())
             .chain(flags.map(|(name, _)| (name, "")));
         self.check("upstreams.sessionCookie", &spec.name, sticky_cookie(&spec.name, parameters))
-    }
-
-    fn health_check(
-        &mut self,
-        spec: &HealthCheck,
-        upstream: &str,
-        tuning: &Tuning,
-        is_tls: bool,
-    ) -> Option<ActiveCheck> {
-        const HEADERS: &str = "healthCheck.headers";
-        let (mut host, mut headers) = (upstream.parse().ok(), Vec::new());
-        for header in &spec.headers {
-            let name = self.required::<SettableHeader>(HEADERS, &header.name)?;
-            let text = self.plain_text(HEADERS, &header.value)?;
-            if name == HOST {
-                host = Some(self.check(HEADERS, &text, text.parse().or(Err("is not a host")))?);
-            } else {
-                headers.push((
-                    name,
-                    self.check(
-                        HEADERS,
-                        &text,
-                        HeaderValue::try_from(&text).or(Err("is not one line")),
-                    )?,
-                ));
-            }
-        }
-        let probe = if tuning.is_grpc {
-            let status =
-                spec.grpc_status.and_then(|it| self.number::<Count>("healthCheck.grpcStatus", it));
-            let passing_status = status.and_then(|it| it.try_into().ok());
-            Probe::Grpc {
-                service: spec.grpc_service.as_str().into(),
-                host,
-                headers,
-                passing_status,
-            }
-        } else {
-            let path = if spec.path.is_empty() { "/" } else { &spec.path };
-            let target = path.parse().ok().filter(|_| path.starts_with('/')).ok_or("is not a path");
-            let statuses = if spec.status_match.is_empty() {
-                Some(StatusMatch::default())
-            } else {
-                StatusMatch::parse(&spec.status_match)
-            };
-            Probe::Http {
-                target: self.check("healthCheck.path", path, target)?,
-                statuses: self.check(
-                    "healthCheck.statusMatch",
-                    &spec.status_match,
-                    statuses.ok_or("is not a list of statuses"),
-                )?,
-                host,
-                headers,
-                is_http2: false,
-            }
-        };
-        self.require(
-            spec.mandatory || !spec.persistent,
-            "healthCheck.persistent",
-            "true",
-            "needs mandatory",
-        );
-        let usual = tuning.timeouts;
-        let timeouts = Timeouts {
-            connect: self
-                .optional::<Time>("healthCheck.connect-timeout", &spec.connect_timeout)
-                .unwrap_or(usual.connect),
-            send: self
-                .optional::<Time>("healthCheck.send-timeout", &spec.send_timeout)
-                .unwrap_or(usual.send),
-            read: self
-                .optional::<Time>("healthCheck.read-timeout", &spec.read_timeout)
-                .unwrap_or(usual.read),
-            total: None,
-        };
-        let HealthCheck { ref interval, ref jitter, fails, passes, port, .. } = *spec;
-        Some(ActiveCheck {
-            tls: spec.tls.as_ref().map_or(is_tls, |tls| tls.enable).then(ProbeTls::default),
-            is_mandatory: spec.mandatory,
-            ..self.scheduled(probe, timeouts, &Schedule { interval, jitter, fails, passes, port })
-        })
-    }
-
-    pub(super) fn scheduled(
-        &mut self,
-        probe: Probe,
-        timeouts: Timeouts,
-        schedule: &Schedule<'_>,
-    ) -> ActiveCheck {
-        let mut count = |field, number| {
-            self.number::<Count>(field, number)
-                .map_or(1, |count| u32::try_from(count.max(1)).unwrap_or(u32::MAX))
-        };
-        ActiveCheck {
-            fails: count("healthCheck.fails", schedule.fails),
-            passes: count("healthCheck.passes", schedule.passes),
-            port: self.number::<Port>("healthCheck.port", schedule.port).filter(|&port| port > 0),
-            interval: self
-                .optional::<Time>("healthCheck.interval", schedule.interval)
-                .unwrap_or(Duration::from_secs(5)),
-            jitter: self
-                .optional::<Time>("healthCheck.jitter", schedule.jitter)
-                .unwrap_or_default(),
-            author: self.options.tenant(),
-            tls: None,
-            is_mandatory: false,
-            probe,
-            timeouts,
-        }
     }
 }

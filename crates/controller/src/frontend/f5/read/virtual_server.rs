@@ -49,9 +49,7 @@ impl Reader<'_> {
             .http_snippets(&spec.http_snippets, earlier.and_then(|it| it.declarations.as_ref()));
         host.scope.is_closed |= spec.internal_route || http.is_err();
         self.snippet("server-snippets", &spec.server_snippets, Context::Host, &mut host.scope);
-        if spec.gunzip {
-            self.findings.ignore("gunzip", "true", Cause::Unsupported);
-        }
+        host.gunzip = spec.gunzip;
         let has_dns = self.options.f5.external_dns || !spec.external_dns.enable;
         self.require(has_dns, "externalDNS", "", "needs --enable-external-dns");
         if let Some(names) = &spec.listener {

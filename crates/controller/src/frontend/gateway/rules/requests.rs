@@ -182,7 +182,7 @@ impl Compiler<'_, '_> {
             rule = refusing(rule, refusal);
         }
         if self.kind() == Kind::GRPCRoute {
-            add_to_response(&mut rule, vec![ResponseFilter::GrpcStatus]);
+            add_to_response(&mut rule, vec![ResponseFilter::GrpcStatus(&[])]);
         }
         let (own, first) = (
             &self.route.meta.object.name,

@@ -13,7 +13,7 @@ use ipnet::IpNet;
 
 use super::subrequest_url::Scope;
 use super::{credentials, external_auth};
-use crate::declared::syntax::{AuthType, Satisfy, UsersForm};
+use crate::declared::syntax::{AuthType, RequestLimit, Satisfy, UsersForm};
 use crate::declared::{Annotations, ConfigSettings};
 use crate::finding::{Cause, Findings};
 use crate::frontend::ingress::config;
@@ -35,7 +35,10 @@ pub(crate) fn of_route(
     let denied =
         annotations.denylist_source_range.as_ref().unwrap_or(&settings.denylist_source_range);
     let limits = limits(annotations, settings, earlier, &mut reading.findings).map(Arc::new);
-    let global_limit = global_limit(annotations, scope, earlier, &mut reading.findings);
+    let global_limit = match &annotations.limit_req {
+        Some(limit) => Some(limit_req(limit, annotations, scope, earlier, &mut reading.findings)),
+        None => global_limit(annotations, scope, earlier, &mut reading.findings),
+    };
     let password = password(annotations, settings, reading);
     let (external, sign_in) = external_auth::of_route(annotations, scope, reading).unzip();
     let copied = external.iter().flat_map(|service| service.copied.iter().cloned());
@@ -45,7 +48,8 @@ pub(crate) fn of_route(
     let secret = password
         .iter()
         .map(|_| AUTHORIZATION)
-        .chain(tokens.iter().flat_map(credentials::key_headers));
+        .chain(tokens.iter().flat_map(credentials::key_headers))
+        .filter(|_| !annotations.f5_defaults);
     Access {
         limits,
         global_limit: global_limit.map(Arc::new),
@@ -168,6 +172,41 @@ fn global_limit(
     })
 }
 
+fn limit_req(
+    limit: &RequestLimit,
+    annotations: &Annotations,
+    scope: &Scope<'_>,
+    earlier: Option<&Access>,
+    findings: &mut Findings,
+) -> Limits {
+    const FIELD: &str = "hawsepipe.io/limit-req";
+    if annotations.global_rate_limit > 0 {
+        findings.close(FIELD, "", "cannot be used with global-rate-limit");
+    }
+    // A key that is always empty would limit nobody.
+    if let Err(unknown) = scope.config.snippets.check_key(&limit.key) {
+        findings.close(FIELD, "key", unknown);
+    }
+    if limit.is_shared && scope.config.settings.limit_store.is_none() {
+        findings.warn(FIELD, "shared", NEEDS_STORE, NOT_SHARED);
+    }
+    let earlier = earlier.and_then(|earlier| earlier.global_limit.as_ref());
+    let is_shared = limit.is_shared || scope.config.values.share_rate_limits;
+    Limits {
+        key: limit.key.clone(),
+        falls_back_to_address: false,
+        exempt: None,
+        rates: [Some(limit.rate), None],
+        in_progress: None,
+        rate_status: limit.status,
+        in_progress_status: limit.status,
+        is_dry_run: limit.is_dry_run,
+        log_level: LogLevel::Warn,
+        counters: earlier.map(|it| Arc::clone(&it.counters)).unwrap_or_default(),
+        shared_as: is_shared.then(|| shared_limits::name(findings, "limit-req")),
+    }
+}
+
 fn positive(number: i64) -> Option<u32> {
     (number > 0).then(|| u32::try_from(number).unwrap_or(u32::MAX))
 }
@@ -190,6 +229,9 @@ fn password(
     let text = annotations.auth_secret.as_deref().unwrap_or_default();
     let users = reading.own(text, settings).and_then(|name| match reading.secret(&name) {
         Ok(secret) if annotations.auth_secret_type == UsersForm::Map => Ok(secret.users_in_keys()),
+        Ok(secret) if annotations.f5_defaults => {
+            secret.users_in_htpasswd().ok_or("has no key called htpasswd".into())
+        }
         Ok(secret) => secret.users_in_file().ok_or("has no key called auth".into()),
         Err(_) if text.is_empty() => Err("is needed with auth-type".into()),
         Err(absent) => Err(absent),
