@@ -6,13 +6,14 @@ use std::sync::Arc;
 use hawsepipe_proxy::Observation;
 use hawsepipe_routing::backend::{ChosenBy, Weighted};
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Listener, ListenerKind, Rule, StreamRule, TlsServer};
+use hawsepipe_routing::table::{Action, Listener, ListenerKind, Rule, StreamRule, TlsServer};
 use hawsepipe_routing::tls::{ServerTls, names_cover};
 use http::header::{CONTENT_LENGTH, LOCATION};
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{HeaderMap, StatusCode};
 
+use super::probes::Probe;
 use super::{Side, policies};
 
 /// The first fact of every request: who answers, and with which status.
@@ -49,6 +50,11 @@ impl Fact {
 }
 
 impl Facts {
+    /// Whether it is refused by a rule that forwards other requests, which no sample may be like.
+    pub(super) fn is_stopped_short(&self) -> bool {
+        self.is_refused && forwarding(&self.rules).is_some()
+    }
+
     pub(super) fn get(&self, aspect: &str) -> Option<&Fact> {
         self.all.iter().find(|it| it.aspect == aspect)
     }
@@ -78,7 +84,8 @@ fn canonical(url: &str) -> String {
     format!("{scheme}://{host}{}{target}", if target.starts_with('/') { "" } else { "/" })
 }
 
-pub(super) fn of(side: &Side<'_>, head: Parts, client: IpAddr) -> anyhow::Result<Facts> {
+pub(super) fn of(side: &Side<'_>, head: Parts, probe: &Probe) -> anyhow::Result<Facts> {
+    let client = probe.client;
     let name = head.uri.host().unwrap_or_default().to_ascii_lowercase();
     let listener = side.form.table.first_listener(ListenerKind::Https);
     let servers =
@@ -92,13 +99,13 @@ pub(super) fn of(side: &Side<'_>, head: Parts, client: IpAddr) -> anyhow::Result
             facts.add(OUTCOME, "the handshake is refused");
         }
         Some((servers, TlsServer::Https(tls))) => {
-            add_request(&mut facts, side, side.observer.observe(head, client)?);
+            add_request(&mut facts, side, side.observer.observe(head, client)?, probe);
             let own = tls.certificates.iter().min_by_key(|it| !names_cover(&it.names, &name));
             let key = own.map_or_else(|| servers.certificates.find(&name), |it| &it.key);
             facts.add("certificate", side.form.certificate_label(key));
             add_handshake(&mut facts, tls);
         }
-        None => add_request(&mut facts, side, side.observer.observe(head, client)?),
+        None => add_request(&mut facts, side, side.observer.observe(head, client)?, probe),
     }
     Ok(facts)
 }
@@ -136,7 +143,7 @@ fn add_stream(facts: &mut Facts, side: &Side<'_>, rule: &StreamRule, client: IpA
     );
 }
 
-fn add_request(facts: &mut Facts, side: &Side<'_>, seen: Observation) {
+fn add_request(facts: &mut Facts, side: &Side<'_>, seen: Observation, probe: &Probe) {
     let status = seen.response.as_ref().map(http::Response::status);
     match &seen.forwarded {
         Ok((_, request)) => {
@@ -171,6 +178,13 @@ fn add_request(facts: &mut Facts, side: &Side<'_>, seen: Observation) {
             facts.all.extend(
                 body.map(|it| Fact::new("body", "", String::from_utf8_lossy(it).into_owned())),
             );
+            // Without headers, the weights would choose.
+            let rule = forwarding(&seen.rules);
+            if let Some(rule) = rule.filter(|_| facts.is_refused && probe.headers.is_empty()) {
+                let backends = with_weight(rule);
+                facts.add("backends", shares(side, &backends));
+                policies::of_forwarding(facts, side.form, rule, &backends);
+            }
         }
     }
     if let Some(response) = &seen.response {
@@ -183,11 +197,19 @@ fn add_request(facts: &mut Facts, side: &Side<'_>, seen: Observation) {
 /// The backends that may get the request.
 fn candidates(seen: &Observation) -> Vec<&Weighted> {
     let Some((rule, choice)) = seen.rules.last().zip(seen.choice) else { return Vec::new() };
-    let all = &rule.backends.backends;
     match choice.by {
-        ChosenBy::Weight => all.iter().filter(|it| it.weight > 0).collect(),
-        _ => all.get(choice.position).into_iter().collect(),
+        ChosenBy::Weight => with_weight(rule),
+        _ => rule.backends.backends.get(choice.position).into_iter().collect(),
     }
+}
+
+/// The last of `rules`, if it forwards the requests that pass its filters.
+fn forwarding(rules: &[Arc<Rule>]) -> Option<&Arc<Rule>> {
+    rules.last().filter(|it| matches!(it.action, Action::Forward(_)))
+}
+
+fn with_weight(rule: &Rule) -> Vec<&Weighted> {
+    rule.backends.backends.iter().filter(|it| it.weight > 0).collect()
 }
 
 fn shares(side: &Side<'_>, backends: &[&Weighted]) -> String {

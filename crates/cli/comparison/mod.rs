@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use hawsepipe_controller::convert::Form;
 use hawsepipe_proxy::Observer;
+use hawsepipe_routing::table::Rule;
 use serde::Serialize;
 
 use self::facts::{Fact, Facts, OUTCOME};
@@ -87,7 +88,7 @@ impl<'a> Comparison<'a> {
         for probe in requests {
             // A log can hold what is no request.
             let Ok(head) = probe.head() else { continue };
-            let observe = |side: &Side<'_>| facts::of(side, head.clone(), probe.client);
+            let observe = |side: &Side<'_>| facts::of(side, head.clone(), probe);
             let (before, after) = (observe(&self.before)?, observe(&self.after)?);
             compared.requests += 1;
             reached.extend(before.rules.iter().map(Arc::as_ptr));
@@ -111,14 +112,40 @@ impl<'a> Comparison<'a> {
             };
             compared.differences.extend(found.into_iter().filter(|it| kinds.insert(kind(it))));
         }
-        compared.differences.sort_by_key(|it| !it.drops_guard);
         let own = names.first().and_then(|name| probes::host(&self.before.form.table, name));
         let rules = own.into_iter().flat_map(|host| host.paths.rules());
-        let unreached = rules.filter(|rule| !reached.contains(&Arc::as_ptr(rule)));
-        compared.unreached = Vec::from_iter(
-            unreached.map(|rule| rule.origin.path.to_string()).collect::<BTreeSet<_>>(),
-        );
+        let mut unreached = BTreeSet::new();
+        for rule in rules.filter(|rule| !reached.contains(&Arc::as_ptr(rule))) {
+            unreached.insert(rule.origin.path.to_string());
+            compared.differences.extend(self.lacking_guard(names, rule));
+        }
+        compared.unreached = Vec::from_iter(unreached);
+        compared.differences.sort_by_key(|it| !it.drops_guard);
         Ok(compared)
+    }
+
+    /// No sample has reached `rule`, but some request may. So at least one rule of the later form must
+    /// have all its guards.
+    fn lacking_guard(&self, names: &[String], rule: &Rule) -> Option<Difference> {
+        let guards =
+            |rule: &Rule| rule.filters.iter().filter_map(policies::as_guard).collect::<Vec<_>>();
+        let wanted = guards(rule);
+        let (first, name) = (wanted.first()?, names.first()?);
+        let has_all = |other: &Arc<Rule>| {
+            let kept = guards(other);
+            wanted.iter().all(|it| kept.iter().any(|kept| kept.exact == it.exact))
+        };
+        let mut later = probes::host(&self.after.form.table, name)?.with_wider();
+        if later.any(|host| host.paths.all().any(has_all)) {
+            return None;
+        }
+        Some(Difference {
+            aspect: format!("guards of the path {:?}", rule.origin.path),
+            before: first.aspect.clone(),
+            after: "no rule has the same ones".into(),
+            drops_guard: true,
+            request: probes::nearest(names, rule)?,
+        })
     }
 
     /// Requests that count against one limit must still do so, and no others.
@@ -150,13 +177,18 @@ fn differences(before: &Facts, after: &Facts, probe: &Probe) -> Vec<Difference> 
         request: probe.clone(),
     };
     let mut found = Vec::new();
-    if after.is_forwarded || after.lacks_endpoints {
+    if after.is_forwarded
+        || after.lacks_endpoints
+        || (after.is_stopped_short() && before.is_refused)
+    {
         for (own, other, is_dropped) in [(before, after, true), (after, before, false)] {
             let lacking = own
                 .guards
                 .iter()
                 .filter(|it| other.guards.iter().all(|kept| kept.exact != it.exact));
-            for guard in lacking.filter(|_| is_dropped || before.is_forwarded) {
+            for guard in
+                lacking.filter(|_| is_dropped || before.is_forwarded || before.is_stopped_short())
+            {
                 let is_kin = |it: &&Fact| {
                     it.aspect == guard.aspect
                         && own.guards.iter().all(|kept| kept.exact != it.exact)

@@ -1,11 +1,12 @@
 //! The facts that one dry run cannot show, read from the rules that it went through: what guards ask
 //! for, limits, and what happens when something fails.
 //!
-//! Most are compared by their `Debug` text, so that a new field counts without a change here. Files of
-//! users, CAs and keys are compared by address, since both forms share the Secrets that hold them.
+//! Most are compared by their `Debug` text, so that a new field counts without a change here. That text
+//! leaves out secrets and firewall rules. Those are compared by address, since both forms share them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use hawsepipe_controller::convert::Form;
 use hawsepipe_proxy::Observation;
@@ -22,34 +23,16 @@ use super::facts::{Fact, Facts};
 pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
     let mut mirrors = Vec::new();
     for filter in seen.host.filters.iter().chain(seen.rules.iter().flat_map(|rule| &rule.filters)) {
-        let present = |aspect| Some(Fact::new(aspect, "present", format!("{filter:?}")));
-        let found = match filter {
-            Filter::Guard(it) => {
-                facts.guards.extend(key_server(it));
-                Some(guard(it))
-            }
-            Filter::RateLimit(it) => {
-                facts.counters.push(Arc::as_ptr(&it.counters).addr());
-                Some(limit(it))
-            }
-            Filter::Script(script) if script.only_rewrites() => None,
-            // A script may refuse requests that no sample is like.
-            Filter::Script(_) | Filter::InternalOnly => present("snippet"),
-            Filter::Firewall(_) => present("firewall"),
-            Filter::ReserveHeaders(names) if !names.is_empty() => {
-                present("removal of auth headers")
-            }
-            Filter::Mirror(it) => {
-                mirrors.push(format!("{it:?}"));
-                None
-            }
+        match filter {
+            Filter::Guard(it) => facts.guards.extend(key_server(it)),
+            Filter::RateLimit(it) => facts.counters.push(Arc::as_ptr(&it.counters).addr()),
+            Filter::Mirror(it) => mirrors.push(format!("{it:?}")),
             Filter::MirrorToBackend(it) => {
                 mirrors.push(format!("{} {}", form.label(&it.upstream.backend), it.share));
-                None
             }
-            _ => None,
-        };
-        facts.guards.extend(found);
+            _ => {}
+        }
+        facts.guards.extend(as_guard(filter));
     }
     let locations =
         seen.host.locations.iter().chain(seen.rules.iter().flat_map(|rule| &*rule.locations));
@@ -76,6 +59,23 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
             .map(|it| Fact::new("sign-in or error pages", "present", on_error(form, it))),
     );
     facts.all.extend(rule.tracing.as_ref().map(|it| Fact::new("tracing", "on", format!("{it:?}"))));
+}
+
+/// What `filter` checks, if it may refuse requests.
+pub(super) fn as_guard(filter: &Filter) -> Option<Fact> {
+    let present = |aspect| Some(Fact::new(aspect, "present", format!("{filter:?}")));
+    match filter {
+        Filter::Guard(it) => Some(guard(it)),
+        Filter::RateLimit(it) => Some(limit(it)),
+        Filter::Script(script) if script.only_rewrites() => None,
+        // A script may refuse requests that no sample is like.
+        Filter::Script(_) | Filter::InternalOnly => present("snippet"),
+        Filter::Firewall(it) => {
+            Some(Fact::new("firewall", "present", format!("{it:?} {:p}", it.rules)))
+        }
+        Filter::ReserveHeaders(names) if !names.is_empty() => present("removal of auth headers"),
+        _ => None,
+    }
 }
 
 /// The facts of a request that `rule` forwards to one of `backends`.
@@ -189,11 +189,20 @@ fn guard(it: &Guard) -> Fact {
             "any of several guards",
             format!("{:?}", all.iter().map(|it| guard(it).exact).collect::<Vec<_>>()),
         ),
-        // How its keys are fetched is a fact of its own.
-        Guard::Jwt(jwt) if let KeySource::Fetched { access, .. } = &jwt.keys => {
-            ("token or key", format!("{it:?}").replace(&format!("{access:?}"), ""))
+        Guard::ApiKey(keys) => ("token or key", format!("{it:?} {:p}", keys.clients)),
+        Guard::Jwt(jwt) => match &jwt.keys {
+            KeySource::Fixed(keys) => ("token or key", format!("{it:?} {:p}", *keys)),
+            // How its keys are fetched is a fact of its own.
+            KeySource::Fetched { access, .. } => {
+                ("token or key", format!("{it:?}").replace(&format!("{access:?}"), ""))
+            }
+        },
+        Guard::Oidc(oidc) => {
+            // Each form has its own copy of the secret. Its hash may be printed, so it is keyed.
+            static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+            let secret = oidc.client_secret.as_ref().map(|it| &it.0);
+            ("token or key", format!("{it:?} {:x}", KEY.hash_one(secret)))
         }
-        other => ("token or key", format!("{other:?}")),
     };
     Fact::new(aspect, "present", exact)
 }

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use hawsepipe_routing::filters::{AddressGuard, Filter, Guard, Step, Verdict};
 use hawsepipe_routing::matching::{Condition, Pattern, Test, normal_path};
@@ -19,6 +18,8 @@ use crate::explanation::{DEFAULT_CLIENT, ExplainRequest};
 
 /// The most clients, and the most headers, that are tried for one rule.
 const MAX_PER_RULE: usize = 8;
+/// The most sets of conditions that are tried on all paths of a host.
+const MAX_PER_HOST: usize = 32;
 /// Paths that are tried on every host.
 const COMMON: [&str; 4] = ["/", "/unknown", "/healthz", "/.well-known/acme-challenge/token"];
 
@@ -81,7 +82,16 @@ pub(super) fn derive(names: &[String], tables: [&Table; 2]) -> Vec<Probe> {
             seeds.add_host(host);
         }
     }
-    let mut all: Vec<_> = seeds.0.into_iter().collect();
+    let Seeds { mut all, plain, conditional } = seeds;
+    // A rule with conditions can take requests from the path of any other.
+    for other in conditional.iter().take(MAX_PER_HOST) {
+        all.extend(plain.iter().map(|it| Probe {
+            url: format!("{}{}", it.url, other.url),
+            client: it.client,
+            ..other.clone()
+        }));
+    }
+    let mut all = Vec::from_iter(all);
     all.sort_by_key(|it| (it.headers.len(), it.client != DEFAULT_CLIENT, it.url.len()));
     for_names(names, &all)
 }
@@ -90,11 +100,17 @@ pub(super) fn derive(names: &[String], tables: [&Table; 2]) -> Vec<Probe> {
 pub(super) fn plain(names: &[String], table: &Table) -> Vec<Probe> {
     let rules =
         names.first().and_then(|name| host(table, name)).into_iter().flat_map(|it| it.paths.all());
-    let get = |rule: &Arc<Rule>| {
-        let url = escaped(Pattern::literal_start(&rule.origin.path));
-        Probe { method: "GET".into(), url, headers: Vec::new(), client: clients(rule).0 }
-    };
-    for_names(names, &rules.map(get).collect::<Vec<_>>())
+    for_names(names, &rules.map(|rule| get(rule)).collect::<Vec<_>>())
+}
+
+/// A request for as much of the path of `rule` as is literal.
+pub(super) fn nearest(names: &[String], rule: &Rule) -> Option<Probe> {
+    for_names(names, &[get(rule)]).into_iter().next()
+}
+
+fn get(rule: &Rule) -> Probe {
+    let url = escaped(Pattern::literal_start(&rule.origin.path));
+    Probe { method: "GET".into(), url, headers: Vec::new(), client: clients(rule).0 }
 }
 
 /// `requests`, whose URLs are only paths, for each name and scheme.
@@ -115,7 +131,13 @@ fn escaped(decoded: &str) -> String {
 
 /// Requests whose URLs are only paths.
 #[derive(Default)]
-struct Seeds(BTreeSet<Probe>);
+struct Seeds {
+    all: BTreeSet<Probe>,
+    /// A GET for each path.
+    plain: BTreeSet<Probe>,
+    /// For each rule with conditions, a request without a path that meets them.
+    conditional: BTreeSet<Probe>,
+}
 
 impl Seeds {
     fn add_host(&mut self, host: &VirtualHost) {
@@ -151,16 +173,21 @@ impl Seeds {
         for path in paths.iter().map(|it| escaped(it)) {
             let plain =
                 Probe { method: "GET".into(), url: path.clone(), headers: Vec::new(), client };
-            self.0.extend(
+            self.all.extend(
                 (!rule.conditions.is_empty()).then(|| meeting(&rule.conditions, plain.clone())),
             );
-            self.0.extend(variants(&path).map(|url| Probe { url, ..plain.clone() }));
-            self.0.extend(clients.iter().map(|&client| Probe { client, ..plain.clone() }));
-            self.0.extend(kinds.iter().map(|(method, headers)| Probe {
+            self.all.extend(variants(&path).map(|url| Probe { url, ..plain.clone() }));
+            self.all.extend(clients.iter().map(|&client| Probe { client, ..plain.clone() }));
+            self.all.extend(kinds.iter().map(|(method, headers)| Probe {
                 method: (*method).into(),
                 headers: headers.clone(),
                 ..plain.clone()
             }));
+            self.plain.insert(plain);
+        }
+        if !rule.conditions.is_empty() {
+            let blank = Probe { url: String::new(), ..get(rule) };
+            self.conditional.insert(meeting(&rule.conditions, blank));
         }
         self.add_locations(&rule.locations);
     }
@@ -296,10 +323,22 @@ fn meeting(conditions: &[Condition], mut probe: Probe) -> Probe {
             Variable::Method => probe.method = value.to_ascii_uppercase(),
             Variable::Parameter(name) | Variable::DecodedParameter(name) => {
                 let joint = if probe.url.contains('?') { '&' } else { '?' };
-                probe.url = format!("{}{joint}{name}={value}", probe.url);
+                probe.url = format!("{}{joint}{}={}", probe.url, encoded(name), encoded(&value));
             }
             _ => probe.headers.extend(satisfying(condition).into_iter().next()),
         }
     }
     probe
+}
+
+/// `text` as a part of a query. A `$arg_` variable is not decoded, so only what must be is escaped.
+fn encoded(text: &str) -> String {
+    let piece = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-._~/:,".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    text.bytes().map(piece).collect()
 }

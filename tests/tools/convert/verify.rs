@@ -1,6 +1,6 @@
 //! The comparison, on objects that were edited after `convert` wrote them.
 
-use hawsepipe_harness::Manifest;
+use hawsepipe_harness::{Manifest, manifest};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -67,6 +67,78 @@ fn a_dropped_or_changed_guard_is_caught() {
         assert_eq!(shop["verdict"], "refused", "{key}: {shop:#}");
         assert_eq!(difference(shop, aspect)["drops_guard"], true, "{key}");
     }
+}
+
+#[test]
+fn other_keys_and_other_firewall_rules_are_caught() {
+    let rule = |word| format!("SecRuleEngine On\nSecRule ARGS {word} id:1,phase:1,deny");
+    let annotations = [("enable-modsecurity", "true"), ("modsecurity-snippet", &rule("union"))];
+    let keyed = at("api", "/", &annotations).annotation("hawsepipe.io/api-key-secret", "keys");
+    let secrets =
+        ["keys", "other-keys"].map(|name| manifest::secret(name, [("ann", name)])).to_vec();
+    let objects: [&dyn Manifest; 2] = [&keyed, &secrets];
+    assert_eq!(host(&verify(&objects, &[], |_| {}), "shop.test")["verdict"], "same");
+    for (key, text, aspect) in [
+        ("api-key-secret", "other-keys", "token or key"),
+        ("modsecurity-snippet", &rule("select"), "firewall"),
+    ] {
+        let report = verify(&objects, &[], set(key, text));
+        assert_eq!(difference(host(&report, "shop.test"), aspect)["drops_guard"], true, "{key}");
+    }
+}
+
+#[test]
+fn what_lies_behind_a_guard_that_refuses_every_sample_is_compared() {
+    let annotations = [
+        ("configuration-snippet", "if ($http_x_token != secret) { return 403; }"),
+        ("limit-rps", "5"),
+        ("proxy-read-timeout", "600"),
+    ];
+    let admin = at("admin", "/", &annotations);
+    assert_eq!(host(&verify(&[&admin], &[], |_| {}), "shop.test")["verdict"], "same");
+    for (key, verdict) in [("limit-rps", "refused"), ("proxy-read-timeout", "different")] {
+        assert_eq!(host(&verify(&[&admin], &[], set(key, "")), "shop.test")["verdict"], verdict);
+    }
+}
+
+#[test]
+fn a_guard_on_a_path_that_no_sample_reaches_must_stay() {
+    let admin = at("admin", "/(?!public)[a-z]+/keys", &[("use-regex", "true"), ("limit-rps", "5")]);
+    assert_eq!(host(&verify(&[&admin], &[], |_| {}), "shop.test")["verdict"], "same");
+    let report = verify(&[&admin], &[], set("limit-rps", ""));
+    assert_eq!(host(&report, "shop.test")["verdict"], "refused");
+}
+
+#[test]
+fn a_rule_for_one_method_and_query_that_gets_round_a_guard_is_caught() {
+    let admin = at("admin", "/admin", &[("allowlist-source-range", "10.0.0.0/8")]);
+    let report = verify(&[&admin], &[], |object| {
+        if let Some(Value::Array(rules)) = object.pointer_mut("/spec/rules") {
+            let matched = json!({"path": {"value": "/admin"}, "method": "PUT", "queryParams": [{"name": "a", "value": "b c"}]});
+            rules.push(
+                json!({"matches": [matched], "backendRefs": [{"name": "admin", "port": 80}]}),
+            );
+        }
+    });
+    let request = &difference(host(&report, "shop.test"), "address list")["request"];
+    assert_eq!(request["method"], "PUT");
+    assert_eq!(request["url"], "https://shop.test/admin?a=b%20c");
+}
+
+#[test]
+fn the_order_of_patterns_does_not_depend_on_the_age_of_routes() {
+    let guarded = at("admin", "/x.*", &[("use-regex", "true"), ("limit-rps", "5")]);
+    let both = [
+        manifest::in_namespace("a", &guarded),
+        manifest::in_namespace("b", &at("web", "/.*y", &[])),
+    ];
+    let report = verify(&[&both.concat()], &[], |object| {
+        let day = if object["metadata"]["namespace"] == "b" { 1 } else { 2 };
+        object["metadata"]["creationTimestamp"] = format!("2026-01-0{day}T00:00:00Z").into();
+    });
+    assert_eq!(host(&report, "shop.test")["verdict"], "same", "{report:#}");
+    let written = convert(&[&both.concat()], &[])["objects"].to_string();
+    assert!(written.contains("(?i)/x.*(?s:.*)$") && written.contains("(?i)/.*y(?s:.*)\""));
 }
 
 #[test]

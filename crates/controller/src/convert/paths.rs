@@ -128,7 +128,7 @@ fn of_plain(rules: &[Arc<Rule>]) -> Vec<Option<PathMatch>> {
 
 /// An Ingress's pattern matches the start of a path, and a route's the whole.
 fn of_patterns(host: &VirtualHost) -> Result<Vec<Option<PathMatch>>, String> {
-    let (mut paths, mut least) = (Vec::new(), 0);
+    let (mut paths, mut least) = (Vec::new(), 0_usize);
     for pattern in host.paths.listed_patterns().iter().rev() {
         let body = pattern.as_str().strip_prefix('^').unwrap_or(pattern.as_str());
         if has_outer_alternative(body) {
@@ -143,11 +143,10 @@ fn of_patterns(host: &VirtualHost) -> Result<Vec<Option<PathMatch>>, String> {
         }
         let flag = if pattern.case() == Case::Ignored { "(?i)" } else { "" };
         let mut text = format!("{flag}{body}(?s:.*)");
-        // Longer patterns are tried first, so none may be shorter than one that it must precede.
-        while text.len() < least {
-            text.push_str("(?:)");
-        }
-        least = text.len();
+        // Longer patterns are tried first, so each must be longer than those that it precedes. A tie
+        // would go to the older route, and the ages are not known before the routes are applied.
+        text.push_str(&"$".repeat(least.saturating_sub(text.len())));
+        least = text.len() + 1;
         paths.push(Some(PathMatch::Regex(text)));
     }
     paths.reverse();

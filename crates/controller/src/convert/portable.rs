@@ -23,6 +23,7 @@ pub(super) fn check(table: &VirtualHost) -> Result<(), String> {
     let of_filter = |filter: &Filter| match filter {
         Filter::Guard(_) => Some("access control"),
         Filter::RateLimit(_) => Some("a rate limit"),
+        Filter::Firewall(_) => Some("a firewall"),
         Filter::Script(script) if script.only_rewrites() => None,
         Filter::Script(_) | Filter::InternalOnly => Some("a snippet"),
         _ => None,
