@@ -43,6 +43,7 @@ fn only_the_namespace_of_the_oldest_route_gives_a_host_its_snippet() {
     let statuses = ["one.test/", "one.test/b", "two.test/d", "two.test/d/secret"]
         .map(|url| proxy.get(&format!("http://{url}")).status);
     assert_eq!(statuses, [200, 500, 200, 403]);
+    proxy.process.stderr.wait_for("server-snippet does not apply to one.test");
 }
 
 #[test]

@@ -71,6 +71,19 @@ fn each_resource_gets_a_verdict_and_a_bad_one_fails_the_check() {
 }
 
 #[test]
+fn only_the_tls_options_that_have_no_effect_are_reported() {
+    let secure = |port, key: &str| {
+        let options = json!({"hawsepipe.io/default-certificate": "true", key: "true"});
+        with(listener("https", "HTTPS", port, ""), "tls", json!({"options": options}))
+    };
+    let mut main = gateway("main", &[secure(8443, "hawsepipe.io/default-certificate")]);
+    main["spec"]["allowedListeners"] = json!({"namespaces": {"from": "All"}});
+    let spec = json!({"parentRef": {"name": "main"}, "listeners": [secure(9443, "other")]});
+    let (_, lines) = check(&[&vec![main, resource("ListenerSet", "set", spec)]], &[]);
+    assert_eq!(lines, ["Gateway main ok", "ListenerSet set warnings warning:other"]);
+}
+
+#[test]
 fn an_ingress_and_a_route_of_one_name_keep_their_own_findings() {
     let route = http_route("web", &[broken(to("app"))]);
     let ingress = site("web", &[("proxy-body-size", "10MB")]);

@@ -110,13 +110,16 @@ fn a_tls_routes_connection_is_in_the_stream_log() {
     let proxy = launcher()
         .setting(
             "log-format-stream",
-            "stream $protocol $status $ssl_server_name $proxy_upstream_name $bytes_sent",
+            "stream $hawsepipe_route_kind $namespace/$ingress_name $protocol $status $ssl_server_name $proxy_upstream_name $bytes_sent",
         )
         .with(&secure)
         .with(&gateway("main", &[passthrough("raw", port.number(), "")]))
         .with(&route("TLSRoute", "raw", &["raw.test"], &[to("secure")]))
         .start();
     assert_eq!(Client::at(port.address()).send(&Request::get("https://raw.test/")).status, 200);
-    let line = proxy.process.stdout.wait_for("stream TCP 200 raw.test default-secure-80 ");
+    let line = proxy
+        .process
+        .stdout
+        .wait_for("stream TLSRoute default/raw TCP 200 raw.test default-secure-80 ");
     assert!(!line.ends_with(" 0"), "{line}");
 }

@@ -274,7 +274,7 @@ fn a_route_of_the_other_kind_takes_no_delegated_name_and_opens_no_guard() {
             ),
             2,
         ),
-        route("HTTPRoute", "rest", &["*.test"], &[to("a")]),
+        aged(route("HTTPRoute", "rest", &["*.test"], &[to("a")]), 3),
     ];
     let objects = [routes, password()].concat();
     Site::serving(&objects).assert_routes(&[("http://shop.test/admin", "500")]);

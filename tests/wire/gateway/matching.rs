@@ -101,6 +101,19 @@ fn of_an_http_and_a_grpc_route_for_one_name_only_the_older_serves() {
 }
 
 #[test]
+fn a_wildcard_conflicts_with_the_other_kinds_name_below_it() {
+    let wide = route("HTTPRoute", "web", &["*.test"], &[to("a")]);
+    let calls = route("GRPCRoute", "younger", &["calls.test"], &[to("b")]);
+    let mut site = Site::serving(&vec![wide, calls]);
+    site.assert_routes(&[("http://calls.test/", "a")]);
+    let mut older = route("GRPCRoute", "older", &["other.test"], &[]);
+    older["metadata"]["creationTimestamp"] = "2001-01-01T00:00:00Z".into();
+    site.proxy.apply(&older);
+    site.assert_routes(&[("http://web.test/", "404")]);
+    site.proxy.process.stderr.wait_for("belongs to the older GRPCRoute default/older");
+}
+
+#[test]
 fn nothing_that_is_peculiar_to_ingresses_applies() {
     let site = Site::with_settings(
         &[("ssl-redirect", "true")],

@@ -55,6 +55,21 @@ fn a_host_moves_whole_with_its_last_ingress_and_back_on_one_connection() {
 }
 
 #[test]
+fn a_route_waits_while_a_virtual_server_has_its_host() {
+    let launcher =
+        configured(&[]).flags(&manifest::f5_flags()).flag("--shared-gateway=default/main");
+    let mut site = Site::start(launcher.with(&http_route("new", &[to("b")])), |_| {
+        vec![gateway("main", &[listener("http", "HTTP", 80, "")])]
+    });
+    assert_routes(&site, &[("/", "b")]);
+    let upstream = json!({"name": "a", "service": "a", "port": 80});
+    let spec = json!({"host": HOST, "upstreams": [upstream], "routes": [{"path": "/", "action": {"pass": "a"}}]});
+    site.proxy.apply(&manifest::f5("VirtualServer", "old", &spec));
+    assert_routes(&site, &[("/", "a")]);
+    site.proxy.process.stderr.wait_for("is still served by F5's Ingresses or resources");
+}
+
+#[test]
 fn an_acme_solver_takes_only_its_challenge() {
     const CHALLENGE: &str = "/.well-known/acme-challenge/token";
     let mut site = shared(&[], &[http_route("web", &[to("b")])]);

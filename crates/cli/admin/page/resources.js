@@ -42,7 +42,7 @@ function listener({ name, set, protocol, port, private_port, hostname, routes, f
 /** @param {Route} route */
 export function resourceRouteCells(route) {
   const { resource, gateway, listeners, closed, reply, split } = route;
-  const waiting = route.is_waiting && note("waiting: Ingresses still serve the host", "warning");
+  const waiting = route.is_waiting && note("waiting: Ingresses or F5's resources still serve the host", "warning");
   const rule = resource.rule ? `, rule ${resource.rule}` : "";
   const refused = [element("strong", ["closed"], "bad"), note("every request is refused")];
   return [

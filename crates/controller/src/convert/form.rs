@@ -13,6 +13,7 @@ use super::ConvertError;
 use super::manifests::metadata;
 use crate::frontend::contribution::{Built, merge};
 use crate::frontend::endpoints::{Via, find_port, has_port};
+use crate::frontend::gateway::parent::Gateway;
 use crate::frontend::{FrontEnds, f5, ingress};
 use crate::objects::certificate::Certificate;
 use crate::objects::{Kind, Name, Objects};
@@ -56,7 +57,7 @@ impl Form {
             labels.insert(Arc::as_ptr(&backend), format!("{}:{port}{way}", target.service));
         }
         let of_hosts = front_ends.ingress.hosts.values().filter_map(|it| it.certificate.as_ref());
-        let listeners = front_ends.gateway.gateways.values().flat_map(|it| &it.listeners);
+        let listeners = front_ends.gateway.gateways.values().flat_map(Gateway::listeners);
         let default = front_ends.ingress.config.as_ref().map(|it| &it.default_certificate);
         let certificates = of_hosts
             .chain(listeners.flat_map(|it| &it.certificates))

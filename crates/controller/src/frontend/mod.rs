@@ -104,12 +104,11 @@ impl FrontEnds {
         let Some((config, routing)) = config.as_deref().zip(self.of_ingresses.as_ref()) else {
             return false;
         };
-        let own_options = &**options;
-        let options = self.gateway_options.as_ref().unwrap_or(own_options);
         let mut context = Context { objects, options, config, backends, ledger };
-        let has_changed = self.gateway.advance(&mut context, changes, routing, has_new_ingresses);
-        context.options = own_options;
         let has_f5_changed = self.f5.advance(&mut context, changes, routing, has_new_ingresses);
+        context.options = self.gateway_options.as_ref().unwrap_or(context.options);
+        let has_changed =
+            self.gateway.advance(&mut context, changes, routing, has_new_ingresses, &self.f5);
         for (owner, listeners) in self.gateway.revised_owners().filter(|_| has_changed) {
             let shown = listeners.map(|it| Shown {
                 field: "certificateRefs",

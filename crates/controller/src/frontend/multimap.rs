@@ -1,23 +1,45 @@
 //! A map from each key to a set of values.
 
 use std::borrow::Borrow;
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 
 /// A key is present only while it has values.
 #[derive(Debug)]
-pub(crate) struct MultiMap<K, V>(HashMap<K, HashSet<V>>);
+pub(crate) struct MultiMap<K, V>(HashMap<K, Values<V>>);
+
+/// Most keys have one value, which then needs no allocation.
+#[derive(Debug)]
+enum Values<V> {
+    One(V),
+    Many(Box<HashSet<V>>),
+}
 
 impl<K: Hash + Eq, V: Hash + Eq + Clone> MultiMap<K, V> {
     /// Adds `value` to those of `key`, or removes it.
     pub(crate) fn set(&mut self, key: K, value: &V, is_member: bool) {
-        if is_member {
-            self.0.entry(key).or_default().insert(value.clone());
-        } else if let Some(values) = self.0.get_mut(&key) {
-            values.remove(value);
-            if values.is_empty() {
-                self.0.remove(&key);
+        let mut entry = match self.0.entry(key) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) if is_member => {
+                entry.insert(Values::One(value.clone()));
+                return;
+            }
+            Entry::Vacant(_) => return,
+        };
+        match (entry.get_mut(), is_member) {
+            (Values::One(own), true) if own != value => {
+                let both = HashSet::from_iter([own.clone(), value.clone()]);
+                entry.insert(Values::Many(Box::new(both)));
+            }
+            (Values::One(own), false) if own == value => _ = entry.remove(),
+            (Values::One(_), _) => {}
+            (Values::Many(all), true) => _ = all.insert(value.clone()),
+            (Values::Many(all), false) => {
+                if all.remove(value) && all.is_empty() {
+                    entry.remove();
+                }
             }
         }
     }
@@ -29,7 +51,12 @@ impl<K: Hash + Eq, V: Hash + Eq + Clone> MultiMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.0.get(key).into_iter().flatten()
+        let (one, many) = match self.0.get(key) {
+            Some(Values::One(value)) => (Some(value), None),
+            Some(Values::Many(all)) => (None, Some(&**all)),
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
     }
 }
 

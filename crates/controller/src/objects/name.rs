@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hawsepipe_routing::table::StreamOrigin;
+
 use super::Kind;
 
 /// `namespace/name`. Names sort as that text does, which is how ties in age are broken.
@@ -72,5 +74,11 @@ impl ObjectRef {
     /// The object of this kind that is called `name`.
     pub fn new(kind: Kind, name: &Name) -> Self {
         Self { kind, name: name.clone() }
+    }
+}
+
+impl From<&ObjectRef> for StreamOrigin {
+    fn from(ObjectRef { kind, name }: &ObjectRef) -> Self {
+        Self { kind: kind.name(), namespace: name.namespace().into(), name: name.name().into() }
     }
 }

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::observed::Observed;
 use super::{Kind, Name, Object, ObjectRef};
 
 /// A custom resource.
@@ -39,49 +40,22 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// The key by which the older of two resources comes first, and then the alphabetically first.
     pub(crate) fn age(&self) -> Age {
-        (self.created, self.object.name.clone(), self.object.kind)
+        Age { created: self.created, name: self.object.name.clone(), kind: self.object.kind }
     }
 }
 
-/// See [`Meta::age`].
-pub(crate) type Age = (i64, Name, Kind);
-
-/// A resource's `resourceVersion` and its status as JSON. They are changed in place and always
-/// compare as equal, so that writing a status builds no table.
-#[derive(Debug, Default)]
-pub(crate) struct Observed(Mutex<(Box<str>, Box<str>)>);
-
-impl Observed {
-    /// The version and the status.
-    pub(crate) fn read(&self) -> (String, Value) {
-        let (version, status) = &*self.lock();
-        (version.to_string(), serde_json::from_str(status).unwrap_or_default())
-    }
-
-    /// Whether `text` occurs anywhere in the status.
-    pub(crate) fn mentions(&self, text: &str) -> bool {
-        self.lock().1.contains(text)
-    }
-
-    /// Copies those of a later version, and returns whether they changed.
-    pub(super) fn follow(&self, later: &Self) -> bool {
-        let later = later.lock().clone();
-        let mut own = self.lock();
-        let has_changed = *own != later;
-        *own = later;
-        has_changed
-    }
-
-    fn lock(&self) -> MutexGuard<'_, (Box<str>, Box<str>)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// A resource, as a key by which the older comes first, and then the alphabetically first.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Age {
+    pub(crate) created: i64,
+    pub(crate) name: Name,
+    pub(crate) kind: Kind,
 }
 
-impl PartialEq for Observed {
-    fn eq(&self, _: &Self) -> bool {
-        true
+impl Age {
+    pub(crate) fn object(&self) -> ObjectRef {
+        ObjectRef::new(self.kind, &self.name)
     }
 }
 
@@ -213,8 +187,7 @@ pub(super) fn decode<S: Spec>(
         Some(namespace) => namespace,
     };
     let name = Name::new(namespace, metadata.name.as_deref().unwrap_or_default());
-    let version = metadata.resource_version.unwrap_or_default().into();
-    let status = status.map(|status| status.to_string()).unwrap_or_default().into();
+    let version = metadata.resource_version.unwrap_or_default();
     let versions = Definition::of(kind).map_or(&[][..], |definition| definition.versions);
     let is_written = |it: &&&str| {
         api_version.as_ref().is_some_and(|written| written.rsplit('/').next() == Some(**it))
@@ -227,7 +200,7 @@ pub(super) fn decode<S: Spec>(
         labels: metadata.labels.filter(|_| kind == Kind::VirtualServerRoute).unwrap_or_default(),
         generation: metadata.generation.unwrap_or_default(),
         digest,
-        observed: Observed(Mutex::new((version, status))),
+        observed: Observed::new(&version, status.as_ref()),
     };
     Ok((name, Object::Resource(Arc::new(Resource { meta, spec }))))
 }

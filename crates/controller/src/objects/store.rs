@@ -119,6 +119,13 @@ impl Objects {
             }
             return;
         }
+        // A resource has its own copy of its name, which the key then shares.
+        let name = match &new {
+            Some(Object::Resource(it)) if it.meta().object.name == name => {
+                it.meta().object.name.clone()
+            }
+            _ => name,
+        };
         match kind {
             Kind::Ingress => _ = changes.ingress_names.insert(name.clone()),
             Kind::IngressClass | Kind::Namespace => changes.selection = true,
@@ -160,6 +167,12 @@ impl Objects {
     /// The object of this kind and name.
     pub fn get(&self, kind: Kind, name: &Name) -> Option<&Object> {
         self.all.get(&(kind, name.clone()))
+    }
+
+    /// `name` as the store has it, if it does, so that keeping it takes no further memory.
+    pub(crate) fn shared_name(&self, kind: Kind, name: Name) -> Name {
+        let key = (kind, name);
+        self.all.get_key_value(&key).map_or(key.1, |((_, own), _)| own.clone())
     }
 
     fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Object)> {

@@ -56,7 +56,7 @@ impl Session {
     }
 
     fn write_value(&self, variable: &Variable, out: &mut Vec<u8>) -> Option<()> {
-        let mut out = Out(out);
+        let (mut out, origin) = (Out(out), self.rule.origin.as_deref());
         match variable {
             Variable::RemoteAddress => out.display(self.client.ip()),
             Variable::RemotePort => out.number(self.client.port()),
@@ -76,6 +76,10 @@ impl Session {
             Variable::SessionTime => out.seconds(self.started.elapsed()),
             Variable::UpstreamAddress => out.display(self.endpoint?),
             Variable::BackendName => out.text(self.upstream.backend.name()),
+            Variable::Namespace => out.text(&*origin?.namespace),
+            Variable::IngressName => out.text(&*origin?.name),
+            Variable::RouteKind => out.text(origin?.kind),
+            Variable::ObjectKind => out.text(&*origin?.kind.to_ascii_lowercase()),
             _ => out.of_process(variable)?,
         };
         Some(())

@@ -266,6 +266,12 @@ impl<T: Clone> Hosts<T> {
         self.exact.get(name).is_some()
     }
 
+    /// Whether it has exactly `name`, as an `Exact` name or as `*.` before an `Under` name.
+    pub fn has_name(&self, name: &str) -> bool {
+        name.strip_prefix("*.")
+            .map_or_else(|| self.has_exact(name), |it| self.under.get(it).is_some())
+    }
+
     /// The host of all unknown names.
     pub fn catch_all(&self) -> &T {
         &self.catch_all

@@ -208,7 +208,7 @@ pub struct Origin {
 }
 
 /// Where a rule is declared in a custom resource.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct ResourceOrigin {
     /// The resource's kind, such as `HTTPRoute`.
     pub kind: &'static str,

@@ -11,6 +11,8 @@ use crate::filters::{AddressGuard, Verdict};
 /// Where TCP connections or UDP datagrams go.
 #[derive(Debug)]
 pub struct StreamRule {
+    /// The custom resource that declares it, if one does.
+    pub origin: Option<Box<StreamOrigin>>,
     /// A client must pass all of these.
     pub guards: Box<[Arc<AddressGuard>]>,
     /// The backends. Only their weights decide among them.
@@ -32,6 +34,17 @@ pub struct StreamRule {
     pub waits_for_endpoints: bool,
     /// The log of sessions, unless it is off.
     pub access_log: Option<Arc<AccessLog>>,
+}
+
+/// The object that declares a [`StreamRule`], for the log.
+#[derive(Debug)]
+pub struct StreamOrigin {
+    /// Its kind, such as `TCPRoute`.
+    pub kind: &'static str,
+    /// Its namespace.
+    pub namespace: Box<str>,
+    /// Its name.
+    pub name: Box<str>,
 }
 
 impl StreamRule {

@@ -49,6 +49,8 @@ pub(crate) struct Builder {
     due: HashSet<ObjectRef>,
     /// The objects that had or have a certificate in a unit of the last build.
     revised: HashSet<ObjectRef>,
+    /// The names of the hosts that the last build has made or removed.
+    pub(crate) changed_hosts: Vec<Arc<str>>,
 }
 
 impl Builder {
@@ -156,6 +158,9 @@ impl Builder {
         // that are built after them.
         let mut discarded = Vec::new();
         self.revised.clear();
+        let host =
+            |unit: &Unit| if let Unit::Host(name) = unit { Some(Arc::clone(name)) } else { None };
+        self.changed_hosts = stale.iter().filter_map(host).collect();
         for unit in stale {
             let mut members: Vec<_> =
                 self.members.get(&unit).filter_map(|it| self.documents.get(it)).collect();

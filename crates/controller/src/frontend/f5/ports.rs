@@ -74,6 +74,17 @@ impl Ports {
 }
 
 impl Builder {
+    /// Its named hosts on each port.
+    pub(crate) fn hosts(&self) -> Vec<Guest> {
+        let guest = |(id, port): (&ListenerId, &Port)| Guest {
+            listener: *id,
+            router: port.router.clone(),
+            servers: port.servers.clone(),
+            has_catch_all: false,
+        };
+        self.ports.web.iter().map(guest).collect()
+    }
+
     /// Adds its part to that of the other front ends.
     pub(crate) fn contribute(&self, routing: &mut Routing, config: &Config, options: &Options) {
         let Ports { web, default_server, streams } = &self.ports;

@@ -4,32 +4,38 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::conflicts::{self, Losses, Scope};
 use super::rules::Compiled;
 use crate::frontend::hostnames::{covering, is_wide};
-use crate::objects::{Age, ObjectRef};
+use crate::objects::{Age, Kind, ObjectRef};
 
 /// A route's host names, as it spells them; the empty one if it has none.
 pub(super) type Hostnames = Arc<[Arc<str>]>;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Attached {
     routes: HashMap<Age, (Arc<Compiled>, Hostnames)>,
     /// The routes of each name, oldest first.
     by_name: HashMap<Arc<str>, Vec<Age>>,
-    /// The names that have both HTTPRoutes and GRPCRoutes.
-    mixed: HashSet<Arc<str>>,
     dirty: HashSet<Arc<str>>,
+    grpc_routes: HashSet<Age>,
     /// The routes that are here only so that their invalid rules answer 500.
     unaccepted: HashSet<Age>,
-    /// A route that loses one name to a route of the other kind keeps the rest.
-    contests_by_name: bool,
+    scope: Scope,
+    losses: Losses,
 }
 
 impl Attached {
-    /// The specification refuses the whole of a route that loses one name. With delegations, that
-    /// would let a tenant take down a delegated host by claiming another name of its route.
-    pub(super) fn new(has_delegations: bool) -> Self {
-        Self { contests_by_name: has_delegations, ..Self::default() }
+    pub(super) fn new(scope: Scope) -> Self {
+        Self {
+            routes: HashMap::default(),
+            by_name: HashMap::default(),
+            dirty: HashSet::default(),
+            grpc_routes: HashSet::default(),
+            unaccepted: HashSet::default(),
+            scope,
+            losses: Losses::default(),
+        }
     }
 
     pub(super) fn add(&mut self, route: &Age, compiled: &Arc<Compiled>, names: Hostnames) {
@@ -43,12 +49,14 @@ impl Attached {
             self.touch(name);
         }
         self.unaccepted.extend(compiled.refusal().map(|_| route.clone()));
+        self.grpc_routes.extend((route.kind == Kind::GRPCRoute).then(|| route.clone()));
         self.routes.insert(route.clone(), (Arc::clone(compiled), names));
     }
 
     pub(super) fn remove(&mut self, route: &Age) {
         let Some((_, names)) = self.routes.remove(route) else { return };
         self.unaccepted.remove(route);
+        self.grpc_routes.remove(route);
         for name in names.iter() {
             if let Some(routes) = self.by_name.get_mut(name) {
                 routes.retain(|other| other != route);
@@ -65,26 +73,26 @@ impl Attached {
     }
 
     /// The names whose hosts must be built again, each after the wider ones that it falls through
-    /// to. Adds the routes that may have begun or ceased to have a rival to `affected`.
+    /// to. Adds the routes that may have begun or ceased to conflict with others to `affected`.
     pub(super) fn take_dirty(&mut self, affected: &mut Vec<ObjectRef>) -> Vec<Arc<str>> {
         let mut dirty = std::mem::take(&mut self.dirty);
-        for name in &dirty.clone() {
-            let routes = self.by_name.get(name).map_or(&[][..], Vec::as_slice);
-            let is_mixed =
-                routes.iter().any(|route| routes.first().is_some_and(|first| first.2 != route.2));
-            let was_mixed = if is_mixed {
-                !self.mixed.insert(Arc::clone(name))
-            } else {
-                self.mixed.remove(name)
-            };
-            for route in routes.iter().filter(|_| is_mixed || was_mixed) {
+        let contenders = self.contenders().into_iter();
+        let contenders =
+            contenders.map(|it| (it, self.names_of(it), !self.unaccepted.contains(it)));
+        let losses = conflicts::resolve(contenders, &self.scope);
+        let earlier = std::mem::replace(&mut self.losses, losses);
+        for route in earlier.keys().chain(self.losses.keys()) {
+            if earlier.get(route) != self.losses.get(route) {
                 dirty.extend(self.names_of(route).iter().cloned());
-                affected.push(ObjectRef::new(route.2, &route.1));
+                affected.push(route.object());
             }
+        }
+        for (route, compiled, _) in dirty.iter().flat_map(|name| self.of_name(name)) {
+            affected.extend(compiled.host_snippets().next().map(|_| route.object()));
         }
         if dirty.iter().any(|name| is_wide(name)) {
             let is_below = |name: &&Arc<str>| covering(name).any(|wider| dirty.contains(&*wider));
-            let narrower: Vec<_> = self.by_name.keys().filter(is_below).cloned().collect();
+            let narrower: Vec<_> = self.names().filter(is_below).cloned().collect();
             dirty.extend(narrower);
         }
         let mut names = Vec::from_iter(dirty);
@@ -92,23 +100,29 @@ impl Attached {
         names
     }
 
-    /// The older route that takes `name` from `route`. HTTPRoutes and GRPCRoutes do not share a name.
-    fn rival(&self, route: &Age, name: &str) -> Option<&Age> {
-        let mut routes = self.by_name.get(name).filter(|_| self.mixed.contains(name))?.iter();
-        routes.find(|it| !self.unaccepted.contains(it)).filter(|first| first.2 != route.2)
+    /// The GRPCRoutes, and the HTTPRoutes that have some host in common with one of them.
+    fn contenders(&self) -> HashSet<&Age> {
+        if self.grpc_routes.len() == self.routes.len() {
+            return HashSet::default();
+        }
+        let own: HashSet<&str> =
+            self.grpc_routes.iter().flat_map(|it| self.names_of(it)).map(|it| &**it).collect();
+        let mut names: HashSet<_> = own.iter().flat_map(|name| covering(name)).collect();
+        if own.iter().any(|name| is_wide(name)) {
+            let is_below = |name: &&Arc<str>| covering(name).any(|wider| own.contains(&*wider));
+            names.extend(self.names().filter(is_below).map(|name| (&**name).into()));
+        }
+        names.iter().filter_map(|name| self.by_name.get(&**name)).flatten().collect()
     }
 
-    /// Each name that `route` has lost, with the route that has it.
-    pub(super) fn lost_names<'a>(
-        &'a self,
-        route: &'a Age,
-    ) -> impl Iterator<Item = (&'a str, &'a Age)> {
-        self.names_of(route).iter().filter_map(|name| Some((&**name, self.rival(route, name)?)))
+    /// Each name that `route` has lost, with the route of the other kind that has it.
+    pub(super) fn lost_names(&self, route: &Age) -> &[(Arc<str>, Age)] {
+        self.losses.get(route).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn has_lost_all(&self, route: &Age) -> bool {
-        let lost = if self.mixed.is_empty() { 0 } else { self.lost_names(route).count() };
-        lost > 0 && (!self.contests_by_name || lost == self.names_of(route).len())
+        let lost = self.lost_names(route).len();
+        lost > 0 && (matches!(self.scope, Scope::Route) || lost == self.names_of(route).len())
     }
 
     /// The routes of exactly this name, oldest first, each with whether it has lost the name.
@@ -117,8 +131,19 @@ impl Attached {
         name: &'a str,
     ) -> impl Iterator<Item = (&'a Age, &'a Compiled, bool)> {
         let routes = self.by_name.get(name).into_iter().flatten();
-        let has_lost = |route| self.rival(route, name).is_some() || self.has_lost_all(route);
+        let has_lost = move |route| {
+            self.has_lost_all(route) || self.lost_names(route).iter().any(|it| *it.0 == *name)
+        };
         routes.filter_map(move |it| Some((it, &*self.routes.get(it)?.0, has_lost(it))))
+    }
+
+    pub(super) fn routes(&self) -> impl Iterator<Item = &Age> {
+        self.routes.keys()
+    }
+
+    /// The names of all routes.
+    pub(super) fn names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.by_name.keys()
     }
 
     pub(super) fn names_of(&self, route: &Age) -> &[Arc<str>] {
@@ -127,9 +152,9 @@ impl Attached {
 
     /// How many routes are accepted.
     pub(super) fn count(&self) -> usize {
-        let contested = self.mixed.iter().filter_map(|name| self.by_name.get(name)).flatten();
-        let refused: HashSet<_> =
-            contested.filter(|it| self.has_lost_all(it)).chain(&self.unaccepted).collect();
-        self.routes.len() - refused.len()
+        let losers = self.losses.keys().filter(|it| !self.unaccepted.contains(it));
+        self.routes.len()
+            - self.unaccepted.len()
+            - losers.filter(|it| self.has_lost_all(it)).count()
     }
 }

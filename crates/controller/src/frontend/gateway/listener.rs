@@ -6,6 +6,7 @@ use hawsepipe_routing::table::ListenerKind;
 use hawsepipe_routing::tls::{CertificateRequest, ClientAuth, NamedKey, ServerTls, Verification};
 
 use super::attached::Attached;
+use super::conflicts::Scope;
 use super::problem::Problem;
 use super::references::{Namespaces, References};
 use crate::frontend::delegations::NOT_DELEGATED;
@@ -135,6 +136,8 @@ pub(crate) struct Listener {
     pub(super) tls: Option<Arc<ServerTls>>,
     pub(crate) certificates: Vec<Arc<Certificate>>,
     pub(super) client_auth: Option<Arc<ClientAuth>>,
+    /// The entries of its `tls.options` that have no effect.
+    pub(super) unknown_options: Vec<(String, String)>,
     pub(super) attached: Attached,
 }
 
@@ -156,12 +159,19 @@ impl Listener {
         });
         let (holds_name, refusal) =
             (misplaced.is_none(), misplaced.or(namespaces.as_ref().err().cloned()));
+        let hostname = Arc::<str>::from(hostname);
+        let scope = if config.delegations.is_empty() {
+            Scope::Route
+        } else {
+            Scope::Name(Arc::clone(&hostname))
+        };
+        let unknown_options = spec.tls.options.iter().filter(|it| it.0 != DEFAULT_CERTIFICATE);
         let mut listener = Self {
             owner: references.from.clone(),
             name: spec.name.clone(),
             port: spec.port,
             protocol: protocol.ok(),
-            hostname: hostname.into(),
+            hostname,
             namespaces: namespaces.unwrap_or(Namespaces::None),
             kinds: Vec::new(),
             holds_name,
@@ -171,7 +181,8 @@ impl Listener {
             tls: None,
             certificates: Vec::new(),
             client_auth: None,
-            attached: Attached::new(!config.delegations.is_empty()),
+            unknown_options: unknown_options.map(|(key, it)| (key.clone(), it.clone())).collect(),
+            attached: Attached::new(scope),
         };
         if listener.terminates_tls() {
             let check = check.filter(|_| listener.protocol == Some(Protocol::Https));

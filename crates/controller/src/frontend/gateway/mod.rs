@@ -1,13 +1,14 @@
 //! The Gateway API front end.
 //!
 //! The result depends on the objects alone. A build looks only at the resources that have changed and
-//! at those that refer to them, and builds only the hosts of those routes. A change to a Gateway or to
-//! one of its ListenerSets attaches all of its routes anew, but compiles none of them again.
+//! at those that refer to them, and builds only the hosts of those routes. A change to a Gateway or a
+//! ListenerSet attaches its routes anew, but compiles none of them again.
 
 mod attached;
 mod backend_tls;
+mod conflicts;
 mod extensions;
-mod features;
+pub(crate) mod incumbents;
 pub(crate) mod listener;
 pub(crate) mod parent;
 pub(crate) mod placement;
@@ -17,6 +18,7 @@ mod references;
 mod reports;
 pub(crate) mod route;
 pub(crate) mod rules;
+mod sets;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -30,15 +32,16 @@ use hawsepipe_routing::table::ListenerId;
 
 use self::backend_tls::{Policies, Policy};
 use self::extensions::Extensions;
+use self::incumbents::Incumbents;
 use self::parent::Gateway;
 use self::ports::Templates;
 use self::references::{References, grants_of};
 use self::route::{Parent, Route};
 use self::rules::{Compiled, Compiler};
-use super::Context;
-use super::contribution::{HostIndex, Routing};
+use super::contribution::Routing;
 use super::multimap::MultiMap;
-use crate::objects::gateway::{ListenerSetSpec, ROUTE_KINDS, RouteSpec};
+use super::{Context, f5};
+use crate::objects::gateway::{ROUTE_KINDS, RouteSpec};
 use crate::objects::{Changes, Kind, Name, ObjectRef, Objects, Resource};
 use crate::status::Allocations;
 
@@ -62,8 +65,8 @@ pub(crate) struct Builder {
     used: HashMap<ObjectRef, Box<[ObjectRef]>>,
     users: MultiMap<ObjectRef, ObjectRef>,
     allocations: Allocations,
-    /// The hosts of the Ingresses, while a Gateway shares their ports.
-    ingress_hosts: Option<HostIndex>,
+    /// Present while a Gateway shares the ports of the Ingresses.
+    incumbents: Option<Incumbents>,
     /// Why the proxy could not open a listener.
     failures: HashMap<ListenerId, String>,
     /// The resources whose findings, and those whose status, may be out of date.
@@ -75,13 +78,14 @@ pub(crate) struct Builder {
 
 impl Builder {
     /// Catches up with `changes`, and says whether its part of the table has changed. `ingresses` is
-    /// their part.
+    /// their part, and `f5` has caught up already.
     pub(crate) fn advance(
         &mut self,
         context: &mut Context<'_>,
         changes: &Changes,
         ingresses: &Routing,
         has_new_ingresses: bool,
+        f5: &f5::Builder,
     ) -> bool {
         let serial = Some(context.config.serial);
         let values = &context.config.values;
@@ -122,8 +126,10 @@ impl Builder {
         }
         let has_new_ports = (has_new_gateways || has_new_ingresses || record.is_some())
             && self.place(ingresses, context.options);
-        if has_new_gateways || has_new_ingresses {
-            self.follow_ingress_hosts(&ingresses.hosts);
+        if has_new_gateways || has_new_ingresses || !f5.changed_hosts.is_empty() {
+            let incumbents = || Incumbents { ingresses: ingresses.hosts.clone(), f5: f5.hosts() };
+            let names = ingresses.hosts.changed.iter().filter(|_| has_new_ingresses);
+            self.follow_incumbents(incumbents, names.chain(&f5.changed_hosts));
         }
         self.renew_findings(context.objects, context.ledger);
         self.config_serial = serial;
@@ -195,63 +201,6 @@ impl Builder {
         self.revised.extend(names.map(|name| ObjectRef::new(Kind::BackendTLSPolicy, name)));
     }
 
-    /// Adds the Gateways that are built anew, and their sets, to `touched`.
-    fn revise_gateways(
-        &mut self,
-        touched: &mut HashSet<ObjectRef>,
-        context: &mut Context<'_>,
-    ) -> bool {
-        let (objects, options) = (context.objects, context.options);
-        let watched_set = |name: &Name| {
-            let set = objects.resource::<ListenerSetSpec>(Kind::ListenerSet, name);
-            set.filter(|_| options.watches(name.namespace(), objects))
-        };
-        let mut names = self.affected(touched, Kind::Gateway);
-        for set in touched.iter().filter(|it| it.kind == Kind::ListenerSet) {
-            let now = watched_set(&set.name).and_then(|it| route::parent_of(&it));
-            for (parent, is_current) in
-                [(self.set_parents.remove(&set.name), false), (now.clone(), true)]
-            {
-                parent
-                    .clone()
-                    .into_iter()
-                    .for_each(|parent| self.sets.set(parent, &set.name, is_current));
-                names.extend(parent);
-            }
-            self.set_parents.extend(now.map(|parent| (set.name.clone(), parent)));
-            self.revised.insert(set.clone());
-        }
-        let mut has_changed = false;
-        for name in names {
-            let object = ObjectRef::new(Kind::Gateway, &name);
-            let mut references = References::of(&object, objects);
-            let resource = objects
-                .resource(object.kind, &name)
-                .filter(|_| options.watches(name.namespace(), objects));
-            let gateway = resource.and_then(|resource| {
-                let templates = self.templates.get_or_insert_with(|| {
-                    Templates::of(&self.extensions.get(Vec::new(), false, context).profile, context)
-                });
-                let sets = self.sets.get(&name).filter_map(watched_set).collect();
-                Gateway::of(resource, sets, &mut references, templates, context)
-            });
-            self.set_used(&object, references.used);
-            if self.gateways.remove(&name).is_some() || gateway.is_some() {
-                let sets = self.sets.get(&name).map(|set| ObjectRef::new(Kind::ListenerSet, set));
-                self.revised.extend(sets);
-                touched.extend(
-                    self.sets
-                        .get(&name)
-                        .map(|set| ObjectRef::new(Kind::ListenerSet, set))
-                        .chain([object]),
-                );
-                has_changed = true;
-            }
-            self.gateways.extend(gateway.map(|gateway| (name, gateway)));
-        }
-        has_changed
-    }
-
     fn revise_routes(&mut self, touched: &HashSet<ObjectRef>, context: &mut Context<'_>) -> bool {
         // Whether each must be compiled again, or only attached.
         let mut routes = HashMap::<ObjectRef, bool>::default();
@@ -311,13 +260,10 @@ impl Builder {
         let age = route.resource.meta.age();
         for parent in &route.parents {
             let Some(gateway) = self.gateways.get_mut(&parent.gateway) else { continue };
-            for &position in parent.listeners.iter().flatten() {
-                gateway
-                    .listeners
-                    .get_mut(position)
-                    .into_iter()
-                    .for_each(|it| it.attached.remove(&age));
-                gateway.dirty.insert(position);
+            for &id in parent.listeners.iter().flatten() {
+                if let Some(routes) = gateway.routes_of(id) {
+                    routes.remove(&age);
+                }
             }
         }
     }
@@ -330,7 +276,8 @@ impl Builder {
         references: &mut References<'_>,
         context: &mut Context<'_>,
     ) -> Option<Route> {
-        let (age, mut parents) = (resource.meta.age(), Vec::new());
+        let age = resource.meta.age();
+        let mut parents = Vec::with_capacity(resource.spec.parent_refs.len());
         for (position, reference) in resource.spec.parent_refs.iter().enumerate() {
             let Some((name, parent)) = route::find_parent(reference, &self.gateways, references)
             else {
@@ -356,16 +303,10 @@ impl Builder {
                 context,
                 references,
             );
-            for (position, names) in chosen.iter().flatten() {
-                gateway.listeners.get_mut(*position)?.attached.add(
-                    &age,
-                    &compiled,
-                    Arc::clone(names),
-                );
-                gateway.dirty.insert(*position);
+            for (id, names) in chosen.iter().flatten() {
+                gateway.routes_of(*id)?.add(&age, &compiled, Arc::clone(names));
             }
-            let listeners =
-                chosen.map(|chosen| chosen.into_iter().map(|(position, _)| position).collect());
+            let listeners = chosen.map(|chosen| chosen.iter().map(|(id, _)| *id).collect());
             parents.push(Parent { position, gateway: name, compiled, listeners });
         }
         (!parents.is_empty()).then(|| Route { resource, parents: parents.into() })
@@ -374,9 +315,8 @@ impl Builder {
     /// Builds the hosts whose routes have changed.
     fn settle(&mut self, context: &Context<'_>) {
         let Some(templates) = &self.templates else { return };
-        for gateway in self.gateways.values_mut().filter(|gateway| !gateway.dirty.is_empty()) {
-            let listeners =
-                gateway.dirty.iter().filter_map(|&position| gateway.listeners.get(position));
+        for gateway in self.gateways.values_mut() {
+            let listeners = gateway.dirty.iter().filter_map(|&id| gateway.listener(id));
             self.due.extend(listeners.map(|listener| listener.owner.clone()));
             self.revised.extend(gateway.settle(templates, context));
         }

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::backend::Split;
 use hawsepipe_routing::filters::{Connections, Filter, Guard};
 use hawsepipe_routing::matching::{
@@ -23,7 +23,7 @@ use super::rules::{self, Match, OwnHost};
 use crate::frontend::Context;
 use crate::frontend::backends::Held;
 use crate::frontend::delegations::Delegations;
-use crate::frontend::hostnames::{covering, covers, intersection};
+use crate::frontend::hostnames::{covering, covers, is_wide};
 use crate::frontend::ingress::profile::Profile;
 
 /// What the hosts of all Gateways start from, under one version of the settings.
@@ -71,12 +71,14 @@ pub(super) struct Port {
     pub(super) kind: ListenerKind,
     /// It is one of the Ingresses' ports.
     pub(super) is_shared: bool,
-    /// The position of each listener among its Gateway's, by host name.
+    /// The id of each listener, by host name.
     listeners: HashMap<Arc<str>, usize>,
-    /// The position of its first listener.
+    /// The id of its first listener, which decides its kind.
     first: Option<usize>,
     /// What serves each host name of each listener's routes.
     served: HashMap<(usize, Arc<str>), Served>,
+    /// The names that have gone to another listener since the indexes were made.
+    moved: HashSet<Arc<str>>,
     pub(super) router: Router,
     pub(super) servers: Hosts<TlsServer>,
     /// Some route takes the names that no other does.
@@ -93,6 +95,7 @@ impl Port {
             listeners: HashMap::default(),
             first: None,
             served: HashMap::default(),
+            moved: HashSet::default(),
             router: Router::new(Arc::clone(&templates.host)),
             servers: Hosts::new(TlsServer::Passthrough(Arc::clone(&templates.closed))),
             has_catch_all: false,
@@ -100,9 +103,59 @@ impl Port {
         }
     }
 
-    pub(super) fn add(&mut self, hostname: &Arc<str>, position: usize) {
-        self.listeners.insert(Arc::clone(hostname), position);
-        self.first.get_or_insert(position);
+    pub(super) fn add(&mut self, hostname: &Arc<str>, id: usize) {
+        self.listeners.insert(Arc::clone(hostname), id);
+        self.first.get_or_insert(id);
+    }
+
+    /// Removes a listener, and says whether it could. The first one and the catch-all shape the whole
+    /// port, which must be made anew without them.
+    pub(super) fn remove(&mut self, listener: &Listener, id: usize) -> bool {
+        if self.first == Some(id) || listener.hostname.is_empty() {
+            return false;
+        }
+        self.listeners.remove(&listener.hostname);
+        self.note_moved(&listener.hostname);
+        for name in listener.attached.names() {
+            self.served.remove(&(id, Arc::clone(name)));
+            if covers(&listener.hostname, name) {
+                self.note_moved(name);
+            }
+        }
+        true
+    }
+
+    /// Notes that `name`, and all names below it, may belong to another listener now.
+    pub(super) fn note_moved(&mut self, name: &Arc<str>) {
+        self.moved.insert(Arc::clone(name));
+    }
+
+    /// Gives each name that has moved to its present listener.
+    pub(super) fn settle_moved<'a>(
+        &mut self,
+        listener: impl Fn(usize) -> Option<&'a Listener>,
+        templates: &Templates,
+    ) {
+        let mut names = std::mem::take(&mut self.moved);
+        if names.iter().any(|name| is_wide(name)) {
+            let all = self.listeners.keys().chain(self.served.keys().map(|(_, name)| name));
+            let is_below = |name: &&Arc<str>| covering(name).any(|wider| names.contains(&*wider));
+            let narrower: Vec<_> = all.filter(is_below).cloned().collect();
+            names.extend(narrower);
+        }
+        for name in &names {
+            let narrowest = self.covering(name).next();
+            if let Some((listener, id)) = narrowest.and_then(&listener).zip(narrowest) {
+                self.enter(listener, id, name, templates);
+            } else {
+                self.set_placeholder(name, false);
+                self.set(name, None);
+            }
+        }
+    }
+
+    pub(super) fn first(&self) -> Option<usize> {
+        self.first
     }
 
     /// The listener that one with `hostname` would conflict with, if with any.
@@ -126,20 +179,20 @@ impl Port {
     pub(super) fn settle(
         &mut self,
         listener: &Listener,
-        position: usize,
+        id: usize,
         names: &[Arc<str>],
         templates: &Templates,
         delegations: &Delegations,
     ) {
         let can_serve = listener.fault().is_none();
         for name in names {
-            let key = (position, Arc::clone(name));
+            let key = (id, Arc::clone(name));
             let oldest = listener.attached.of_name(name).next().filter(|_| can_serve);
             let served = oldest.map(|(_, oldest, _)| match oldest.stream(listener.protocol) {
                 Some(rule) => Served::Stream(Arc::clone(rule)),
                 None => Served::Requests(Arc::new(self.host(
                     listener,
-                    position,
+                    id,
                     name,
                     templates,
                     delegations,
@@ -151,36 +204,28 @@ impl Port {
             };
         }
         for name in names {
-            let name = if covers(name, &listener.hostname) { &listener.hostname } else { name };
-            if self.covering(name).next() == Some(position) {
-                self.enter(listener, position, name, templates);
+            let name = served_name(listener, name);
+            if self.covering(name).next() == Some(id) {
+                self.enter(listener, id, name, templates);
             }
         }
     }
 
     /// What serves `name` on one listener, and then what serves each wider name.
-    fn served(&self, position: usize, name: &str) -> impl Iterator<Item = Option<&Served>> {
-        covering(name).map(move |wider| self.served.get(&(position, wider.into())))
+    fn served(&self, id: usize, name: &str) -> impl Iterator<Item = Option<&Served>> {
+        covering(name).map(move |wider| self.served.get(&(id, wider.into())))
     }
 
-    fn enter(
-        &mut self,
-        listener: &Listener,
-        position: usize,
-        name: &Arc<str>,
-        templates: &Templates,
-    ) {
+    fn enter(&mut self, listener: &Listener, id: usize, name: &Arc<str>, templates: &Templates) {
         let is_listeners = *name == listener.hostname;
-        let served = self.served(position, name).take(if is_listeners { usize::MAX } else { 1 });
+        let served = self.served(id, name).take(if is_listeners { usize::MAX } else { 1 });
         let served = served.flatten().next().cloned();
         if name.is_empty() {
             self.has_catch_all = served.is_some();
         }
         // A listener without routes takes no name from the Ingresses, only from wider listeners.
         let is_held = is_listeners && (!self.is_shared || self.covering(name).nth(1).is_some());
-        let is_placeholder = self.is_shared && is_held && served.is_none();
-        self.router.set_placeholder(name, is_placeholder);
-        self.servers.set_placeholder(name, is_placeholder);
+        self.set_placeholder(name, self.is_shared && is_held && served.is_none());
         let (host, stream) = match served {
             Some(Served::Requests(host)) => (Some(host), None),
             Some(Served::Stream(rule)) => (None, Some(rule)),
@@ -208,6 +253,11 @@ impl Port {
         self.set(name, Some((host, handshake)));
     }
 
+    fn set_placeholder(&mut self, name: &str, is_placeholder: bool) {
+        self.router.set_placeholder(name, is_placeholder);
+        self.servers.set_placeholder(name, is_placeholder);
+    }
+
     fn set(&mut self, name: &Arc<str>, target: Option<(Arc<VirtualHost>, TlsServer)>) {
         let pattern = match (name.strip_prefix("*."), &target) {
             (_, Some((host, server))) if name.is_empty() => {
@@ -228,12 +278,12 @@ impl Port {
     fn host(
         &self,
         listener: &Listener,
-        position: usize,
-        name: &str,
+        id: usize,
+        name: &Arc<str>,
         templates: &Templates,
         delegations: &Delegations,
     ) -> VirtualHost {
-        let served_name = intersection(name, &listener.hostname).unwrap_or(name);
+        let served_name = served_name(listener, name);
         let own = own_host(listener, name);
         let snippet = own.and_then(|it| it.snippet.as_ref());
         // A `server-snippet` may be a guard, so a rule whose own does not apply is invalid.
@@ -242,8 +292,8 @@ impl Port {
             _ => Arc::clone(&it.rule),
         };
         let mut entries = Vec::new();
-        for ((_, route, _), compiled, has_lost) in listener.attached.of_name(name) {
-            let is_foreign = delegations.is_foreign(served_name, &[route.namespace()]);
+        for (route, compiled, has_lost) in listener.attached.of_name(name) {
+            let is_foreign = delegations.is_foreign(served_name, &[route.name.namespace()]);
             // The guarded paths of a route that has lost the name must not fall to a wider rule.
             for it in compiled.matches.iter().filter(|it| !has_lost || it.rule.is_guarded) {
                 let rule = adapted(&applied(it), is_foreign.as_ref(), listener);
@@ -259,8 +309,7 @@ impl Port {
                 && &*it.path == "/"
                 && rule.conditions.is_empty()
         };
-        let wider =
-            self.served(position, name).skip(1).flatten().next().filter(|_| snippet.is_none());
+        let wider = self.served(id, name).skip(1).flatten().next().filter(|_| snippet.is_none());
         let is_catch_all = self.is_shared && served_name.is_empty();
         let usual = own.map_or(&*templates.host, |it| &it.template);
         let template = if is_catch_all { &templates.shared_catch_all } else { usual };
@@ -284,12 +333,17 @@ impl Port {
     }
 }
 
+/// The hosts of a route's `name` that `listener` has.
+fn served_name<'a>(listener: &'a Listener, name: &'a Arc<str>) -> &'a Arc<str> {
+    if covers(name, &listener.hostname) { &listener.hostname } else { name }
+}
+
 /// What the oldest rule that asks anything of the whole host `name` asks. Only the namespace of the
 /// host's oldest route may, so that a newcomer cannot rewrite or answer others' requests.
-fn own_host<'a>(listener: &'a Listener, name: &'a str) -> Option<&'a OwnHost> {
+pub(super) fn own_host<'a>(listener: &'a Listener, name: &'a str) -> Option<&'a OwnHost> {
     let routes = || listener.attached.of_name(name).filter(|(.., has_lost)| !has_lost);
-    let ((_, oldest, _), ..) = routes().next()?;
-    let own = routes().filter(|((_, route, _), ..)| route.namespace() == oldest.namespace());
+    let (oldest, ..) = routes().next()?;
+    let own = routes().filter(|(route, ..)| route.name.namespace() == oldest.name.namespace());
     own.flat_map(|(_, compiled, _)| &compiled.matches).find_map(|it| it.host.as_deref())
 }
 
@@ -342,9 +396,9 @@ fn index(
 }
 
 /// `host` under `name`, with what its listener adds.
-fn on_listener(listener: &Listener, name: &str, mut host: VirtualHost) -> VirtualHost {
+fn on_listener(listener: &Listener, name: &Arc<str>, mut host: VirtualHost) -> VirtualHost {
     if !name.is_empty() {
-        host.name = name.into();
+        host.name = Arc::clone(name);
     }
     host.scope = Some(Scope { hostname: Arc::clone(&listener.hostname), port: listener.port });
     if let Some(auth) = &listener.client_auth {

@@ -78,6 +78,7 @@ impl<'a> References<'a> {
             let cause = format!("is not a {} of the core API group", kinds.join(" or "));
             return Err(Problem::new(wrong_kind, field, name, cause));
         };
+        let name = self.objects.shared_name(kind, name);
         let target = ObjectRef::new(kind, &name);
         if name.namespace() != self.from.name.namespace() {
             self.used.push(grants_of(name.namespace()));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::attached::Hostnames;
 use super::listener::Listener;
 use super::parent::Gateway;
+use super::ports::own_host;
 use super::problem::Problem;
 use super::references::References;
 use super::rules::Compiled;
@@ -30,7 +31,7 @@ pub(crate) struct Parent {
     pub(super) position: usize,
     pub(crate) gateway: Name,
     pub(crate) compiled: Arc<Compiled>,
-    /// The positions of the Gateway's listeners that take the route.
+    /// The ids of the Gateway's listeners that take the route.
     pub(crate) listeners: Result<Box<[usize]>, Problem>,
 }
 
@@ -41,13 +42,13 @@ pub(super) fn find_parent(
     references: &mut References<'_>,
 ) -> Option<(Name, ObjectRef)> {
     let kind = reference.kind_among(&[Kind::Gateway, Kind::ListenerSet])?;
-    let name = reference.target(&references.from.name);
+    let name = references.objects.shared_name(kind, reference.target(&references.from.name));
     references.note(kind, &name);
     let gateway = match kind {
         Kind::Gateway => name.clone(),
         _ => parent_of(&*references.objects.resource(kind, &name)?)?,
     };
-    gateways.contains_key(&gateway).then(|| (gateway, ObjectRef::new(kind, &name)))
+    Some((gateways.get(&gateway)?.name().clone(), ObjectRef::new(kind, &name)))
 }
 
 /// The Gateway that a ListenerSet names.
@@ -94,12 +95,13 @@ pub(super) fn choose_listeners(
         return Err(fault);
     }
     let (mut chosen, mut foreign) = (Vec::new(), None);
-    for (position, listener) in listeners {
+    for (id, listener) in listeners {
         let is_served = |name: &&Arc<str>| {
             let Some(common) = intersection(name, &listener.hostname) else { return false };
-            let is_shared =
-                || gateway.ports.get(&listener.port_key()).is_some_and(|it| it.is_shared);
-            if common.is_empty() && context.options.disable_catch_all && is_shared() {
+            if common.is_empty()
+                && context.options.disable_catch_all
+                && gateway.shares_port_of(listener)
+            {
                 let cause = "is empty, which --disable-catch-all forbids on the Ingresses' ports";
                 foreign = Some(Problem::new("NotAllowedByListeners", "hostnames", "", cause));
                 return false;
@@ -118,7 +120,7 @@ pub(super) fn choose_listeners(
             is_own
         };
         let served: Hostnames = names.iter().filter(is_served).cloned().collect();
-        chosen.extend((!served.is_empty()).then_some((position, served)));
+        chosen.extend((!served.is_empty()).then_some((id, served)));
     }
     if chosen.is_empty() {
         let disjoint = || {
@@ -151,7 +153,7 @@ pub(super) fn hostnames(route: &Resource<RouteSpec>) -> (Vec<Arc<str>>, Vec<Prob
 impl Parent {
     /// The listeners that take the route.
     pub(crate) fn attached<'a>(&self, gateway: &'a Gateway) -> impl Iterator<Item = &'a Listener> {
-        self.listeners.iter().flatten().filter_map(|&position| gateway.listeners.get(position))
+        self.listeners.iter().flatten().filter_map(|&id| gateway.listener(id))
     }
 
     /// Why the route is not accepted here.
@@ -166,8 +168,25 @@ impl Parent {
     /// Present if a route of the other kind has one of the route's names.
     pub(super) fn conflict(&self, route: &Age, gateway: &Gateway) -> Option<Problem> {
         let mut lost = self.attached(gateway).flat_map(|it| it.attached.lost_names(route));
-        let (host, (_, name, kind)) = lost.next()?;
+        let (host, Age { name, kind, .. }) = lost.next()?;
         let cause = format!("belongs to the older {} {name} on the same listener", kind.name());
         Some(Problem::new("HostnameConflict", "hostnames", host, cause))
+    }
+
+    /// Present if a rule has a `server-snippet` that one of the route's hosts does not get.
+    pub(super) fn overruled_snippet(&self, route: &Age, gateway: &Gateway) -> Option<Problem> {
+        self.compiled.host_snippets().next()?;
+        let is_overruled = |listener: &Listener, name: &str| {
+            let applied = own_host(listener, name).and_then(|it| it.snippet.as_ref());
+            listener.attached.of_name(name).any(|(it, _, has_lost)| it == route && !has_lost)
+                && self.compiled.host_snippets().any(|wanted| Some(wanted) != applied)
+        };
+        let name = self.attached(gateway).find_map(|listener| {
+            listener.attached.names_of(route).iter().find(|name| is_overruled(listener, name))
+        })?;
+        let cause = format!(
+            "does not apply to {name}, where the first server-snippet or app-root in the namespace of the oldest route counts"
+        );
+        Some(Problem::new("InvalidExtension", "server-snippet", "", cause))
     }
 }

@@ -6,15 +6,14 @@ use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::filters::AddressSet;
 use hawsepipe_routing::table::{Listener, ListenerId, ListenerKind, ListenerProtocol, TlsServers};
 
-use super::Builder;
 use super::parent::Gateway;
 use super::placement::{Binder, Binding};
 use super::ports::Port;
+use super::{Builder, listener};
 use crate::Options;
 use crate::frontend::contribution::{Guest, HostIndex, Routing};
-use crate::frontend::hostnames::covering;
 use crate::frontend::ingress::config::Config;
-use crate::objects::{Name, ObjectRef};
+use crate::objects::{Age, Name};
 use crate::status::service_name;
 
 impl Builder {
@@ -31,8 +30,16 @@ impl Builder {
             let ports = gateway.ports.iter().map(|(key, port)| (*key, port.kind, port.is_shared));
             let bindings = binder.bind(gateway.name(), placement, ports);
             if bindings != gateway.bindings {
+                // Only on a port of the Ingresses does a route wait for their hosts.
+                let has_moved = |it: &&listener::Listener| {
+                    let [old, new] = [&gateway.bindings, &bindings]
+                        .map(|all| matches!(all.get(&it.port_key()), Some(Binding::Shared(_))));
+                    old != new
+                };
+                let moved = gateway.listeners().filter(has_moved);
+                self.revised.extend(moved.flat_map(|it| it.attached.routes()).map(Age::object));
                 (gateway.bindings, has_changed) = (bindings, true);
-                self.revised.extend(gateway.owners());
+                self.revised.extend(gateway.owners().cloned());
             }
         }
         has_changed
@@ -44,7 +51,7 @@ impl Builder {
         let has_changed = failures != self.failures;
         if has_changed {
             self.failures = failures;
-            self.revised.extend(self.gateways.values().flat_map(Gateway::owners));
+            self.revised.extend(self.gateways.values().flat_map(Gateway::owners).cloned());
         }
         has_changed
     }
@@ -60,34 +67,6 @@ impl Builder {
                 service_name(name, &it.resource.spec.gateway_class_name) == service.name()
             });
             self.changed_services.extend(owners.map(|(name, _)| name.clone()));
-        }
-    }
-
-    /// A route waits while Ingresses serve its host, so its status follows theirs.
-    pub(super) fn follow_ingress_hosts(&mut self, hosts: &HostIndex) {
-        let mut sharing = self
-            .gateways
-            .values()
-            .filter(|it| it.ports.values().any(|port| port.is_shared))
-            .peekable();
-        self.ingress_hosts = sharing.peek().map(|_| hosts.clone());
-        for gateway in sharing {
-            for name in hosts.changed.iter() {
-                let positions = gateway
-                    .ports
-                    .values()
-                    .filter(|port| port.is_shared)
-                    .filter_map(|port| port.covering(name).next());
-                for listener in positions.filter_map(|position| gateway.listeners.get(position)) {
-                    let wider = covering(name).filter(|_| listener.hostname == *name);
-                    for spelt in wider.chain([(**name).into()]) {
-                        let routes = listener.attached.of_name(&spelt);
-                        self.revised.extend(
-                            routes.map(|((_, name, kind), ..)| ObjectRef::new(*kind, name)),
-                        );
-                    }
-                }
-            }
         }
     }
 
@@ -133,16 +112,5 @@ fn protocol(port: &Port, ingresses: &HostIndex) -> ListenerProtocol {
         }
         ListenerKind::Tcp => ListenerProtocol::Tcp(Arc::clone(&port.stream)),
         ListenerKind::Udp => ListenerProtocol::Udp(Arc::clone(&port.stream)),
-    }
-}
-
-impl Gateway {
-    /// The Gateway itself, and the ListenerSets that name it.
-    pub(super) fn owners(&self) -> impl Iterator<Item = ObjectRef> {
-        self.sets
-            .iter()
-            .map(|set| &set.meta)
-            .chain([&self.resource.meta])
-            .map(|meta| meta.object.clone())
     }
 }

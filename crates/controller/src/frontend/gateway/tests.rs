@@ -8,6 +8,7 @@ use hawsepipe_routing::matching::{SearchBudget, TooCostly};
 use hawsepipe_routing::table::Table;
 use serde_json::{Value, json};
 
+use super::listener::DEFAULT_CERTIFICATE;
 use crate::frontend::FrontEnds;
 use crate::frontend::contribution::merge;
 use crate::objects::{Changes, Event, Objects};
@@ -22,14 +23,49 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 
+/// A listener on one of `ports`.
+fn listener(random: &mut Rng, name: &str, ports: &[(&str, u16)]) -> Value {
+    let (protocol, port) = pick(random, ports);
+    let namespaces = json!({"from": pick(random, &["All", "Same", "Selector"]), "selector": {"matchLabels": {"team": "a"}}});
+    let options = (protocol == "HTTPS").then(|| json!({DEFAULT_CERTIFICATE: "true"}));
+    json!({"name": name, "protocol": protocol, "port": port, "hostname": pick(random, &NAMES), "tls": {"options": options}, "allowedRoutes": {"namespaces": namespaces}})
+}
+
 fn listeners(random: &mut Rng) -> Value {
-    let listener = |name| {
-        let (protocol, port) =
-            pick(random, &[("HTTP", 80), ("HTTP", 81), ("HTTP", 81), ("TCP", 81), ("TCP", 82)]);
-        let namespaces = json!({"from": pick(random, &["All", "Same", "Selector"]), "selector": {"matchLabels": {"team": "a"}}});
-        json!({"name": name, "protocol": protocol, "port": port, "hostname": pick(random, &NAMES), "allowedRoutes": {"namespaces": namespaces}})
+    let ports = [("HTTP", 80), ("HTTP", 81), ("HTTP", 81), ("TCP", 81), ("TCP", 82)];
+    ["one", "two"].map(|name| listener(random, name, &ports)).into()
+}
+
+/// Mostly the sets of one Gateway and their routes, so that sets change in place.
+fn object_of_sets(random: &mut Rng) -> Value {
+    const SETS: [&str; 4] = ["a", "b", "c", "d"];
+    let ports = [("HTTP", 80), ("HTTP", 81), ("HTTPS", 443)];
+    let (kind, name, spec) = match random.u8(..16) {
+        0 => return object(random),
+        1 => {
+            let own = ports.map(|port| listener(random, &port.1.to_string(), &[port]));
+            let all = json!({"namespaces": {"from": "All"}});
+            let spec =
+                json!({"gatewayClassName": "hawsepipe", "listeners": own, "allowedListeners": all});
+            ("Gateway", "a", spec)
+        }
+        2..9 => {
+            let own = ["one", "two"].map(|name| listener(random, name, &ports));
+            (
+                "ListenerSet",
+                pick(random, &SETS),
+                json!({"parentRef": {"name": "a"}, "listeners": own}),
+            )
+        }
+        _ => {
+            let kind = pick(random, &["HTTPRoute", "HTTPRoute", "HTTPRoute", "GRPCRoute"]);
+            let mut spec = route(random, kind);
+            spec["parentRefs"][0] = json!({"kind": "ListenerSet", "name": pick(random, &SETS)});
+            (kind, pick(random, &SETS), spec)
+        }
     };
-    ["one", "two"].map(listener).into()
+    let created = format!("2026-01-0{}T00:00:00Z", random.u8(1..4));
+    json!({"kind": kind, "metadata": {"namespace": "a", "name": name, "creationTimestamp": created}, "spec": spec})
 }
 
 fn route(random: &mut Rng, kind: &str) -> Value {
@@ -168,7 +204,9 @@ fn any_sequence_of_changes_gives_the_table_and_the_statuses_of_a_fresh_build() {
         ..Options::default()
     });
     let mut served = 0;
-    for seed in 0..20 {
+    let batch = std::env::var("HAWSEPIPE_SEED").map_or(1, |it| it.parse::<u32>().unwrap());
+    for seed in (20 * u64::from(batch)..).take(24) {
+        let object = if seed % 2 == 0 { object } else { object_of_sets };
         let (mut random, mut objects) = (Rng::with_seed(seed), Objects::default());
         let (mut following, mut published, mut table) =
             (FrontEnds::new(Arc::clone(&options)).unwrap(), Published::default(), None);
@@ -206,4 +244,36 @@ fn any_sequence_of_changes_gives_the_table_and_the_statuses_of_a_fresh_build() {
         }
     }
     assert!(served > 1000, "only {served} requests went to a route");
+}
+
+#[test]
+fn a_set_that_comes_changes_or_goes_builds_no_host_of_another() {
+    let (mut objects, mut front_ends) = (
+        Objects::default(),
+        FrontEnds::new(Arc::new(Options { standalone: true, ..Options::default() })).unwrap(),
+    );
+    let mut host_after = |kind: &str, name: &str, spec: Value| {
+        let text = json!({"kind": kind, "metadata": {"name": name}, "spec": spec}).to_string();
+        let (name, object) = manifest::parse(text.as_bytes()).unwrap().remove(0);
+        let mut changes = Changes::default();
+        objects.apply(Event::Apply(name, object), &mut changes);
+        let table = merge(front_ends.advance(&objects, &changes).unwrap()).table.unwrap();
+        let listener = table.listeners.iter().find(|it| it.port == 81).unwrap();
+        Arc::clone(listener.router().unwrap().find("a.test").host)
+    };
+    let on =
+        |hostname| json!([{"name": "web", "protocol": "HTTP", "port": 81, "hostname": hostname}]);
+    let set = |parent, hostname| json!({"parentRef": {"name": parent}, "listeners": on(hostname)});
+    let all = json!({"namespaces": {"from": "All"}});
+    host_after(
+        "Gateway",
+        "main",
+        json!({"gatewayClassName": "hawsepipe", "listeners": on(""), "allowedListeners": all}),
+    );
+    host_after("ListenerSet", "a", set("main", "a.test"));
+    let first =
+        host_after("HTTPRoute", "a", json!({"parentRefs": [{"kind": "ListenerSet", "name": "a"}]}));
+    for (parent, hostname) in [("main", "b.test"), ("main", "*.b.test"), ("other", "b.test")] {
+        assert!(Arc::ptr_eq(&first, &host_after("ListenerSet", "b", set(parent, hostname))));
+    }
 }

@@ -32,7 +32,7 @@ pub(crate) struct OpenPort<'a> {
 impl<'a> OpenPort<'a> {
     /// The Gateway's listener that takes the host `name`.
     pub(crate) fn listener_for(&self, name: &str) -> Option<&'a Listener> {
-        self.gateway.listeners.get(self.gateway.ports.get(&self.key)?.covering(name).next()?)
+        self.gateway.listener(self.gateway.ports.get(&self.key)?.covering(name).next()?)
     }
 }
 
@@ -53,8 +53,8 @@ impl Gateway {
     pub(crate) fn hosts(&self) -> impl Iterator<Item = (&Listener, &Arc<VirtualHost>)> {
         self.ports.values().flat_map(move |port| {
             port.hosts().filter_map(move |host| {
-                let position = port.covering(&host.scope.as_ref()?.hostname).next()?;
-                Some((self.listeners.get(position)?, host))
+                let id = port.covering(&host.scope.as_ref()?.hostname).next()?;
+                Some((self.listener(id)?, host))
             })
         })
     }
@@ -71,7 +71,8 @@ impl Gateway {
 
     /// Whether `listener` is on a port of the Ingresses.
     pub(crate) fn shares_port_of(&self, listener: &Listener) -> bool {
-        self.ports.get(&listener.port_key()).is_some_and(|port| port.is_shared)
+        listener.holds_name
+            && self.ports.get(&listener.port_key()).is_some_and(|port| port.is_shared)
     }
 }
 
@@ -91,8 +92,8 @@ impl Listener {
         &'a self,
         name: &'a str,
     ) -> Option<(ObjectRef, &'a Arc<StreamRule>)> {
-        let ((_, route, kind), compiled, _) = self.attached.of_name(name).next()?;
-        Some((ObjectRef::new(*kind, route), compiled.stream(self.protocol)?))
+        let (route, compiled, _) = self.attached.of_name(name).next()?;
+        Some((route.object(), compiled.stream(self.protocol)?))
     }
 }
 
@@ -115,11 +116,6 @@ impl Builder {
     /// Why a listener is not served, in words.
     pub(crate) fn fault_in_words(&self, gateway: &Gateway, listener: &Listener) -> Option<String> {
         Some(self.fault(gateway, listener)?.condition("", false).message)
-    }
-
-    /// Whether Ingresses serve `name`, on the ports that a Gateway shares with them.
-    pub(crate) fn is_served_by_ingresses(&self, name: &str) -> bool {
-        self.ingress_hosts.as_ref().is_some_and(|hosts| hosts.serves(name))
     }
 
     /// The Gateways that wait for the leader to give them a port or an address, oldest first.
@@ -163,16 +159,15 @@ impl Builder {
         let owner = self.gateway_of(own).map_or(own, |it| &it.resource.meta.object);
         let parents = || self.routes.get(own).into_iter().flat_map(|route| &route.parents);
         let is_kept_out = |problem: &Problem| problem.reason() == "NotAllowedByListeners";
-        let labels = ObjectRef::new(Kind::NamespaceLabels, &Name::new("", own.name.namespace()));
         match (&*finding.field, finding.value.split_once('/')) {
-            ("listeners" | "tls.frontend", _) | ("caCertificateRefs", None) => used(owner, DATA),
-            ("parentRef", _) => {
-                used(owner, &[labels.kind]).into_iter().filter(|it| *it == labels).collect()
+            ("listeners" | "tls.frontend", _) | ("caCertificateRefs", None) => {
+                [used(own, DATA), used(owner, DATA)].concat()
             }
+            ("parentRef", _) => used(own, &[Kind::NamespaceLabels]),
             ("parentRefs", _)
                 if parents().any(|it| it.listeners.as_ref().is_err_and(is_kept_out)) =>
             {
-                used(own, &[labels.kind])
+                used(own, &[Kind::NamespaceLabels])
             }
             ("parentRefs", _) | (_, None) => Vec::new(),
             (field, Some((namespace, name)))

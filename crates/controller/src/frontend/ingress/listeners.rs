@@ -121,6 +121,7 @@ impl Listening {
     /// The rule that passes everything to `backends`, as the settings for streams say.
     pub(crate) fn stream_rule(&self, backends: Split) -> StreamRule {
         StreamRule {
+            origin: None,
             guards: Box::default(),
             backends,
             waits_for_endpoints: true,

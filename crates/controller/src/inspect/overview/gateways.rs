@@ -46,12 +46,13 @@ impl Overview<'_> {
             };
             self.search.rank_by_names([&*it.hostname], text).is_some()
         };
-        let wanted = gateway.listeners.iter().filter(is_wanted);
+        let wanted = gateway.listeners().filter(is_wanted);
         let mut listeners: Vec<_> =
             wanted.map(|it| (self.listener_fault(gateway, it), it)).collect();
         listeners.sort_by_key(|(fault, _)| fault.is_none());
-        let is_bare =
-            || gateway.listeners.is_empty() && self.search.rank(&[], || own.clone()).is_some();
+        let is_bare = || {
+            gateway.listeners().next().is_none() && self.search.rank(&[], || own.clone()).is_some()
+        };
         (!listeners.is_empty() || is_bare()).then_some(Row { gateway, listeners })
     }
 

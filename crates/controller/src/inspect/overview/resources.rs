@@ -171,7 +171,7 @@ impl<'a> Overview<'a> {
             "port": first.map(|it| it.port),
             "gateway": gateway.name().as_str(),
             "listeners": listeners.iter().map(|it| &*it.name).collect::<Value>(),
-            "is_waiting": is_shared && self.inspection.front_ends.gateway.is_served_by_ingresses(&host.name),
+            "is_waiting": is_shared && self.inspection.front_ends.gateway.has_incumbent(&host.name),
             "closed": is_closed,
             "failing": route.is_failing(),
             "reply": route.reply().filter(|_| !is_closed),

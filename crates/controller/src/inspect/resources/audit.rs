@@ -129,7 +129,7 @@ fn parents(objects: &Objects, object: &ObjectRef) -> Vec<(&'static str, ObjectRe
         Vec::from_iter(target("parentRef", &set.spec.parent_ref))
     } else {
         let route = objects.resource::<RouteSpec>(kind, name);
-        let references = route.iter().flat_map(|it| &it.spec.parent_refs);
+        let references = route.iter().flat_map(|it| &*it.spec.parent_refs);
         references.filter_map(|it| target("parentRefs", it)).collect()
     }
 }

@@ -15,6 +15,7 @@ use hawsepipe_routing::backend::Split;
 use hawsepipe_routing::table::{Origin, Rule};
 
 use crate::frontend::FrontEnds;
+use crate::frontend::gateway::parent::Gateway;
 use crate::frontend::gateway::rules::Compiled;
 use crate::objects::certificate::Certificate;
 use crate::objects::gateway::RouteSpec;
@@ -76,7 +77,7 @@ impl FrontEnds {
     pub(super) fn resource_certificates(
         &self,
     ) -> impl Iterator<Item = (&Arc<str>, &Arc<Certificate>)> {
-        let listeners = self.gateway.gateways.values().flat_map(|it| &it.listeners);
+        let listeners = self.gateway.gateways.values().flat_map(Gateway::listeners);
         listeners
             .flat_map(|it| it.certificates.iter().map(|certificate| (&it.hostname, certificate)))
             .chain(self.f5.certificates())

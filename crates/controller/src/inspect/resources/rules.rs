@@ -136,6 +136,9 @@ impl Entrance<'_> {
     ) -> Vec<LosingRule> {
         let waiting = self.port.filter(|port| port.is_shared && host.scope.is_none());
         let (host, mut reason) = match waiting {
+            Some(port) if winner.origin.resource.is_some() => {
+                (&**port.router.find(name).host, "F5's resources still serve the host")
+            }
             Some(port) => (&**port.router.find(name).host, "Ingresses still serve the host"),
             None => (host, "its conditions do not hold"),
         };

@@ -52,7 +52,7 @@ pub(crate) const ROUTE_KINDS: [Kind; 5] =
     [Kind::HTTPRoute, Kind::GRPCRoute, Kind::TLSRoute, Kind::TCPRoute, Kind::UDPRoute];
 
 /// A reference to another object. Each field of the API allows only some of these parts.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Reference {
     pub(crate) group: Option<Text>,

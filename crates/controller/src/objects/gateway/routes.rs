@@ -1,15 +1,21 @@
 //! Routes. One type has the fields of all five kinds.
+//!
+//! Most routes have the same parents and matches as many others, so equal ones are shared.
 
-use serde::Deserialize;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{Reference, Text, data_among};
+use crate::objects::interned::Interner;
 use crate::objects::{Kind, Name, Spec};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RouteSpec {
-    pub(crate) parent_refs: Box<[Reference]>,
+    #[serde(deserialize_with = "parents")]
+    pub(crate) parent_refs: Arc<[Reference]>,
     pub(crate) hostnames: Box<[Text]>,
     pub(crate) rules: Box<[RuleSpec]>,
     pub(crate) use_default_gateways: Option<Text>,
@@ -19,7 +25,8 @@ pub(crate) struct RouteSpec {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RuleSpec {
     pub(crate) name: Option<Text>,
-    pub(crate) matches: Box<[MatchSpec]>,
+    #[serde(deserialize_with = "matches")]
+    pub(crate) matches: Arc<[MatchSpec]>,
     pub(crate) filters: Box<[FilterSpec]>,
     pub(crate) backend_refs: Box<[BackendSpec]>,
     pub(crate) timeouts: Option<Box<TimeoutsSpec>>,
@@ -27,7 +34,7 @@ pub(crate) struct RuleSpec {
     pub(crate) session_persistence: Option<Box<Value>>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct MatchSpec {
     pub(crate) path: PathSpec,
@@ -36,28 +43,28 @@ pub(crate) struct MatchSpec {
     pub(crate) method: Option<Box<MethodSpec>>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) struct PathSpec {
     pub(crate) r#type: Option<Text>,
     pub(crate) value: Option<Text>,
 }
 
 /// A match of a header or a query parameter.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) struct ValueMatch {
     pub(crate) r#type: Option<Text>,
     pub(crate) name: Text,
     pub(crate) value: Text,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(untagged, expecting = "an HTTP method, or a gRPC service and method")]
 pub(crate) enum MethodSpec {
     Http(Text),
     Grpc(GrpcMethod),
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GrpcMethod {
     pub(crate) r#type: Option<Text>,
@@ -180,6 +187,16 @@ pub(crate) struct RetrySpec {
     pub(crate) codes: Box<[u16]>,
     pub(crate) attempts: Option<u32>,
     pub(crate) backoff: Option<Text>,
+}
+
+fn parents<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<[Reference]>, D::Error> {
+    static ALL: Interner<[Reference]> = Interner::new();
+    Ok(ALL.get(Vec::deserialize(from)?.into()))
+}
+
+fn matches<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<[MatchSpec]>, D::Error> {
+    static ALL: Interner<[MatchSpec]> = Interner::new();
+    Ok(ALL.get(Vec::deserialize(from)?.into()))
 }
 
 impl Spec for RouteSpec {

@@ -27,7 +27,8 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::allocations::{Allocations, PortKey};
 use self::report::{Addresses, Stamp};
 pub(crate) use self::report::{
-    Condition, GatewayStatus, ListenerStatus, Needs, Report, ResourceStatus, SERVING, ServiceNeeds,
+    Condition, Entry, GatewayStatus, ListenerStatus, Needs, Report, ResourceStatus, SERVING,
+    ServiceNeeds,
 };
 pub(crate) use self::services::service_name;
 use super::{call, has_code};

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::allocations::PortKey;
-use crate::objects::gateway::GROUP;
+use crate::objects::gateway::{GROUP, Reference};
 use crate::objects::{AnyResource, Kind};
 
-/// The condition of a route whose host is still served by Ingresses.
+/// The condition of a route whose host is still served by another front end.
 pub(crate) const SERVING: &str = "hawsepipe.io/Serving";
 
 /// The types of conditions that are removed once they are no longer reported.
@@ -34,16 +34,43 @@ pub(crate) struct Report {
 #[derive(Debug)]
 pub(crate) enum ResourceStatus {
     /// Whether a GatewayClass is accepted, and its features.
-    Class(Condition, &'static [&'static str]),
+    Class(Box<Condition>, &'static [&'static str]),
     Gateway(Box<GatewayStatus>),
-    ListenerSet(Vec<Condition>, Vec<ListenerStatus>),
-    /// The conditions of a route for each of its parents that is ours.
-    Parents(Vec<(Value, Vec<Condition>)>),
-    /// The same for a policy and its Gateways.
-    Ancestors(Vec<(Value, Vec<Condition>)>),
+    ListenerSet(Box<[Condition]>, Box<[ListenerStatus]>),
+    /// The entries of a route for its parents that are ours. Thousands may be due at once, so routes
+    /// share equal ones.
+    Parents(Arc<[Entry]>),
+    /// The entries of a policy for its Gateways.
+    Ancestors(Box<[Entry]>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// What a route or a policy has to say about one Gateway or ListenerSet.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Entry {
+    pub(crate) parent: Reference,
+    pub(crate) conditions: Vec<Condition>,
+}
+
+impl Entry {
+    /// The parent as the route spells it, with the API's defaults.
+    fn parent_json(&self) -> Value {
+        let Reference { group, kind, namespace, name, section_name, port } = &self.parent;
+        let mut parent = json!({
+            "group": group.as_deref().unwrap_or(GROUP),
+            "kind": kind.as_deref().unwrap_or("Gateway"),
+            "namespace": namespace,
+            "name": name,
+            "sectionName": section_name,
+            "port": port,
+        });
+        if let Some(fields) = parent.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        parent
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Condition {
     pub(crate) kind: &'static str,
     pub(crate) holds: bool,
@@ -126,7 +153,7 @@ impl ResourceStatus {
         let earlier = |field| items(current, field);
         let fields = match self {
             Self::Class(accepted, features) => vec![
-                ("conditions", stamp.conditions([accepted], earlier("conditions"))),
+                ("conditions", stamp.conditions([&**accepted], earlier("conditions"))),
                 ("supportedFeatures", features.iter().map(|name| json!({"name": name})).collect()),
             ],
             Self::Gateway(status) => {
@@ -252,22 +279,17 @@ impl Stamp<'_> {
     }
 
     /// A list that controllers share. If it is full, entries of ours are left out.
-    fn entries(
-        &self,
-        key: &str,
-        own: &[(Value, Vec<Condition>)],
-        earlier: &[Value],
-        limit: usize,
-    ) -> Value {
+    fn entries(&self, key: &str, own: &[Entry], earlier: &[Value], limit: usize) -> Value {
         let is_own = |it: &Value| text(it, "controllerName") == self.controller;
         let room = limit.saturating_sub(earlier.iter().filter(|it| !is_own(it)).count());
         let is_same =
-            |it: &&(Value, _), earlier: &Value| is_own(earlier) && earlier.get(key) == Some(&it.0);
-        let write = |(reference, conditions): &(Value, Vec<Condition>), earlier: &Value| {
+            |it: &(Value, _), earlier: &Value| is_own(earlier) && earlier.get(key) == Some(&it.0);
+        let write = |(reference, conditions): (Value, &[Condition]), earlier: &Value| {
             let conditions = self.conditions(conditions, items(earlier, "conditions"));
             json!({key: reference, "controllerName": self.controller, "conditions": conditions})
         };
-        merged(own.iter().take(room).collect(), earlier, is_same, is_own, write).into()
+        let own = own.iter().take(room).map(|it| (it.parent_json(), &*it.conditions));
+        merged(own.collect(), earlier, is_same, is_own, write).into()
     }
 }
 
@@ -276,7 +298,10 @@ mod tests {
     use super::*;
 
     fn changes(parents: &[&str], current: &Value, now: &str) -> Value {
-        let entry = |name: &&str| (json!({"name": name}), vec![Condition::holding("Accepted")]);
+        let entry = |name: &&str| Entry {
+            parent: serde_json::from_value(json!({"name": name})).unwrap(),
+            conditions: vec![Condition::holding("Accepted")],
+        };
         let stamp = Stamp { controller: "ours", generation: 2, now: now.into() };
         ResourceStatus::Parents(parents.iter().map(entry).collect())
             .changes(current, &Ok(Vec::new()), &stamp)
@@ -297,7 +322,7 @@ mod tests {
             json!({"parentRef": {"name": "a"}, "controllerName": "theirs", "conditions": []});
         let added = json!({"type": "example.test/Checked", "status": "True"});
         let accepted = json!({"type": "Accepted", "status": "True", "observedGeneration": 1, "lastTransitionTime": "noon"});
-        let ours = |name| json!({"parentRef": {"name": name}, "controllerName": "ours", "conditions": [added, accepted, {"type": SERVING}]});
+        let ours = |name| json!({"parentRef": {"group": GROUP, "kind": "Gateway", "name": name}, "controllerName": "ours", "conditions": [added, accepted, {"type": SERVING}]});
         let written =
             changes(&["a"], &json!({"parents": [ours("gone"), theirs, ours("a")]}), "night");
         let [first, second] = &written["parents"].as_array().unwrap()[..] else {

@@ -108,6 +108,7 @@ impl Assembly<'_, '_> {
         };
         Arc::new(StreamRule {
             guards: (!transport.addresses.0.is_empty()).then(guard).into_iter().collect(),
+            origin: Some(Box::new((&document.object).into())),
             waits_for_endpoints: false,
             retry: transport.retry.clone(),
             idle_timeout: transport.idle_timeout,

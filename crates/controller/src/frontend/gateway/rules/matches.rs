@@ -8,6 +8,7 @@ use http::{HeaderName, Method};
 
 use crate::frontend::gateway::problem::Problem;
 use crate::objects::gateway::{GrpcMethod, MatchSpec, MethodSpec, PathSpec, ValueMatch, choose};
+use crate::objects::interned;
 
 /// Whether a type of match is a regular expression.
 const IS_PATTERN: &[(&str, bool)] = &[("Exact", false), ("RegularExpression", true)];
@@ -23,7 +24,13 @@ pub(super) struct Matcher {
 
 impl Matcher {
     fn plain(path: &str, kind: PathType) -> Self {
-        Self { path: path.into(), kind, pattern: None, conditions: Vec::new(), rank: [0; 4] }
+        Self {
+            path: interned::text(path),
+            kind,
+            pattern: None,
+            conditions: Vec::new(),
+            rank: [0; 4],
+        }
     }
 
     pub(super) fn of(spec: &MatchSpec, is_grpc: bool) -> Result<Self, Problem> {

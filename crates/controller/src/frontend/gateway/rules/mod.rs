@@ -9,6 +9,7 @@ mod forwarding;
 mod login_paths;
 mod matches;
 mod requests;
+mod sharing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 use hawsepipe_routing::backend::{Encryption, Split, Upstream};
 use hawsepipe_routing::matching::{PathType, Pattern};
-use hawsepipe_routing::table::{Rule, StreamRule, VirtualHost};
+use hawsepipe_routing::table::{Rule, StreamOrigin, StreamRule, VirtualHost};
 
 use self::backends::Target;
 pub(super) use self::requests::invalidated;
@@ -85,6 +86,11 @@ impl Compiled {
     /// Why the route is not accepted: none of its rules can be applied.
     pub(super) fn refusal(&self) -> Option<&Problem> {
         self.invalid.as_ref().filter(|_| !self.has_valid_rule)
+    }
+
+    /// The `server-snippet` of each match that has one.
+    pub(super) fn host_snippets(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.matches.iter().filter_map(|it| it.host.as_ref()?.snippet.as_ref())
     }
 
     /// Its rule on a listener of `protocol`, unless it routes requests.
@@ -201,7 +207,10 @@ impl<'a, 'c> Compiler<'a, 'c> {
             let all = targets.iter().map(|(spec, target)| {
                 backends::weighted(spec, target.as_ref().and_then(&mut upstream))
             });
-            let rule = stream_rule(backends::split(all.collect()), self.context.config);
+            let rule = StreamRule {
+                origin: Some(Box::new(StreamOrigin::from(&self.route.meta.object))),
+                ..stream_rule(backends::split(all.collect()), self.context.config)
+            };
             self.compiled.streams.push(Arc::new(match self.kind() {
                 Kind::UDPRoute => {
                     StreamRule { replies: u64::MAX, idle_timeout: UDP_IDLE_TIMEOUT, ..rule }

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use hawsepipe_routing::backend::{IfEmpty, Protocol, Split, Weighted};
 use hawsepipe_routing::filters::{Filter, Reply, ResponseFilter};
 use hawsepipe_routing::reason::Reason;
-use hawsepipe_routing::table::{Action, Origin, ResourceOrigin, Rule};
+use hawsepipe_routing::table::{Action, ResourceOrigin, Rule};
 use http::StatusCode;
 
 use super::backends::{self, Target};
 use super::filters::{Steps, field_count, is_extension, is_guard};
 use super::matches::Matcher;
-use super::{Compiler, Match, OwnHost, forwarding};
+use super::{Compiler, Match, OwnHost, forwarding, sharing};
 use crate::finding::Cause;
 use crate::frontend::endpoints::Via;
 use crate::frontend::gateway::extensions::Extension;
@@ -95,7 +95,7 @@ impl Compiler<'_, '_> {
                 }
             }
         }
-        let origin = Arc::new(ResourceOrigin {
+        let origin = sharing::resource_origin(ResourceOrigin {
             kind: self.kind().name(),
             rule: spec.name.clone().unwrap_or_else(|| position.to_string().into()),
             extensions: maps.iter().map(Name::name).collect::<Vec<_>>().join(",").into(),
@@ -184,22 +184,11 @@ impl Compiler<'_, '_> {
         if self.kind() == Kind::GRPCRoute {
             add_to_response(&mut rule, vec![ResponseFilter::GrpcStatus(&[])]);
         }
-        let (own, first) = (
-            &self.route.meta.object.name,
-            shared.spec.backend_refs.first().map(BackendSpec::reference),
-        );
-        rule.origin = Origin {
-            namespace: own.namespace().into(),
-            name: own.name().into(),
-            service: first.as_ref().map_or("", |it| &it.name).into(),
-            port: first
-                .and_then(|it| it.port)
-                .map(|port| port.to_string())
-                .unwrap_or_default()
-                .into(),
-            resource: Some(Arc::clone(&shared.origin)),
-            ..rule.origin
-        };
+        rule.origin.resource = Some(Arc::clone(&shared.origin));
+        let earlier = self.compiled.matches.last().map(|it| &*it.rule);
+        let backend = shared.spec.backend_refs.first().map(BackendSpec::reference);
+        sharing::name(&mut rule.origin, &self.route.meta.object.name, backend.as_ref(), earlier);
+        sharing::backends(&mut rule, earlier);
         let Matcher { path, kind, pattern, conditions, rank } = matcher;
         let rule = Arc::new(Rule { conditions: conditions.into(), ..rule });
         self.compiled.matches.push(Match {
