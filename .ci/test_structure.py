@@ -80,9 +80,9 @@ class Cycles(unittest.TestCase):
             with self.subTest(text):
                 self.assertEqual(check_b(text, "use crate::a;"), (0, ""))
 
-    def test_a_long_cycle_in_the_binary_is_shown_once(self) -> None:
-        """The binary's crate has no `src`."""
-        files = {"main": "mod a; mod b; mod c;", "a": "use crate::b;", "b": "use crate::c;"}
+    def test_a_long_cycle_in_the_commands_is_shown_once(self) -> None:
+        """The crate of the commands has no `src`."""
+        files = {"lib": "mod a; mod b; mod c;", "a": "use crate::b;", "b": "use crate::c;"}
         files["c"] = "use crate::a;"
         status, output = check({f"crates/cli/{name}.rs": text for name, text in files.items()})
         self.assertEqual((status, output.count("cycle"), output.count("->")), (1, 1, 3))

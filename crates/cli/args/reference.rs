@@ -17,7 +17,7 @@ const MARKER: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test --bi
 
 #[track_caller]
 fn assert_current(name: &str, tables: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(name);
     let page = fs::read_to_string(&path).unwrap();
     let (introduction, generated) = page.split_once(MARKER).expect("the page has the marker");
     if env::var_os("UPDATE_DOCS").is_some_and(|value| value == "1") {

@@ -113,7 +113,7 @@ pub(crate) fn command() -> Command {
         .about("Serves a built-in example on loopback, with sample backends of its own")
         .args(demo_flags);
     serving()
-        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .about("A Kubernetes Ingress controller and reverse proxy that replaces ingress-nginx")
         .override_usage("hawsepipe [FLAGS]\n       hawsepipe --manifests PATH [FLAGS]\n       hawsepipe COMMAND ...")
         .after_help(EXAMPLES)
         .args_conflicts_with_subcommands(true)

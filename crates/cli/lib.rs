@@ -25,7 +25,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::commands::invocation::{self, Action, Invocation};
 
-fn main() -> ExitCode {
+/// Does what the command line asks for.
+pub fn main() -> ExitCode {
     // This fails only if there is a provider already, and nothing has run yet.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
