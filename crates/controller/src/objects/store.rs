@@ -159,6 +159,8 @@ impl Objects {
             && let Some(service) = &slice.service
         {
             let slices = self.slices_by_service.entry(service.clone()).or_default();
+            // Most Services never have a second slice, so no spare capacity is allocated.
+            slices.reserve_exact(usize::from(slices.is_empty()));
             slices.insert(slices.partition_point(|other| other < name), name.clone());
             changes.services.insert(service.clone());
         }

@@ -8,7 +8,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::EndpointLimits;
@@ -88,7 +88,8 @@ pub(super) struct Health {
     trial_at: AtomicU64,
     /// Wraps around, and may miss an answer. It matters only whether it has changed.
     answers: AtomicU32,
-    history: Mutex<History>,
+    /// Made at the first failure, which most endpoints never have.
+    history: OnceLock<Box<Mutex<History>>>,
 }
 
 #[derive(Default)]
@@ -221,7 +222,7 @@ impl Health {
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+        self.history.get_or_init(Box::default).lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -7,6 +7,7 @@ mod hosts;
 pub mod normal_path;
 mod paths;
 mod pattern;
+mod plain_paths;
 mod regex_budget;
 mod search_budget;
 
@@ -16,4 +17,5 @@ pub use self::condition::*;
 pub use self::hosts::*;
 pub use self::paths::*;
 pub use self::pattern::*;
+pub use self::plain_paths::PathType;
 pub use self::search_budget::*;

@@ -1,19 +1,10 @@
 //! Finding the rule of a normalised path within one host.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::by_text::TextIndex;
-use super::{Matcher, Pattern, SearchBudget, TooCostly};
-
-/// How a plain rule matches.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum PathType {
-    /// The path itself.
-    Exact,
-    /// The path and all below it, by whole segments.
-    Prefix,
-}
+use super::plain_paths::PlainIndex;
+use super::{Matcher, PathType, Pattern, SearchBudget, TooCostly};
 
 /// The rules of a host, indexed by path.
 #[derive(Debug)]
@@ -26,9 +17,9 @@ pub struct Paths<T> {
 
 #[derive(Debug)]
 enum Index {
-    Tree {
+    Plain {
         /// The first candidate for each path, as a position in `rules`.
-        first: Box<matchit::Router<usize>>,
+        first: PlainIndex,
         /// For each rule with conditions, the candidate that is tried if they do not hold.
         next: BTreeMap<usize, usize>,
         between: Option<Box<Between>>,
@@ -56,34 +47,9 @@ impl<T> Paths<T> {
         fallback: T,
         has_conditions: impl Fn(&T) -> bool,
     ) -> Self {
-        // matchit rejects duplicate keys, so precedence is settled here: the first rule keeps a
-        // key.
-        let mut keys = BTreeMap::new();
-        let mut claim = |key: String, position| _ = keys.entry(key).or_insert(position);
-        let of_type = |wanted| rules.iter().enumerate().filter(move |(_, rule)| rule.1 == wanted);
-        for (position, (path, ..)) in of_type(PathType::Exact) {
-            claim(key(path.as_bytes()).into(), position);
-        }
-        for with_slash in [true, false] {
-            for (position, (path, ..)) in of_type(PathType::Prefix) {
-                if path.ends_with('/') == with_slash {
-                    let path = key(path.as_bytes());
-                    let stem = path.strip_suffix('/').unwrap_or(&path);
-                    claim(format!("{stem}/"), position);
-                    claim(format!("{stem}/{{*rest}}"), position);
-                    claim(path.into(), position);
-                }
-            }
-        }
-        let mut tree = matchit::Router::new();
-        for (key, position) in keys {
-            let inserted = tree.insert(key, position);
-            debug_assert!(inserted.is_ok(), "keys are distinct and free of parameters");
-        }
-        // matchit's nodes have capacity for four children and mostly hold one. Cloning shrinks
-        // them.
-        let first = Box::new(tree.clone());
-        let index = Index::Tree { first, next: successors(&rules, has_conditions), between: None };
+        let paths: Vec<_> = rules.iter().map(|(path, kind, _)| (*path, *kind)).collect();
+        let first = PlainIndex::of(&paths);
+        let index = Index::Plain { first, next: successors(&rules, has_conditions), between: None };
         Self { rules: rules.into_iter().map(|(.., rule)| rule).collect(), index, fallback }
     }
 
@@ -98,7 +64,7 @@ impl<T> Paths<T> {
         rules.sort_by_key(|(_, kind, _)| *kind);
         let exact = rules.partition_point(|(_, kind, _)| *kind == PathType::Exact);
         let mut paths = Self::plain(rules, fallback, has_conditions);
-        if let Index::Tree { between, .. } = &mut paths.index
+        if let Index::Plain { between, .. } = &mut paths.index
             && !patterns.is_empty()
         {
             let (patterns, rules): (Vec<_>, Vec<_>) = patterns.into_iter().unzip();
@@ -111,7 +77,7 @@ impl<T> Paths<T> {
     /// Whether the rule at this position in [`Self::rules`] is matched by a pattern.
     pub fn is_pattern(&self, position: usize) -> bool {
         match &self.index {
-            Index::Tree { between, .. } => {
+            Index::Plain { between, .. } => {
                 between.as_ref().is_some_and(|it| position + it.patterns.len() >= self.rules.len())
             }
             Index::Patterns(_) => true,
@@ -144,7 +110,7 @@ impl<T> Paths<T> {
     /// The patterns of the last of [`Self::rules`], in the same order; none after [`Self::by_text`].
     pub fn listed_patterns(&self) -> &[Pattern] {
         match &self.index {
-            Index::Tree { between, .. } => between.as_ref().map_or(&[], |it| &it.patterns),
+            Index::Plain { between, .. } => between.as_ref().map_or(&[], |it| &it.patterns),
             Index::Patterns(patterns) => patterns,
             Index::Text(_) => &[],
         }
@@ -175,10 +141,10 @@ impl<T> Paths<T> {
         given_up: &mut Vec<&'a T>,
     ) -> Result<&'a T, TooCostly> {
         let (mut candidate, next, exact, patterns) = match &self.index {
-            Index::Tree { first, next, between } => {
+            Index::Plain { first, next, between } => {
                 let (exact, patterns) =
                     between.as_ref().map_or((usize::MAX, &[][..]), |it| (it.exact, &it.patterns));
-                (first.at(&key(path)).ok().map(|found| *found.value), Some(next), exact, patterns)
+                (first.find(path), Some(next), exact, patterns)
             }
             Index::Patterns(patterns) => (None, None, 0, &**patterns),
             Index::Text(index) => {
@@ -241,26 +207,6 @@ fn successors<T>(
     next
 }
 
-/// A path as matchit may see it, for rules and requests alike. matchit wants UTF-8 and gives braces
-/// a meaning, so each brace and each byte outside ASCII becomes NUL and a character of its own.
-fn key(path: &[u8]) -> Cow<'_, str> {
-    let is_plain = |byte: u8| byte.is_ascii() && !matches!(byte, 0 | b'{' | b'}');
-    if path.iter().all(|&byte| is_plain(byte))
-        && let Ok(text) = str::from_utf8(path)
-    {
-        return Cow::Borrowed(text);
-    }
-    let mut key = String::with_capacity(path.len() * 3);
-    for &byte in path {
-        if is_plain(byte) {
-            key.push(byte.into());
-        } else {
-            key.extend(['\0', (b'a' + (byte >> 4)).into(), (b'a' + (byte & 15)).into()]);
-        }
-    }
-    Cow::Owned(key)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -297,8 +243,8 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(4000))]
 
         #[test]
-        fn the_tree_agrees_with_the_rules(
-            rules in prop::collection::vec(("/|(/(a|b)){1,2}/?|(/(a|b|ab|é|\\{a\\}|\\{|\\*)){1,3}/?", any::<bool>(), any::<Option<bool>>()), 0..12),
+        fn the_index_agrees_with_the_rules(
+            rules in prop::collection::vec(("/|(/(a|b)){1,2}/?|(/(a|b|ab|é|\\{a\\}|\\{|\\*)){1,3}/?", any::<bool>(), any::<Option<bool>>()), 0..16),
             path in prop::string::bytes_regex("/|(/(a|b)){1,3}/?|(/(a|b|ab|é|\\{a\\}|\\{|\\*|(?-u:\\xc3))){1,4}/?").unwrap(),
         ) {
             let kind = |exact| if exact { PathType::Exact } else { PathType::Prefix };
@@ -310,7 +256,7 @@ mod tests {
     #[test]
     fn many_braces_are_only_text() {
         let path = "/{a}".repeat(100);
-        let rules = vec![(&*path, PathType::Prefix, (1, None))];
+        let rules = vec![(&*path, PathType::Prefix, (1, None)); 20];
         assert_eq!(find(rules.clone(), path.as_bytes()), (1, None));
         assert_eq!(find(rules, "/x".repeat(100).as_bytes()), FALLBACK);
     }

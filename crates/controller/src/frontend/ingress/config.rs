@@ -10,6 +10,7 @@ use hawsepipe_routing::tls::ServerTls;
 use super::features::{self, tls};
 use super::listeners::Listening;
 use super::policy::{Globals, Policy};
+use super::sharing::Sharing;
 use super::{lower, snippets, sources};
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, ConfigSettings, Declared, OnInvalid, Spec};
@@ -50,6 +51,7 @@ pub(crate) struct Config {
     pub(crate) health_path: String,
     pub(crate) delegations: Delegations,
     pub(crate) f5: f5::settings::Settings,
+    pub(super) sharing: Sharing,
 }
 
 impl Config {
@@ -149,6 +151,7 @@ pub(crate) fn read(
         health_path: options.health_path.clone(),
         delegations: Delegations::of(&values.hostname_delegations),
         f5: f5.unwrap_or_default(),
+        sharing: Sharing::default(),
         snippets,
         globals,
         default_certificate: default_certificate.unwrap_or_else(|| Arc::clone(self_signed)),

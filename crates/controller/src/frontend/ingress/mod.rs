@@ -27,6 +27,7 @@ pub(crate) mod rejected;
 pub(crate) mod review;
 pub(crate) mod route;
 pub(crate) mod shared_guards;
+mod sharing;
 pub(crate) mod snippets;
 pub(crate) mod sources;
 #[cfg(test)]

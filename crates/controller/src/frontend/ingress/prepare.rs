@@ -189,7 +189,9 @@ fn parse(
         reading.findings.reject("spec.defaultBackend", "", "is forbidden by --disable-catch-all");
     }
     review::inspect(ingress, options, &mut reading.findings);
-    let prepared = assemble(ingress, annotations, earlier, config, options, &mut reading, serial);
+    let mut prepared =
+        assemble(ingress, annotations, earlier, config, options, &mut reading, serial);
+    prepared.policy = config.sharing.policy(ingress, options, prepared.policy);
     let prepared = (!reading.findings.has(Severity::Rejected)).then_some(prepared);
     (prepared, reading.reads, reading.findings.into_list())
 }

@@ -143,12 +143,13 @@ pub(crate) fn build(
     let stand_in = owner.and_then(|owner| owner.errors.service.as_ref());
     let stand_in = stand_in.map(|service| context.backends.get(service, Via::Pods, objects));
     let starts_path = |prefix: &String| path.starts_with(prefix.as_str());
+    let text = |text: &str| config.sharing.text(text);
     Route {
         origin: Origin {
-            namespace: owner.map_or("", |owner| owner.ingress.name.namespace()).into(),
-            name: owner.map_or("", |owner| owner.ingress.name.name()).into(),
-            service: backend.map_or("", |backend| backend.service.name()).into(),
-            port: backend.map(|backend| backend.port.to_string()).unwrap_or_default().into(),
+            namespace: text(owner.map_or("", |owner| owner.ingress.name.namespace())),
+            name: text(owner.map_or("", |owner| owner.ingress.name.name())),
+            service: text(backend.map_or("", |backend| backend.service.name())),
+            port: text(&backend.map(|backend| backend.port.to_string()).unwrap_or_default()),
             path: Arc::clone(path),
             is_exact: false,
             resource: None,

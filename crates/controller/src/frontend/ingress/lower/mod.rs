@@ -82,7 +82,7 @@ impl<'a> Lowering<'a> {
             filters: filters.into(),
             action,
             backends: Arc::new(Split { directory: route.directory.clone(), ..split(route) }),
-            response: Arc::new(self.route_response(route)),
+            response: self.route_response(route),
             on_error: self.error_handling(route).map(Arc::new),
             body: policy.body,
             redirect_style: policy.redirects.style,

@@ -20,8 +20,13 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn route_response(self, route: &Route) -> ResponseFilters {
-        filters(&self.config.globals, route.directives.as_deref(), Some(&route.policy), Role::Own)
+    pub(super) fn route_response(self, route: &Route) -> Arc<ResponseFilters> {
+        let directives = route.directives.as_deref();
+        let make = || filters(&self.config.globals, directives, Some(&route.policy), Role::Own);
+        match directives {
+            None => self.config.sharing.response(&route.policy, make),
+            Some(_) => Arc::new(make()),
+        }
     }
 
     /// The filters for an error page or a redirect to sign in. In nginx such responses come from a

@@ -1,5 +1,7 @@
 //! A change touches what depends on it, however much else there is.
 
+use hawsepipe_routing::table::Action;
+
 use super::*;
 
 const SITES: usize = 600;
@@ -83,4 +85,28 @@ fn a_backend_is_forgotten_once_no_request_has_it() {
     cluster.apply(&ingress("more", "b.test", "/", "more", ""));
     let names = ["default-old-80", "default-new-80", "default-more-80"];
     assert_eq!(names.map(|name| directory.get(name.as_bytes()).is_some()), [false, true, true]);
+}
+
+#[test]
+fn routes_with_the_same_annotations_share_their_settings_but_no_counters() {
+    let mut cluster = Cluster::new();
+    let sites = [
+        ("a", "proxy-read-timeout: 5"),
+        ("b", "proxy-read-timeout: 5"),
+        ("c", "proxy-read-timeout: 6"),
+        ("d", "limit-rps: 5"),
+        ("e", "limit-rps: 5"),
+    ];
+    let site = |(name, annotations)| ingress(name, &format!("{name}.test"), "/", name, annotations);
+    cluster.apply(&sites.map(site).concat());
+    let [same, again, other, limited, also_limited] =
+        sites.map(|(name, _)| cluster.rule(&format!("{name}.test"), "/"));
+    let forward = |rule: &Rule| match &rule.action {
+        Action::Forward(forward) => (Arc::as_ptr(forward), forward.timeouts.read.as_secs()),
+        Action::Reply(_) => panic!("it does not forward"),
+    };
+    assert_eq!(forward(&same), forward(&again));
+    assert_eq!((forward(&same).1, forward(&other).1), (5, 6));
+    assert!(Arc::ptr_eq(&same.response, &again.response));
+    assert_ne!(forward(&limited), forward(&also_limited));
 }
