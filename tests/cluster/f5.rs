@@ -11,32 +11,17 @@ use crate::{BINARY, backend, secure_request, wait_for_backend, wait_for_status};
 const LEASE: &str = "nginx-ingress-leader-election";
 const ADDRESS: &str = "192.0.2.80";
 
-/// A definition that keeps any spec and status.
-fn definition(group: &str, kind: &str, plural: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
-    })
-}
-
 fn start(flags: &[&str]) -> (Cluster, Process) {
     let cluster = Cluster::start();
-    let definitions = vec![
-        definition("k8s.nginx.org", "VirtualServer", "virtualservers"),
-        definition("k8s.nginx.org", "VirtualServerRoute", "virtualserverroutes"),
-        definition("k8s.nginx.org", "Policy", "policies"),
-        definition("k8s.nginx.org", "TransportServer", "transportservers"),
-        definition("cert-manager.io", "Certificate", "certificates"),
-        definition("externaldns.nginx.org", "DNSEndpoint", "dnsendpoints"),
+    let kinds = [
+        ("k8s.nginx.org", "VirtualServer"),
+        ("k8s.nginx.org", "VirtualServerRoute"),
+        ("k8s.nginx.org", "Policy"),
+        ("k8s.nginx.org", "TransportServer"),
+        ("cert-manager.io", "Certificate"),
+        ("externaldns.nginx.org", "DNSEndpoint"),
     ];
-    cluster.apply(&definitions);
-    eventually("the CRDs are established", || {
-        definitions
-            .iter()
-            .all(|it| cluster.get(it).unwrap()["status"].to_string().contains("Established"))
-    });
+    cluster.install(&kinds.map(|(group, kind)| manifest::definition(group, kind, "v1")));
     let grant = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let read = ["get", "list", "watch"];
     let mut role = manifest::named("ClusterRole", "f5");

@@ -19,12 +19,7 @@ const SHARED: [&str; 2] = ["--shared-gateway=default/main", PUBLISH_ADDRESS];
 
 /// Installs CRDs, and waits until they are served.
 pub(crate) fn install(cluster: &Cluster, kinds: &[&str], version: &str) {
-    let all: Vec<_> = kinds.iter().map(|kind| definition(kind, version)).collect();
-    cluster.apply(&all);
-    for definition in &all {
-        let is_served = || is_true(&cluster.get(definition).unwrap()["status"], "Established");
-        eventually("a CRD is established", is_served);
-    }
+    cluster.install(&kinds.iter().map(|kind| definition(kind, version)).collect::<Vec<_>>());
 }
 
 /// Lets the ServiceAccount do what hawsepipe's chart adds for Gateways.

@@ -12,6 +12,7 @@
 )]
 
 mod changes;
+mod resources;
 mod sites;
 mod traffic;
 
@@ -76,13 +77,15 @@ fn traffic_is_unharmed_and_nothing_grows() {
         ("ssl-redirect", "false"),
     ]));
     let sites = Sites::create(&cluster);
-    let process =
-        cluster.launch(BINARY, &["--enable-metrics", "--publish-status-address=192.0.2.80"]);
+    resources::create(&cluster, sites.web[0].name);
+    let flags = [["--enable-metrics", "--publish-status-address=192.0.2.80"], resources::FLAGS];
+    let process = cluster.launch(BINARY, flags.as_flattened());
     let client = Client::of(&process);
     fill_session_store(&client, &sites);
     let end = Instant::now() + Duration::from_mins(minutes);
     let soak = &Soak { cluster, process, client, sites, end, has_failed: false.into() };
-    let activities = traffic::ALL.into_iter().chain([changes::make as Activity, watch_growth]);
+    let others: [Activity; 4] = [changes::make, resources::browse, resources::change, watch_growth];
+    let activities = traffic::ALL.into_iter().chain(others);
     thread::scope(|scope| {
         for activity in activities {
             scope.spawn(move || {

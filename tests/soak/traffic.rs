@@ -9,7 +9,7 @@ use crate::sites::random_bytes;
 use crate::{Activity, Soak};
 
 /// At most 25 requests a second for each client.
-const PAUSE: Duration = Duration::from_millis(40);
+pub(crate) const PAUSE: Duration = Duration::from_millis(40);
 
 pub(crate) const ALL: [Activity; 6] = [plain, secure, short_lived, http2, grpc, websocket];
 

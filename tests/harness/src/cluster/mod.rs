@@ -176,6 +176,21 @@ impl Cluster {
         }
     }
 
+    /// Installs CRDs, and waits until they are served.
+    #[track_caller]
+    pub fn install(&self, definitions: &[Value]) {
+        self.apply(&definitions.to_vec());
+        let is_established = |it: &Value| it["type"] == "Established" && it["status"] == "True";
+        for definition in definitions {
+            crate::eventually("a CRD is established", || {
+                let stored = self.get(definition).unwrap();
+                stored["status"]["conditions"]
+                    .as_array()
+                    .is_some_and(|all| all.iter().any(is_established))
+            });
+        }
+    }
+
     /// Creates objects in the namespace `default`, much faster than [`apply`](Self::apply).
     #[track_caller]
     pub fn create_many(&self, objects: impl Iterator<Item = Value>) {

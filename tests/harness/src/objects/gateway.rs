@@ -99,17 +99,10 @@ pub fn grant(namespace: &str, from: &str, to: &str) -> Value {
 
 /// A CRD for `kind` in one version. Unlike the real one, it neither validates nor has defaults.
 pub fn definition(kind: &str, version: &str) -> Value {
-    let plural = crate::manifest::plural(kind);
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{GROUP}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-        "spec": {
-            "group": GROUP,
-            "scope": if kind == "GatewayClass" { "Cluster" } else { "Namespaced" },
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
-    })
+    let mut definition = crate::manifest::definition(GROUP, kind, version);
+    definition["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved"});
+    if kind == "GatewayClass" {
+        definition["spec"]["scope"] = "Cluster".into();
+    }
+    definition
 }

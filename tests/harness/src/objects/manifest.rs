@@ -167,3 +167,20 @@ pub fn endpoint_slice(name: &str, pods: &[SocketAddr]) -> Value {
     slice["endpoints"] = pods.iter().map(endpoint).collect();
     slice
 }
+
+/// A CRD for a namespaced `kind` in one version, which keeps any spec and status.
+pub fn definition(group: &str, kind: &str, version: &str) -> Value {
+    let plural = plural(kind);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        },
+    })
+}
