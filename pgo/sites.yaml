@@ -9,6 +9,8 @@ data:
   ssl-redirect: "false"
   use-gzip: "true"
   gzip-types: text/html
+  allow-snippet-annotations: "true"
+  annotations-risk-level: Critical
   disable-access-log: "${IS_QUIET}"
 ---
 apiVersion: v1
@@ -100,6 +102,22 @@ spec:
   tls: [{hosts: ["*.example.test"], secretName: sites}]
   rules:
     - host: members.example.test
+      http:
+        paths: [{path: /, pathType: Prefix, backend: {service: {name: app, port: {number: 80}}}}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  namespace: default
+  name: forum
+  annotations:
+    nginx.ingress.kubernetes.io/enable-modsecurity: "true"
+    nginx.ingress.kubernetes.io/modsecurity-snippet: ${FIREWALL_RULES}
+spec:
+  ingressClassName: nginx
+  tls: [{hosts: ["*.example.test"], secretName: sites}]
+  rules:
+    - host: forum.example.test
       http:
         paths: [{path: /, pathType: Prefix, backend: {service: {name: app, port: {number: 80}}}}]
 ---

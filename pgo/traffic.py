@@ -19,6 +19,10 @@ BROWSER = [
 ]
 PROGRAM = ["-HAuthorization: Bearer 5d2c81f0", "-HOrigin: https://shop.example.test"]
 BALANCER = ["-HX-Forwarded-For: 203.0.113.9", "-HConnection: keep-alive"]
+JSON = [
+    "-HContent-Type: application/json",
+    '-d{"title": "Which anchor?", "tags": ["gear", "sand"], "boat": {"length": 9.5, "crew": 3}}',
+]
 HTTP1, HTTP2 = ["--http1.1"], ["--http2"]
 
 
@@ -36,6 +40,7 @@ def batches(upload: Path) -> list[Batch]:
     """Return the requests, with `upload` as the large body."""
     shop, api = "https://shop.example.test", "https://api.example.test/v2"
     plain, form = "http://shop.example.test", ["--data", "item=7&count=2"]
+    forum = "https://forum.example.test"
     both = [
         batch
         for version in (HTTP1, HTTP2)
@@ -62,6 +67,12 @@ def batches(upload: Path) -> list[Batch]:
         Batch(150, f"{shop}/item", [*HTTP1, "--no-sessionid", "-HConnection: close"]),
         Batch(50, f"{shop}/item", [*HTTP1, "-HConnection: close"]),
         Batch(50, f"{shop}/item", [*HTTP1, "--tls-max", "1.2", "-HConnection: close"]),
+        Batch(60, f"{forum}/thread/item", HTTP2 + BROWSER),
+        Batch(20, f"{forum}/post", HTTP1 + BROWSER + form, 201),
+        Batch(20, f"{forum}/post", HTTP2 + PROGRAM + JSON, 201),
+        Batch(
+            2, f"{forum}/post", [*BROWSER, "--data", "text=%3Cwidget100+%3E%3Cwidget101%3E"], 403
+        ),
         Batch(300, "https://rpc.example.test/call", HTTP2 + form, 201),
         Batch(100, "http://members.example.test/", BROWSER, 308),
         Batch(100, "http://unknown.example.test/", [], 404),

@@ -5,6 +5,7 @@
 All of it stays on loopback. A wrong status fails the run, so that no build is trained on errors.
 """
 
+import json
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from string import Template
 from tempfile import TemporaryDirectory
 from threading import Thread
 
+import firewall
 import traffic
 from application import Application
 
@@ -28,6 +30,7 @@ def main(binary: str) -> None:
         Thread(target=application.serve_forever, daemon=True).start()
         folder = Path(name)
         values = {"APPLICATION_PORT": str(application.server_port), **_identity(folder)}
+        values["FIREWALL_RULES"] = json.dumps(firewall.snippet())
         (folder / "upload").write_bytes(bytes(300_000))
         for is_quiet in (False, True):
             _train(binary, folder, values, is_quiet=is_quiet)
