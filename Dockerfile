@@ -34,6 +34,7 @@ RUN set -eu; \
     target=$(cat target-name); \
     export CARGO_BUILD_TARGET=$target CARGO_PROFILE_DIST_STRIP=symbols \
         RUSTFLAGS="-Ctarget-feature=+crt-static -Clinker=${target%%-*}-linux-gnu-gcc"; \
+    [ $TARGETARCH != amd64 ] || RUSTFLAGS="$RUSTFLAGS -Clink-arg=-Wl,-z,pack-relative-relocs"; \
     if [ "$PGO $target" = "true $(rustc --print host-tuple)" ]; then \
         pgo/build; \
     else \

@@ -20,7 +20,8 @@ impl Name {
     /// The object called `name` in the same namespace.
     #[must_use]
     pub fn sibling(&self, name: &str) -> Self {
-        Self::new(self.namespace(), name)
+        // An Ingress and its Service often have the same name, which is then stored once.
+        if name == self.name() { self.clone() } else { Self::new(self.namespace(), name) }
     }
 
     /// The part before the slash.

@@ -220,7 +220,7 @@ impl<T: Observer, S: Transport> AsyncWrite for Observed<T, S> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        // rustls would take 64 KiB for a peer that has stopped reading.
+        // rustls would take further pieces for a peer that has stopped reading.
         let flushed = if self.stream.has_backlog() {
             Pin::new(&mut self.stream).poll_flush(cx)
         } else {

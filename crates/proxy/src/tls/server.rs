@@ -14,6 +14,7 @@ use super::client_certificate::{CertificateRequester, ClientCertificate};
 use super::old_hello::OldHello;
 use super::refusal::TlsRefusal;
 use super::resumption::Resumption;
+use crate::net::pace::{LARGE_PIECE, SMALL_PIECE};
 use crate::net::socket::Socket;
 use crate::net::stream::{Peeked, Stream};
 
@@ -238,8 +239,11 @@ impl Hello {
             cause.and_then(|it| TlsRefusal::of(it, of_suites)).map_or(error, io::Error::other)
         };
         let handshake = StartHandshake::from_parts(accepted, socket).into_stream(Arc::new(config));
-        let stream = handshake.await.map_err(explain)?;
-        let tls = stream.get_ref().1;
+        let mut stream = handshake.await.map_err(explain)?;
+        let tls = stream.get_mut().1;
+        // With the default of 64 KiB, a large piece would take two system calls. Smaller pieces bound
+        // what waits here for a slow client.
+        tls.set_buffer_limit(Some(LARGE_PIECE + SMALL_PIECE));
         let session = Session {
             server_name: tls.server_name().map(|name| name.trim_end_matches('.').into()),
             is_http2: tls.alpn_protocol() == Some(b"h2"),

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hawsepipe_routing::backend::Balance;
 use hawsepipe_routing::matching::{BadPattern, Case, PathType, Pattern, SearchBudget};
 use hawsepipe_routing::table::{Location, Rule};
 
@@ -25,6 +26,22 @@ pub(crate) struct Claim<'a> {
     pub(crate) route: Route,
     /// `route`, lowered to the table's form.
     pub(crate) rule: Arc<Rule>,
+}
+
+impl Claim<'_> {
+    /// Whether another path's route can use this one's split, which saves memory. A snippet, a
+    /// cookie's path or a canary's counters would make the two differ.
+    fn has_split_of(&self, owner: &Prepared, path: &PreparedPath, route: &Route) -> bool {
+        let is_plain = |it: &Route| {
+            it.directives.is_none()
+                && it.canary.is_none()
+                && !matches!(it.primary.balance, Balance::Sticky(_))
+        };
+        std::ptr::eq(self.owner, owner)
+            && self.path.backend == path.backend
+            && is_plain(&self.route)
+            && is_plain(route)
+    }
 }
 
 pub(crate) struct HostBuilder<'a, 'c> {
@@ -91,7 +108,7 @@ impl<'a> HostBuilder<'a, '_> {
     /// the pair twice, the first wins.
     pub(crate) fn claims(&mut self) -> Vec<Claim<'a>> {
         let mut owners = HashMap::<_, &Name>::default();
-        let mut claims = Vec::new();
+        let mut claims = Vec::<Claim<'_>>::new();
         for &owner in self.members {
             for path in owner.paths_of(self.name) {
                 let is_taken = owners.contains_key(&(&path.text, path.kind));
@@ -117,8 +134,13 @@ impl<'a> HostBuilder<'a, '_> {
                     {
                         route.pattern = Pattern::new(&path.text, Case::Ignored).ok();
                     }
-                    let rule = Arc::new(self.lowering.rule(&route));
-                    claims.push(Claim { owner, path, route, rule });
+                    let mut rule = self.lowering.rule(&route);
+                    if let Some(last) =
+                        claims.last().filter(|it| it.has_split_of(owner, path, &route))
+                    {
+                        rule.backends = Arc::clone(&last.rule.backends);
+                    }
+                    claims.push(Claim { owner, path, route, rule: Arc::new(rule) });
                 }
             }
         }
