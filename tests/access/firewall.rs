@@ -119,6 +119,8 @@ fn assert_only_grpc_streams(client: &Client, scheme: &str, app: &mut ScriptedHtt
         call().body("attack"),
         call().body(MESSAGE).header("content-length", "11"),
         post(scheme, "application/grpc-web").body(MESSAGE),
+        call().header("content-type", "text/plain").body(MESSAGE),
+        post(scheme, "application/grpc;,text/plain").body(MESSAGE),
     ] {
         // F5's gRPC upstreams answer a refusal with gRPC's PERMISSION_DENIED.
         let response = connection.exchange(&request);

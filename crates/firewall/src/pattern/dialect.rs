@@ -205,6 +205,12 @@ impl Translator {
                 return Ok(rest);
             }
             b'1'..=b'9' if !rest.first().is_some_and(u8::is_ascii_digit) => {
+                let is_behind = |&((_, index), is_lookaround): &(Mark, bool)| {
+                    is_lookaround && matches!(self.out.groups.get(index), Some(Group::Behind { .. }))
+                };
+                if self.open.iter().any(is_behind) {
+                    return Err("a backreference in a lookbehind is not supported".to_owned());
+                }
                 self.special(Group::Reference((letter - b'0').into()), REFERENCE, "(?s:.*)");
             }
             _ => {

@@ -372,6 +372,7 @@ mod tests {
     fn what_a_lookaround_hides_counts_against_the_size_limit() {
         assert!(Pattern::new(b"(?=(?:(?:(?=a)a?){999}){999})", Trust::Untrusted).is_err());
         assert!(Pattern::new(br"(a)\2", Trust::Untrusted).is_err());
+        assert!(Pattern::new(br"(ab)(?<=\1)", Trust::Untrusted).is_err());
     }
 
     #[test]

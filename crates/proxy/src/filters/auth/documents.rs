@@ -146,12 +146,12 @@ impl<T: 'static> Documents<T> {
     }
 }
 
-/// Keeps within [`MAX_BYTES`]. The largest documents go first, so that one tenant's do not push the
-/// others' out.
+/// Keeps within [`MAX_BYTES`]. Large documents that have not been used lately go first, so that one
+/// tenant's do not push the others' out.
 fn trim<K: Clone + Hash + Eq, T>(entries: &mut LruCache<K, Arc<Entry<T>>, RandomState>) {
     let bytes = |entry: &Entry<T>| lock(&entry.state).bytes;
     while entries.iter().map(|(_, entry)| bytes(entry)).sum::<usize>() > MAX_BYTES
-        && let Some((largest, _)) = entries.iter().max_by_key(|(_, entry)| bytes(entry))
+        && let Some(((largest, _), _)) = entries.iter().zip(1_usize..).max_by_key(|&((_, entry), age)| bytes(entry) * age)
     {
         let largest = largest.clone();
         entries.pop(&largest);

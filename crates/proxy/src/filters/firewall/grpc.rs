@@ -7,8 +7,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hawsepipe_routing::backend::Protocol;
-use http::Version;
+use hawsepipe_routing::backend::{Protocol, Upstream};
+use http::{HeaderValue, Version};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http_body::{Body, Frame, SizeHint};
 
@@ -18,12 +18,18 @@ use crate::exchange::Exchange;
 /// Whether the request is a call that may go on without end. Those of gRPC-Web never do.
 pub(super) fn is_stream(exchange: &Exchange) -> bool {
     let head = &exchange.head;
-    let kind = head.headers.get(CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
-    let mut backends = exchange.rule.iter().flat_map(|rule| &rule.backends.backends);
+    let mut kinds = head.headers.get_all(CONTENT_TYPE).iter().map(HeaderValue::as_bytes);
+    // Of several types, a backend may take another than the first.
+    let (Some(kind), None) = (kinds.next(), kinds.next()) else { return false };
+    let upstreams =
+        || exchange.rule.iter().flat_map(|rule| &rule.backends.backends).map(|it| &it.upstream);
+    let is_http2 = |it: &Upstream| matches!(it.protocol, Protocol::Http2);
     matches!(kind.strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+        && !kind.contains(&b',')
         && head.version >= Version::HTTP_2
         && !head.headers.contains_key(CONTENT_LENGTH)
-        && backends.any(|it| matches!(it.upstream.protocol, Protocol::Http2))
+        && upstreams().any(is_http2)
+        && upstreams().all(|it| is_http2(it) || !it.backend.lists_endpoints())
 }
 
 /// `body`, which fails where it stops being a sequence of messages.
