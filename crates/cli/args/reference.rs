@@ -13,7 +13,8 @@ use super::f5::is_only_f5s;
 use super::flags::Flags;
 
 /// Everything above this line of a page is written by hand, and everything below it is generated.
-const MARKER: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test --workspace --lib reference -->\n";
+const MARKER: &str =
+    "<!-- Generated from here on: UPDATE_DOCS=1 cargo test --workspace --lib reference -->\n";
 
 #[track_caller]
 fn assert_current(name: &str, tables: &str) {
@@ -24,7 +25,10 @@ fn assert_current(name: &str, tables: &str) {
         fs::write(path, [introduction, MARKER, tables].concat()).unwrap();
     } else {
         let is_current = generated == tables;
-        assert!(is_current, "docs/{name} is stale: UPDATE_DOCS=1 cargo test --workspace --lib reference");
+        assert!(
+            is_current,
+            "docs/{name} is stale: UPDATE_DOCS=1 cargo test --workspace --lib reference"
+        );
     }
 }
 

@@ -167,7 +167,13 @@ impl Backends {
                 return backend;
             }
             // A backend of this same build has served nothing, and so has nothing to pass on.
-            if build != self.build && (predecessor.is_none() || entry.lease.is_some()) {
+            // Another tenant's check must neither empty this backend nor revive its endpoints.
+            let has_same_owner = backend.exclusive().map(|it| &it.owner)
+                == options.exclusive.as_ref().map(|it| &it.owner);
+            if has_same_owner
+                && build != self.build
+                && (predecessor.is_none() || entry.lease.is_some())
+            {
                 predecessor = Some(backend);
             }
         }

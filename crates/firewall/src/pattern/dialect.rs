@@ -206,7 +206,8 @@ impl Translator {
             }
             b'1'..=b'9' if !rest.first().is_some_and(u8::is_ascii_digit) => {
                 let is_behind = |&((_, index), is_lookaround): &(Mark, bool)| {
-                    is_lookaround && matches!(self.out.groups.get(index), Some(Group::Behind { .. }))
+                    is_lookaround
+                        && matches!(self.out.groups.get(index), Some(Group::Behind { .. }))
                 };
                 if self.open.iter().any(is_behind) {
                     return Err("a backreference in a lookbehind is not supported".to_owned());

@@ -59,6 +59,10 @@ pub(super) async fn send(
             Some(left) => forward.timeouts.within(left),
             None => forward.timeouts,
         };
+        // The last attempt must not fill the endpoint that this one may need.
+        if let Some(permit) = &mut exchange.record.attempts.permit {
+            permit.at_endpoint = None;
+        }
         let endpoint = picker.pick(retries.failed(), now).ok_or_else(|| none_left(upstream))?;
         if let Some(permit) = &mut exchange.record.attempts.permit {
             permit.at_endpoint = picker.count(&endpoint);

@@ -36,7 +36,13 @@ impl BackendDirectory {
 
     /// The backend called `name`; of several, the latest that is still in use.
     pub fn get(&self, name: &[u8]) -> Option<Arc<Backend>> {
-        self.0.load().get(name)?.iter().rev().find_map(Weak::upgrade)
+        let all = self.0.load();
+        // One that belongs to a single upstream may have another tenant's limits and labels.
+        all.get(name)?
+            .iter()
+            .rev()
+            .filter_map(Weak::upgrade)
+            .min_by_key(|it| it.exclusive().is_some())
     }
 }
 

@@ -51,7 +51,7 @@ pub struct EndpointReport {
     pub address: SocketAddr,
     /// No active health check keeps it out of service.
     pub is_healthy: bool,
-    /// It has been ejected, and has not answered since.
+    /// It is ejected, and not yet due for a trial.
     pub is_ejected: bool,
     /// Its requests in progress.
     pub active: u32,
@@ -83,7 +83,7 @@ impl Backend {
         let report = |(endpoint, is_healthy): (Arc<Endpoint>, bool)| EndpointReport {
             address: endpoint.address,
             is_healthy,
-            is_ejected: !endpoint.health.is_in_service(),
+            is_ejected: !endpoint.is_available(std::time::Instant::now()),
             active: endpoint.active(),
             statistics: endpoint.statistics().as_deref().cloned().unwrap_or_default(),
         };

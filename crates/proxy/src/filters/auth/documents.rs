@@ -151,7 +151,8 @@ impl<T: 'static> Documents<T> {
 fn trim<K: Clone + Hash + Eq, T>(entries: &mut LruCache<K, Arc<Entry<T>>, RandomState>) {
     let bytes = |entry: &Entry<T>| lock(&entry.state).bytes;
     while entries.iter().map(|(_, entry)| bytes(entry)).sum::<usize>() > MAX_BYTES
-        && let Some(((largest, _), _)) = entries.iter().zip(1_usize..).max_by_key(|&((_, entry), age)| bytes(entry) * age)
+        && let Some(((largest, _), _)) =
+            entries.iter().zip(1_usize..).max_by_key(|&((_, entry), age)| bytes(entry) * age)
     {
         let largest = largest.clone();
         entries.pop(&largest);

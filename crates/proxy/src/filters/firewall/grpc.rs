@@ -8,8 +8,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hawsepipe_routing::backend::{Protocol, Upstream};
-use http::{HeaderValue, Version};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Version};
 use http_body::{Body, Frame, SizeHint};
 
 use crate::body::{BodyFault, ClientBody};
