@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from . import BenchmarkError, machine, preflight
 from .arguments import executable, exit_on_signals, positive
 from .contenders import LATEST_NGINX, OURS, Contender, everyone
-from .load import Generator
+from .load import Generator, build_http3_load
 from .proxies import hawsepipe, nginx
 from .report import Report
 from .rounds import Figures, measure
@@ -36,7 +36,8 @@ requests a second may be limited by the load generator's core.
 Needs Linux with two cores, and from Debian:
   apt-get install nginx haproxy wrk nghttp2-client openssl
 Traefik must be on PATH too, and micromamba to install the latest nginx from
-conda-forge, unless --proxies leaves them out.
+conda-forge, unless --proxies leaves them out. Of the peers only Traefik has
+HTTP/3, whose load comes from tests/harness/examples/http3_load.rs.
 """
 
 
@@ -71,12 +72,15 @@ def _run(options: argparse.Namespace) -> Report:
     }
     versions = machine.versions(programs | {name: name for name in TOOLS})
 
-    # The load generators inherit this; it comes after the build, which may use every core.
-    os.sched_setaffinity(0, {cores.load})
     workloads = [WORKLOADS[name] for name in options.workloads or WORKLOADS]
+    if any(workload.http3 for workload in workloads) and not options.http3_load:
+        options.http3_load = build_http3_load()
+
+    # The load generators inherit this; it comes after the builds, which may use every core.
+    os.sched_setaffinity(0, {cores.load})
     results: dict[str, dict[str, list[Figures]]] = {}
-    for realistic in (False, True):
-        group = [workload for workload in workloads if workload.realistic == realistic]
+    for configuration in sorted({(it.realistic, it.http3) for it in workloads}):
+        group = [it for it in workloads if (it.realistic, it.http3) == configuration]
         results |= _measure_all(group, chosen, cores, options)
     summaries = {name: contender.summary for name, contender in chosen.items()}
     return Report(
@@ -95,13 +99,15 @@ def _measure_all(
     wanted = {name: it for name, it in chosen.items() if not names.isdisjoint(it.workloads)}
     if not wanted:
         return {}
+    realistic, http3 = workloads[0].realistic, workloads[0].http3
     with (
         TemporaryDirectory(prefix="hawsepipe-compare-") as folder,
-        serving(wanted, cores, Path(folder), realistic=workloads[0].realistic) as proxies,
+        serving(wanted, cores, Path(folder), realistic=realistic, http3=http3) as proxies,
     ):
         for proxy in proxies:
             preflight.check(proxy)
-        generator = Generator(Path(folder), options.seconds)
+        identity = proxies[0].setup.identity
+        generator = Generator(Path(folder), options.seconds, identity, options.http3_load)
         results = {it.name: measure(it, proxies, generator, options.rounds) for it in workloads}
     return {name: measured for name, measured in results.items() if measured}
 
@@ -121,6 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--proxies", type=_proxies, default=",".join(PROXIES), help="default: %(default)s")
     add("--binary", type=executable, metavar="PATH", help="default: run pgo/build")
     add("--baseline", type=executable, metavar="PATH", help="a second hawsepipe to measure")
+    add("--http3-load", type=executable, metavar="PATH", help="default: build it with cargo")
     add("--chart", type=Path, metavar="PATH", help="also draw the CPU times, as SVG")
     add("--json", action="store_true", help="print JSON, with every round, instead of Markdown")
     return parser

@@ -12,7 +12,9 @@ from .workloads import WORKLOADS
 OURS = "hawsepipe"
 LATEST_NGINX = "nginx-latest"
 PEERS = ("nginx", LATEST_NGINX, "haproxy")
-PLAIN_WORKLOADS = tuple(name for name, workload in WORKLOADS.items() if not workload.realistic)
+# Of the peers, only Traefik is built with HTTP/3.
+TCP_WORKLOADS = tuple(name for name, workload in WORKLOADS.items() if not workload.http3)
+PLAIN_WORKLOADS = tuple(name for name in TCP_WORKLOADS if not WORKLOADS[name].realistic)
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,19 @@ def everyone(binary: Path) -> dict[str, Contender]:
 
     return {
         OURS: Contender("", str(binary), partial(hawsepipe.configure, binary), WORKLOADS),
-        "nginx": Contender("", "nginx", partial(nginx.configure, "nginx"), WORKLOADS),
+        "nginx": Contender("", "nginx", partial(nginx.configure, "nginx"), TCP_WORKLOADS),
         LATEST_NGINX: Contender(
-            "conda-forge's nginx", nginx.LATEST, partial(nginx.configure, nginx.LATEST), WORKLOADS
+            "conda-forge's nginx",
+            nginx.LATEST,
+            partial(nginx.configure, nginx.LATEST),
+            TCP_WORKLOADS,
         ),
         "haproxy": Contender("", "haproxy", haproxy.configure),
         "traefik": Contender(
             "with its own forwarding headers, and no request id",
             "traefik",
             traefik.configure,
+            [*PLAIN_WORKLOADS, "http3"],
             is_equivalent=False,
         ),
         "relay": Contender(

@@ -3,13 +3,15 @@
 import json
 import math
 import re
+import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import BenchmarkError, tls
-from .processes import output_of
+from .processes import locate, output_of
+from .proxies.hawsepipe import REPOSITORY
 from .workloads import BROWSER_HEADERS, HOST, LOOPBACK, PACED_REQUESTS_PER_SECOND, Traffic, Workload
 
 PACKAGE = Path(__file__).resolve().parent
@@ -31,11 +33,37 @@ def p99(values: Sequence[float]) -> float:
     return sorted(values)[math.ceil(len(values) * 0.99) - 1] if values else 0
 
 
+def build_http3_load() -> Path:
+    """Build the load generator for HTTP/3, and return its path."""
+    target = ["--package=hawsepipe-harness", "--example=http3_load"]
+    built = subprocess.run(
+        [
+            locate("cargo"),
+            "build",
+            "--release",
+            *target,
+            "--message-format=json-render-diagnostics",
+        ],
+        cwd=REPOSITORY,
+        stdout=subprocess.PIPE,
+        text=True,
+        check=False,
+    )
+    if built.returncode != 0:
+        raise BenchmarkError("cannot build the load generator for HTTP/3")
+    programs = (json.loads(line).get("executable") for line in built.stdout.splitlines())
+    return Path(next(filter(None, programs)))
+
+
 class Generator:
     """Sends rounds of a fixed length, from the core that this process is pinned to."""
 
-    def __init__(self, folder: Path, seconds: int) -> None:
-        """Keep working files in `folder`."""
+    def __init__(
+        self, folder: Path, seconds: int, identity: tls.Identity, http3_load: Path | None
+    ) -> None:
+        """Keep working files in `folder`. Only HTTP/3 needs the last two."""
+        self._identity = identity
+        self._http3_load = http3_load
         self._seconds = seconds
         self._request_log = folder / "h2load.tsv"
         self._openssl_config = folder / "client.cnf"
@@ -50,6 +78,9 @@ class Generator:
             case Traffic.HTTP2 | Traffic.PACED:
                 output = self._h2load(workload, port)
                 load = self._read_h2load(workload, output)
+            case Traffic.HTTP3:
+                output = self._http3(workload, port)
+                load = Load(**json.loads(output.splitlines()[-1]))
             case Traffic.HANDSHAKES:
                 output = self._handshakes(workload, port)
                 load = Load(**json.loads(output.splitlines()[-1]))
@@ -103,6 +134,18 @@ class Generator:
             raise BenchmarkError(f"bodies are missing or short:\n{output}")
         failures = max(*map(int, counts.groups()), sum(row[1] != "200" for row in rows))
         return Load(len(rows), failures, self._seconds, p99([int(row[2]) for row in rows]))
+
+    def _http3(self, workload: Workload, port: int) -> str:
+        round_ = {
+            "url": _url(workload, port),
+            "headers": BROWSER_HEADERS if workload.browser else {},
+            "certificate": str(self._identity.certificate),
+            "connections": workload.connections,
+            "streams": workload.streams,
+            "size": workload.document.size,
+            "seconds": self._seconds,
+        }
+        return self._run(str(self._http3_load), json.dumps(round_))
 
     def _handshakes(self, workload: Workload, port: int) -> str:
         module = f"{__package__}.handshakes"

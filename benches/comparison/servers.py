@@ -39,7 +39,7 @@ class Proxy:
 
 @contextmanager
 def serving(
-    chosen: Mapping[str, Contender], cores: Cores, root: Path, *, realistic: bool
+    chosen: Mapping[str, Contender], cores: Cores, root: Path, *, realistic: bool, http3: bool
 ) -> Iterator[list[Proxy]]:
     """Run the backend and the chosen proxies, each in a folder of its own under `root`."""
     identity = create_identity(root)
@@ -57,7 +57,7 @@ def serving(
         proxies = []
         for name, contender in chosen.items():
             http, https, health = free_ports(LOOPBACK, 3)
-            setup = Setup(root / name, identity, port, http, https, health, realistic)
+            setup = Setup(root / name, identity, port, http, https, health, realistic, http3)
             allowed = [cores.proxy, cores.load] if contender.has_both_cores else [cores.proxy]
             server = start(name, contender.configure(setup), allowed, setup.health_port)
             proxies.append(Proxy(contender, server, setup))

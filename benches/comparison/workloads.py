@@ -44,6 +44,7 @@ class Traffic(Enum):
 
     HTTP1 = auto()
     HTTP2 = auto()
+    HTTP3 = auto()
     HANDSHAKES = auto()
     # HTTP/1.1 at the same rate for every proxy, so that their latencies can be compared.
     PACED = auto()
@@ -63,6 +64,11 @@ class Workload:
     browser: bool = True
     # The proxies are configured with the realistic route, and the requests take it.
     realistic: bool = False
+
+    @property
+    def http3(self) -> bool:
+        """Whether the proxies offer HTTP/3, which adds a header to their other responses too."""
+        return self.traffic is Traffic.HTTP3
 
     @property
     def path(self) -> str:
@@ -90,6 +96,9 @@ WORKLOADS = {
         ),
         Workload("tls", "HTTP/1.1 over TLS, 1 KB, 64 connections", Traffic.HTTP1, 64),
         Workload("http2", "HTTP/2, 1 KB, 16 connections of 8 streams", Traffic.HTTP2, 16, 8),
+        Workload(
+            "http3", "HTTP/3, 1 KB, 16 connections of 8 streams, AES-128-GCM", Traffic.HTTP3, 16, 8
+        ),
         Workload("large", "1 MB over TLS, 8 connections", Traffic.HTTP1, 8, document=LARGE),
         Workload(
             "handshake", "A new TLS connection for each request, 8 at once", Traffic.HANDSHAKES, 8

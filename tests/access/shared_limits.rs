@@ -1,4 +1,4 @@
-//! Rate limits that replicas share through a real Redis server.
+//! Rate limits that replicas share through a real Redis server, or the one that `HAWSEPIPE_STORE` names.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -50,7 +50,8 @@ impl Store {
     }
 
     fn start_with(&self, flags: &[&str]) -> Process {
-        let mut command = Command::new("redis-server");
+        let mut command =
+            Command::new(std::env::var_os("HAWSEPIPE_STORE").unwrap_or("redis-server".into()));
         command.args(["--bind", &FreePort::ADDRESS.to_string(), "--requirepass", PASSWORD]);
         let server =
             Process::spawn(command.args(["--save", ""]).args(flags).current_dir(&self.folder));
@@ -181,6 +182,27 @@ fn an_ingress_of_the_same_name_in_another_namespace_has_its_own_counts() {
     assert_eq!(passed(second, "/other", &client, 1), 1);
     client_refused_by_both(first, second);
     assert_eq!(passed(second, "/other", &client, LIMIT), LIMIT - 1);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn extreme_limits_of_one_tenant_do_not_fail_the_reports_of_all() {
+    let (store, app) = (Store::new(), Backend::echo("app"));
+    let _server = store.start();
+    let extremes = [("slow", "1", "2000000h"), ("fast", "9999999999", "1ns")];
+    let others = extremes.map(|(name, limit, window)| {
+        annotated(name, &[("global-rate-limit", limit), ("global-rate-limit-window", window)])
+            .route(&format!("/{name}"), "app")
+    });
+    let replicas = [(); 2].map(|()| {
+        store.replica("redis", &app).with(&annotated("web", DAILY)).with(&others.to_vec()).start()
+    });
+    wait_until_up_is(1, &replicas);
+    let [first, second] = &replicas;
+    assert_eq!(["/slow", "/fast"].map(|path| passed(second, path, "", 2)), [1, 2]);
+    client_refused_by_both(first, second);
+    // A stall of the machine can fail a report too, but the store does not refuse that one.
+    assert_eq!(second.process.stderr.matching("script"), [""; 0]);
 }
 
 #[test]

@@ -1,12 +1,16 @@
 //! Gateway API in a cluster: CRDs that come and go, statuses, and what the leader gives a Gateway.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use hawsepipe_harness::gateway::{
     CONTROLLER, KINDS, class, definition, gateway, http_route, listener, route, to,
+    with_certificates,
 };
 use hawsepipe_harness::manifest::{self, SYSTEM_NAMESPACE};
-use hawsepipe_harness::{Behaviour, Client, Cluster, HOST, Ingress, Process, Request, eventually};
+use hawsepipe_harness::{
+    Authority, Behaviour, Client, Cluster, HOST, Ingress, Process, Request, eventually,
+};
 use serde_json::{Value, json};
 
 use crate::replicas::{
@@ -233,6 +237,53 @@ fn addressed_replica(cluster: &Cluster, flags: &[&str]) -> Process {
     pod["status"]["podIPs"] = json!([{"ip": "10.244.9.9"}]);
     cluster.apply(&pod);
     process
+}
+
+#[test]
+#[ignore = "needs tests/cluster/run"]
+fn http3_adds_a_udp_port_beside_each_https_port_of_a_gateways_service() {
+    let (cluster, app) = (prepared(), backend("app", Behaviour::default()));
+    let secure = |name, port| with_certificates(listener(name, "HTTPS", port, HOST), &["shop"]);
+    let listeners = [
+        listener("http", "HTTP", 80, ""),
+        secure("https", 443),
+        secure("second", 853),
+        listener("udp", "UDP", 853, ""),
+    ];
+    cluster.apply(&app);
+    cluster.apply(&vec![
+        manifest::tls_secret("shop", &Authority::shared().issue(HOST, &[HOST])),
+        gateway("main", &listeners),
+        http_route("web", &[to("app")]),
+    ]);
+    let _process = addressed_replica(
+        &cluster,
+        &["--gateway-service-type=ClusterIP", "--gateway-port-range=21020-21029"],
+    );
+    let ports = || {
+        let slice = cluster.get(&manifest::named("EndpointSlice", "main-hawsepipe-ipv4"));
+        let ports = slice.and_then(|it| it["ports"].as_array().cloned()).unwrap_or_default();
+        let entry = |it: &Value| (it["name"].as_str().unwrap().to_owned(), it["port"].as_u64());
+        ports.iter().map(entry).collect::<BTreeMap<_, _>>()
+    };
+    let without = ["tcp-443", "tcp-80", "tcp-853", "udp-853"];
+    eventually("the listeners have their ports", || ports().keys().eq(without));
+
+    cluster.apply(&manifest::settings([("use-http3", "true")]));
+    eventually("the UDP port is added", || ports().len() == without.len() + 1);
+    let private = ports();
+    assert_eq!(private["udp-443"], private["tcp-443"]);
+    assert_ne!(private["udp-853"], private["tcp-853"]);
+    let service = cluster.get(&manifest::named("Service", "main-hawsepipe")).unwrap();
+    let added = json!({"name": "udp-443", "protocol": "UDP", "port": 443, "targetPort": private["udp-443"]});
+    assert!(service["spec"]["ports"].as_array().unwrap().contains(&added), "{service}");
+    let port = u16::try_from(private["udp-443"].unwrap()).unwrap();
+    let request = Request::get(&format!("https://{HOST}/"));
+    let client = Client::at(([127, 0, 0, 1], port).into()).connect_http3_for(&request).unwrap();
+    assert_eq!(client.exchange(&request).headers.get("Alt-Svc"), Some("h3=\":443\"; ma=3600"));
+
+    cluster.apply(&manifest::settings([("use-http3", "false")]));
+    eventually("the UDP port is removed", || ports().keys().eq(without));
 }
 
 #[test]

@@ -1,6 +1,10 @@
 """The chart's optional store of shared rate limits."""
 
+import os
+import subprocess
 import unittest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from chart import objects
 
@@ -23,6 +27,18 @@ class Store(unittest.TestCase):
         self.assertEqual(service["spec"]["selector"], pod["metadata"]["labels"])
         replicas = found["DaemonSet"]["spec"]["selector"]["matchLabels"]
         self.assertFalse(replicas.items() <= pod["metadata"]["labels"].items())
+
+    def test_gets_the_password_as_the_replicas_read_it(self) -> None:
+        """It loses the newline of a file, and nothing else."""
+        pod = objects(rateLimitStore={"enabled": True})["Deployment"]["spec"]["template"]["spec"]
+        command = [*pod["containers"][0]["command"], *pod["containers"][0]["args"]]
+        with TemporaryDirectory() as folder:
+            server = Path(folder, "valkey-server")
+            server.write_text("#!/bin/sh\nprintf '<%s>' \"$@\"\n")
+            server.chmod(0o700)
+            environment = {"PATH": f"{folder}:{os.defpath}", "PASSWORD": 'a  "$b`*\\\r\n'}
+            arguments = subprocess.check_output(command, env=environment, text=True)
+        self.assertIn('<--requirepass><a  "$b`*\\><--save><>', arguments)
 
     def test_takes_an_existing_secret(self) -> None:
         """The chart then makes none."""

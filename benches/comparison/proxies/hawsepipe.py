@@ -134,6 +134,7 @@ def _manifests(setup: Setup, settings: Mapping[str, str]) -> list[dict[str, obje
                 "ssl-redirect": "false",
                 "keep-alive-requests": str(KEEP_ALIVE_REQUESTS),
                 "upstream-keepalive-requests": str(KEEP_ALIVE_REQUESTS),
+                **({"use-http3": "true"} if setup.http3 else {}),
                 **settings,
             },
         },

@@ -33,3 +33,5 @@ class Setup:
     health_port: int
     # It also has the realistic route, and writes an access log.
     realistic: bool = False
+    # It serves HTTP/3 on the UDP port of `https_port`.
+    http3: bool = False

@@ -30,4 +30,5 @@ def configure(setup: Setup) -> list[str]:
         f"--providers.file.filename={config}",
         f"--serversTransport.maxIdleConnsPerHost={POOL_CONNECTIONS}",
         *(f"--entryPoints.{name}.address={LOOPBACK}:{port}" for name, port in ports.items()),
+        *(["--entryPoints.https.http3=true"] if setup.http3 else []),
     ]

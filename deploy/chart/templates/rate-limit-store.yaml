@@ -59,10 +59,13 @@ spec:
       containers:
         - name: valkey
           image: {{ $store.image | quote }}
-          command: [valkey-server]
+          # hawsepipe drops the newline at the end of a password from a file, so the server must too.
+          command:
+            - sh
+            - -c
+            - exec valkey-server --requirepass "`printf %s "$PASSWORD" | tr -d '\r\n'`" "$@"
+            - sh
           args:
-            - --requirepass
-            - $(PASSWORD)
             - --save
             - ""
             - --maxmemory
@@ -78,6 +81,11 @@ spec:
             - {name: redis, containerPort: 6379}
           readinessProbe:
             tcpSocket: {port: redis}
+          # The kernel accepts connections for a frozen server too. Any answer passes, even NOAUTH.
+          livenessProbe:
+            exec:
+              command: [valkey-cli, ping]
+            timeoutSeconds: 5
           resources:
             {{- toYaml $store.resources | nindent 12 }}
           securityContext:

@@ -10,7 +10,7 @@ use socket2::SockRef;
 
 use crate::faults::{Rig, annotated, configured, frames};
 
-const LIMIT: u64 = 32 << 20;
+pub(super) const LIMIT: u64 = 32 << 20;
 const ENDLESS: &str = "Content-Length: 1000000000000\r\n\r\n";
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Transfer {
     }
 }
 
-fn streaming(app: &Scripted) -> Launcher {
+pub(super) fn streaming(app: &Scripted) -> Launcher {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
     let annotations = [("proxy-body-size", "0"), ("proxy-request-buffering", "off")];
@@ -128,7 +128,7 @@ fn memory_returns_after_a_burst_although_its_last_connection_stays() {
     eventually("most of it is returned", || proxy.memory("RssAnon") < before + added / 3);
 }
 
-fn limited(launcher: Launcher) -> Rig {
+pub(super) fn limited(launcher: Launcher) -> Rig {
     Rig::start(launcher.env("HAWSEPIPE_MEMORY_LIMIT", LIMIT.to_string()))
 }
 

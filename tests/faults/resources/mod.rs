@@ -5,6 +5,7 @@ mod costly;
 mod deadlines;
 mod fairness;
 mod floods;
+mod http3;
 mod memory;
 mod panics;
 mod shutdown;

@@ -21,12 +21,20 @@ pub struct Client {
     source: Option<IpAddr>,
     preamble: Vec<u8>,
     identity: Option<Certificate>,
+    http3_window: Option<u32>,
 }
 
 impl Client {
     /// A client that uses `address` for every URL.
     pub fn at(address: SocketAddr) -> Self {
-        Self { http: address, https: address, source: None, preamble: Vec::new(), identity: None }
+        Self {
+            http: address,
+            https: address,
+            source: None,
+            preamble: Vec::new(),
+            identity: None,
+            http3_window: None,
+        }
     }
 
     /// Waits until the hawsepipe in `process` serves, and gives a client for its listeners.
@@ -52,6 +60,12 @@ impl Client {
     #[must_use]
     pub fn identity(self, certificate: Certificate) -> Self {
         Self { identity: Some(certificate), ..self }
+    }
+
+    /// Lets an HTTP/3 server send only `bytes` beyond what has been read, on all streams together.
+    #[must_use]
+    pub fn http3_window(self, bytes: u32) -> Self {
+        Self { http3_window: Some(bytes), ..self }
     }
 
     /// Sends `request` in HTTP/1.1, on a connection of its own.
@@ -97,7 +111,7 @@ impl Client {
 
     /// Opens an HTTP/3 connection for `request`, to the UDP port of the HTTPS listener.
     pub fn connect_http3_for(&self, request: &Request) -> io::Result<Http3Connection> {
-        Http3Connection::open(self.source, self.https, request.server_name())
+        Http3Connection::open(self.source, self.https, request.server_name(), self.http3_window)
     }
 
     /// Sends a [`Request::websocket`], and verifies the handshake if the answer is a 101.

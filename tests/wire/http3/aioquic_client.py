@@ -164,6 +164,13 @@ def malformed_request_is_reset() -> None:
     assert client.wait(stream).reset == ErrorCode.H3_MESSAGE_ERROR
 
 
+def repeated_pseudo_header_is_reset() -> None:
+    """Send a second path, which aioquic encodes by QPACK's static table."""
+    client = Client()
+    stream = client.send("/", b"", (b":path", b"/large"))
+    assert client.wait(stream).reset == ErrorCode.H3_MESSAGE_ERROR
+
+
 def bad_control_frame_closes_the_connection(frame: bytes, code: int) -> None:
     """Send `frame` on the control stream, and expect `code`."""
     client = Client()
@@ -180,6 +187,7 @@ if __name__ == "__main__":
     cancelled_download_leaves_the_connection_usable()
     tickets_allow_no_early_data()
     malformed_request_is_reset()
+    repeated_pseudo_header_is_reset()
     for bad_frame, error in [
         (b"\x04\xbf\xff\xff\xff", ErrorCode.H3_EXCESSIVE_LOAD),
         (encode_frame(FrameType.SETTINGS, b""), ErrorCode.H3_FRAME_UNEXPECTED),

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use hawsepipe_harness::{
-    Authority, Backend, Behaviour, Browser, Certificate, FreePort, HOST, Ingress, Proxy, manifest,
+    Authority, Backend, Behaviour, Browser, Certificate, FreePort, HOST, Ingress, Proxy, UdpPath,
+    eventually, manifest,
 };
 use serde_json::json;
 
@@ -45,10 +46,11 @@ fn aioquic_transfers_cancels_moves_loses_packets_and_sends_bad_frames() {
 
 #[test]
 #[ignore = "needs chromium"]
-fn chromium_loads_uploads_downloads_and_cancels() {
+fn chromium_loads_transfers_cancels_moves_and_loses_packets() {
     let (port, certificate) = (FreePort::reserve(), Authority::shared().issue(HOST, &[HOST]));
     let (proxy, [_app, large]) = site(&port, &certificate);
-    let browser = Browser::open_http3(port.address(), &certificate);
+    let path = UdpPath::to(port.address());
+    let browser = Browser::open_http3(path.address, &certificate);
     let protocol =
         browser.evaluate("performance.getEntriesByType('navigation')[0].nextHopProtocol");
     assert_eq!(protocol, json!("h3"));
@@ -65,4 +67,14 @@ fn chromium_loads_uploads_downloads_and_cancels() {
     assert_eq!(browser.evaluate(&transfer), json!(true));
     assert!(large.last_request().body == patterned(LARGE), "the upload changed");
     proxy.process.stdout.wait_for("POST /large HTTP/3.0");
+
+    path.lose(0.02);
+    path.move_after(LARGE / 2);
+    assert_eq!(browser.evaluate(&transfer), json!(true));
+    assert!(large.last_request().body == patterned(LARGE), "the upload changed");
+    assert!(path.has_moved() && path.lost() > 0);
+    // A new connection would be logged with the new address.
+    let uploads = || proxy.process.stdout.matching("POST /large");
+    eventually("both uploads are logged", || uploads().len() >= 2);
+    assert!(uploads().iter().all(|line| line.starts_with("127.0.0.1 ")), "{:?}", uploads());
 }

@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hawsepipe_harness::{
-    Backend, Client, FreePort, Http3End, Http3Stream, Ingress, Request, Scripted, WAIT_LIMIT,
-    eventually, manifest,
+    Backend, Behaviour, Client, FreePort, Http3End, Http3Stream, Ingress, Metrics, Request,
+    Scripted, WAIT_LIMIT, eventually, manifest,
 };
 
-use super::{NO_ERROR, connect, get, on_port};
-use crate::wire::https;
+use super::{NO_ERROR, REQUEST_REJECTED, connect, get, on_port};
+use crate::wire::{https, patterned};
 
 const PACE: Duration = Duration::from_millis(10);
 
@@ -42,6 +42,28 @@ fn setting_closes_and_opens_the_port_and_a_request_in_progress_goes_on() {
     assert_eq!(connect(&proxy).exchange(&Request::get("https://other.example.test/")).status, 404);
     backend.answer("late");
     assert_eq!(stream.end(), Http3End::Finished);
+}
+
+#[test]
+fn drain_finishes_a_download_whose_client_has_no_room_for_the_goaway() {
+    let port = FreePort::reserve();
+    let page = Behaviour { body: Some(patterned(300_000)), ..Behaviour::default() };
+    let app = Backend::start("app", page);
+    let launcher = on_port(&port, &[]).flag("--enable-metrics");
+    let mut proxy = launcher.with(&app).with(&Ingress::new("web")).start();
+    let client = proxy.client().http3_window(1 << 14).connect_http3_for(&get("/")).unwrap();
+    let stream = client.stream(&Http3Stream::head("GET", "/", &[])).finish();
+    eventually("the download stalls", || {
+        Metrics::of(&proxy.process).sum("hawsepipe_transfer_held_bytes", &[]) > Some(1 << 14)
+    });
+
+    proxy.process.terminate();
+    eventually("new requests are rejected", || {
+        thread::sleep(5 * PACE);
+        client.stream(&[]).finish().end() == Http3End::Reset(REQUEST_REJECTED)
+    });
+    assert_eq!(stream.end(), Http3End::Finished);
+    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What h3 would let through, or hold without bound.
 
 use hawsepipe_harness::Http3End::{Closed, Finished, Reset};
-use hawsepipe_harness::{Backend, FreePort, Http3Stream, Metrics, Proxy};
+use hawsepipe_harness::{Backend, FreePort, HOST, Http3Stream, Metrics, Proxy};
 
 use super::{
     EXCESSIVE_LOAD, FRAME_ERROR, FRAME_UNEXPECTED, MESSAGE_ERROR, REQUEST_INCOMPLETE, connect, get,
@@ -41,12 +41,34 @@ fn connection_fields_and_bad_lengths_reset_the_stream_alone() {
         &[("content-length", "2"), ("content-length", "3")],
         &[("Upper", "case")],
         &[("x-split", "a\r\nb: c")],
+        &[(":path", "/again")],
+        &[(":status", "200")],
+        &[(":protocol", "websocket")],
+        &[("host", "other.example.test")],
     ] {
         let end = client.stream(&post(fields, &[data("ab")])).finish().end();
         assert_eq!(end, Reset(MESSAGE_ERROR), "{fields:?}");
     }
     assert!(app.requests().is_empty());
     assert_eq!(client.exchange(&get("/")).status, 200);
+}
+
+#[test]
+fn missing_empty_and_late_pseudo_headers_reset_the_stream() {
+    let (proxy, app, _port) = site(&[]);
+    let client = connect(&proxy);
+    let start = [(":method", "GET"), (":authority", HOST)];
+    for rest in [
+        &[][..],
+        &[(":path", "/")],
+        &[(":scheme", "https")],
+        &[(":scheme", "https"), (":path", "")],
+        &[(":scheme", "https"), ("accept", "*/*"), (":path", "/")],
+    ] {
+        let head = Http3Stream::headers(&[&start, rest].concat());
+        assert_eq!(client.stream(&head).finish().end(), Reset(MESSAGE_ERROR), "{rest:?}");
+    }
+    assert!(app.requests().is_empty());
 }
 
 #[test]

@@ -14,6 +14,7 @@ const NO_ERROR: u64 = 0x100;
 const FRAME_UNEXPECTED: u64 = 0x105;
 const FRAME_ERROR: u64 = 0x106;
 const EXCESSIVE_LOAD: u64 = 0x107;
+const REQUEST_REJECTED: u64 = 0x10b;
 const REQUEST_INCOMPLETE: u64 = 0x10d;
 const MESSAGE_ERROR: u64 = 0x10e;
 

@@ -107,7 +107,10 @@ fn hosts_with_client_certificates_or_passthrough_stay_on_tcp() {
         let other = Request::get("https://other.example.test/");
         let coalesced = proxy.client().connect_http3_for(&other).unwrap();
         assert_eq!(coalesced.exchange(&other).status, 404);
-        assert_eq!(coalesced.exchange(&get("/")).status, 421, "{annotations:?}");
+        for authority in [HOST.into(), HOST.to_uppercase(), format!("{HOST}.:443")] {
+            let request = get("/").header("Host", &authority);
+            assert_eq!(coalesced.exchange(&request).status, 421, "{authority} {annotations:?}");
+        }
         assert_eq!(connect(&proxy).exchange(&get("/")).status, 421, "{annotations:?}");
         assert!(app.requests().is_empty());
         assert_eq!(proxy.send(&other.header("Host", HOST)).headers.get("Alt-Svc"), None);

@@ -105,9 +105,17 @@ impl QuicPorts {
 async fn accept(endpoint: Endpoint, id: SocketId, port: Weak<Port>, inboxes: Weak<[Inbox]>) {
     let handshakes = Arc::new(());
     while let Some(incoming) = endpoint.accept().await {
-        let open = port.upgrade().filter(|port| port.is_open());
-        let Some((port, inboxes)) = open.zip(inboxes.upgrade()) else {
+        let Some(port) = port.upgrade().filter(|port| port.is_open()) else {
             incoming.refuse();
+            continue;
+        };
+        let Some(inboxes) = inboxes.upgrade() else {
+            // The drain has begun. The client repeats an ignored packet, which is then passed on.
+            if port.is_shared() {
+                incoming.ignore();
+            } else {
+                incoming.refuse();
+            }
             continue;
         };
         let permit = limiter::try_admit();

@@ -15,6 +15,7 @@ for i, key in ipairs(KEYS) do
   level = level + requests
   held[i] = tostring(math.max(level, 0))
   local seconds = math.min(math.ceil(math.max(level, 0) / rate) + 1, 1e8)
-  redis.call('SET', key, struct.pack('<dd', level, now), 'EX', seconds)
+  -- Some servers would write a large round number with an exponent, and then refuse it.
+  redis.call('SET', key, struct.pack('<dd', level, now), 'EX', string.format('%d', seconds))
 end
 return held

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use bytes::{BufMut, Bytes};
 use h3::client::SendRequest;
@@ -58,12 +59,20 @@ fn fields(map: &http::HeaderMap) -> Headers {
 }
 
 impl Http3Connection {
-    pub(crate) fn open(source: Option<IpAddr>, server: SocketAddr, name: &str) -> io::Result<Self> {
+    pub(crate) fn open(
+        source: Option<IpAddr>,
+        server: SocketAddr,
+        name: &str,
+        window: Option<u32>,
+    ) -> io::Result<Self> {
         let crypto = QuicClientConfig::try_from(tls::client(None, &["h3"])).unwrap();
         block_on(async {
             let endpoint =
                 Endpoint::client((source.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0).into())?;
-            let config = quinn::ClientConfig::new(Arc::new(crypto));
+            let mut transport = quinn::TransportConfig::default();
+            transport.receive_window(window.map_or(VarInt::MAX, VarInt::from_u32));
+            let mut config = quinn::ClientConfig::new(Arc::new(crypto));
+            config.transport_config(transport.into());
             let quic = endpoint.connect_with(config, server, name).unwrap().await?;
             let (mut driver, sender) =
                 h3::client::new(Transport::new(&quic)).await.map_err(io::Error::other)?;
@@ -157,8 +166,13 @@ impl Http3Stream {
             (":authority", crate::HOST),
             (":path", path),
         ];
+        Self::headers(&[&pseudo, more].concat())
+    }
+
+    /// A HEADERS frame with only these short fields.
+    pub fn headers(fields: &[(&str, &str)]) -> Vec<u8> {
         let mut block = vec![0, 0];
-        for (name, value) in pseudo.iter().chain(more) {
+        for (name, value) in fields {
             let length = |text: &str| u8::try_from(text.len()).ok().filter(|&it| it < 127).unwrap();
             match length(name) {
                 short @ ..7 => block.push(0x20 | short),
@@ -184,6 +198,15 @@ impl Http3Stream {
     /// Cancels the request, as a browser does.
     pub fn cancel(mut self) {
         _ = (self.0.reset(CANCELLED), self.1.stop(CANCELLED));
+    }
+
+    /// Reads without waiting, and gives the number of bytes.
+    pub fn read_what_has_come(&mut self) -> usize {
+        let mut cx = Context::from_waker(Waker::noop());
+        match self.1.poll_read(&mut cx, &mut vec![0; PIECE]) {
+            Poll::Ready(count) => count.expect("an open stream"),
+            Poll::Pending => 0,
+        }
     }
 
     /// Reads to the end of the stream.

@@ -12,14 +12,15 @@ type Polled<T> = Poll<Result<T, StreamErrorIncoming>>;
 type Pending<T> =
     Option<std::pin::Pin<Box<dyn Future<Output = Result<T, ConnectionError>> + Send + Sync>>>;
 
-pub(super) struct Transport {
+/// A QUIC connection for `h3::client`.
+pub struct Transport {
     quic: quinn::Connection,
     accepting: Pending<RecvStream>,
     opening: Pending<Stream>,
 }
 
 /// A stream, with the halves that it has.
-pub(super) struct Stream {
+pub struct Stream {
     send: Option<SendStream>,
     receive: Option<RecvStream>,
     frame: Option<WriteBuf<Bytes>>,
@@ -30,7 +31,8 @@ fn failed(error: impl std::error::Error + Send + Sync + 'static) -> StreamErrorI
 }
 
 impl Transport {
-    pub(super) fn new(quic: &quinn::Connection) -> Self {
+    /// Wraps a connection whose handshake is done.
+    pub fn new(quic: &quinn::Connection) -> Self {
         Self { quic: quic.clone(), accepting: None, opening: None }
     }
 

@@ -189,7 +189,7 @@ fn listen(words: &[&str]) -> Result<Listen, Problem> {
     let address =
         address.ok_or_else(|| format!("has {place:?}, which is not PORT or ADDRESS:PORT"))?;
     if options.contains(&"quic") {
-        return Err("asks for QUIC, which is not supported".into());
+        return Err("asks for QUIC, which only the setting use-http3 turns on".into());
     }
     // The other options tune the socket.
     Ok(Listen {

@@ -8,6 +8,8 @@
 use bytes::{Buf, Bytes, BytesMut};
 use h3::error::Code;
 
+use super::pseudo_headers;
+
 const DATA: u64 = 0;
 const HEADERS: u64 = 1;
 const CANCEL_PUSH: u64 = 3;
@@ -18,6 +20,7 @@ const MAX_PUSH_ID: u64 = 13;
 /// The frames of HTTP/2 that HTTP/3 lacks (RFC 9114 section 7.2.8).
 const RESERVED: [u64; 4] = [2, 6, 8, 9];
 const CONTROL_STREAM: u64 = 0;
+const PUSH_STREAM: u64 = 1;
 const MAX_SETTINGS: u64 = 4096;
 const MAX_INTEGER_LENGTH: u64 = 8;
 
@@ -25,6 +28,8 @@ const MAX_INTEGER_LENGTH: u64 = 8;
 pub(super) struct FrameFilter {
     state: State,
     max_fields: u64,
+    /// The frame that must come first has come: HEADERS, or SETTINGS on the control stream.
+    has_begun: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +62,8 @@ pub(super) enum Step {
 /// Why a stream is read no further.
 #[derive(Debug, PartialEq)]
 pub(super) enum Fault {
-    /// A head or trailers are too large, which ends the stream.
-    TooLarge,
+    /// It ends the stream with this code.
+    Stream(Code),
     /// It ends the connection with this code.
     Connection(Code),
 }
@@ -66,11 +71,11 @@ pub(super) enum Fault {
 impl FrameFilter {
     /// For a request's stream, whose HEADERS frames may have `max_fields` bytes.
     pub(super) fn of_request(max_fields: u64) -> Self {
-        Self { state: State::BetweenFrames, max_fields }
+        Self { state: State::BetweenFrames, max_fields, has_begun: false }
     }
 
     pub(super) fn of_unidirectional() -> Self {
-        Self { state: State::StreamType, max_fields: 0 }
+        Self { state: State::StreamType, max_fields: 0, has_begun: false }
     }
 
     /// Takes the next step's bytes from `input`.
@@ -79,6 +84,9 @@ impl FrameFilter {
             match self.state {
                 State::StreamType => {
                     let Some((kind, size)) = integer(input) else { break };
+                    if kind == PUSH_STREAM {
+                        return Err(Fault::Connection(Code::H3_STREAM_CREATION_ERROR));
+                    }
                     let is_framed = kind == CONTROL_STREAM;
                     self.state = if is_framed { State::BetweenFrames } else { State::Unframed };
                     return Ok(Step::Control(input.split_to(size).freeze()));
@@ -113,11 +121,16 @@ impl FrameFilter {
         let is_one_integer = matches!(kind, CANCEL_PUSH | GOAWAY | MAX_PUSH_ID);
         let is_request = self.max_fields > 0;
         match kind {
+            _ if !is_request && !self.has_begun && kind != SETTINGS => {
+                return fault(Code::H3_MISSING_SETTINGS);
+            }
             _ if kind == PUSH_PROMISE || RESERVED.contains(&kind) => {
                 return fault(Code::H3_FRAME_UNEXPECTED);
             }
             DATA | HEADERS if !is_request => return fault(Code::H3_FRAME_UNEXPECTED),
-            HEADERS if length > self.max_fields => return Err(Fault::TooLarge),
+            HEADERS if length > self.max_fields => {
+                return Err(Fault::Stream(Code::H3_EXCESSIVE_LOAD));
+            }
             SETTINGS if length > MAX_SETTINGS => return fault(Code::H3_EXCESSIVE_LOAD),
             _ if is_one_integer && length > MAX_INTEGER_LENGTH => {
                 return fault(Code::H3_FRAME_ERROR);
@@ -135,8 +148,18 @@ impl FrameFilter {
         if is_one_integer && integer(payload).is_none_or(|(_, size)| size < payload.len()) {
             return fault(Code::H3_FRAME_ERROR);
         }
+        if kind == HEADERS && !pseudo_headers::are_valid(payload, self.has_begun) {
+            return Err(Fault::Stream(Code::H3_MESSAGE_ERROR));
+        }
+        self.has_begun = true;
         let frame = input.split_to(end).freeze();
-        Ok(if kind == HEADERS { Step::Message(frame) } else { Step::Control(frame) })
+        Ok(match kind {
+            HEADERS => Step::Message(frame),
+            // A client's GOAWAY only limits pushes. h3 would answer it with one that says that the
+            // last request was not served, so the client could send that again.
+            GOAWAY if !is_request => Step::Ignored,
+            _ => Step::Control(frame),
+        })
     }
 
     fn expect(&mut self, left: u64, is_data: bool) {
@@ -191,18 +214,26 @@ mod tests {
     }
 
     #[test]
+    fn goaway_of_a_client_is_left_out() {
+        let passed = filtered(FrameFilter::of_unidirectional(), &[0, 4, 0, 7, 1, 0], 1);
+        assert_eq!(passed, Ok(vec![0, 4, 0]));
+    }
+
+    #[test]
     fn faults_are_found_without_waiting_for_the_declared_length() {
         let request = |bytes: &[u8]| filtered(FrameFilter::of_request(9), bytes, 1).unwrap_err();
-        assert_eq!(request(&[1, 10]), Fault::TooLarge);
+        assert_eq!(request(&[1, 10]), Fault::Stream(Code::H3_EXCESSIVE_LOAD));
         for cut_short in [&[0, 2, 0][..], &[0, 2], &[1, 2, 0], &[0], &[0x21, 1]] {
             assert_eq!(request(cut_short), Fault::Connection(Code::H3_FRAME_ERROR));
         }
         for (bytes, code) in [
             (&[0, 4, 0x7f, 0xff][..], Code::H3_EXCESSIVE_LOAD),
-            (&[0, 7, 3, 0, 1, 63], Code::H3_FRAME_ERROR),
-            (&[0, 7, 0], Code::H3_FRAME_ERROR),
-            (&[0, 1, 63], Code::H3_FRAME_UNEXPECTED),
-            (&[0, 6, 63], Code::H3_FRAME_UNEXPECTED),
+            (&[0, 4, 0, 7, 3, 0, 1, 63], Code::H3_FRAME_ERROR),
+            (&[0, 4, 0, 7, 0], Code::H3_FRAME_ERROR),
+            (&[0, 4, 0, 1, 63], Code::H3_FRAME_UNEXPECTED),
+            (&[0, 4, 0, 6, 63], Code::H3_FRAME_UNEXPECTED),
+            (&[0, 0x21, 63], Code::H3_MISSING_SETTINGS),
+            (&[1], Code::H3_STREAM_CREATION_ERROR),
         ] {
             let outcome = filtered(FrameFilter::of_unidirectional(), bytes, 1);
             assert_eq!(outcome, Err(Fault::Connection(code)), "{bytes:?}");

@@ -12,6 +12,7 @@ use h3::quic::{self, StreamErrorIncoming, StreamId, WriteBuf};
 use tokio::io::ReadBuf;
 
 use super::frames::{Fault, FrameFilter, Step};
+use super::send_window::Turn;
 use super::transport::{Link, Polled, code, failed};
 use crate::pressure::{self, Held};
 
@@ -65,7 +66,6 @@ impl Receiver {
                 self.filter.end(&self.input).map_err(|fault| self.refuse(&fault))?;
                 return Poll::Ready(Ok(None));
             }
-            pressure::note_growth(read.filled().len());
             self.input.extend_from_slice(read.filled());
         }
         Poll::Ready(Err(failed("the stream has failed")))
@@ -73,9 +73,9 @@ impl Receiver {
 
     fn refuse(&self, fault: &Fault) -> StreamErrorIncoming {
         match fault {
-            Fault::TooLarge => StreamErrorIncoming::StreamTerminated {
-                error_code: Code::H3_EXCESSIVE_LOAD.value(),
-            },
+            Fault::Stream(error) => {
+                StreamErrorIncoming::StreamTerminated { error_code: error.value() }
+            }
             Fault::Connection(error) => {
                 self.link.quic.close(code(*error), b"bad frame");
                 failed("bad frame")
@@ -108,32 +108,56 @@ pub(super) struct Sender {
     outlet: Outlet,
     frame: Option<WriteBuf<Bytes>>,
     written: u64,
+    turn: Turn,
     /// The most that quinn can hold of this stream, while it takes no more.
     held: Option<Held>,
 }
 
 impl Sender {
     pub(super) fn new(link: &Rc<Link>, outlet: Outlet) -> Self {
-        Self { link: Rc::clone(link), outlet, frame: None, written: 0, held: None }
+        let turn = (0, outlet.borrow().id());
+        Self { link: Rc::clone(link), outlet, frame: None, written: 0, turn, held: None }
+    }
+
+    fn stop_waiting(&mut self) {
+        if self.held.take().is_some() {
+            self.link.send_window.stop_waiting(self.turn);
+        }
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        self.stop_waiting();
     }
 }
 
 impl quic::SendStream<Bytes> for Sender {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Polled<()> {
+        self.stop_waiting();
+        let window = &self.link.send_window;
+        let is_control = self.turn.1.dir() == quinn::Dir::Uni;
         while let Some(frame) = &mut self.frame
             && frame.has_remaining()
         {
-            let polled = Pin::new(&mut *self.outlet.borrow_mut()).poll_write(cx, frame.chunk());
+            let write = || {
+                let outlet = &mut *self.outlet.borrow_mut();
+                Pin::new(outlet).poll_write(&mut window.context(), frame.chunk())
+            };
+            // A GOAWAY must not wait behind responses.
+            let polled = if is_control { window.exceed(write) } else { write() };
             let Poll::Ready(count) = polled.map_err(failed)? else {
-                let queued = self.link.adjust_send_window().min(self.written);
+                window.wait(self.turn, cx.waker());
+                let queued = window.adjust().min(self.written);
                 self.held = Some(Held::new(usize::try_from(queued).unwrap_or(0)));
                 return Poll::Pending;
             };
             frame.advance(count);
             self.written += count as u64;
+            self.turn.0 = window.note_write();
             pressure::note_growth(count);
         }
-        (self.frame, self.held) = (None, None);
+        self.frame = None;
         Poll::Ready(Ok(()))
     }
 

@@ -12,8 +12,8 @@ use quinn::{Incoming, TransportConfig};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::Server;
-use super::transport::{self, Link, Transport};
+use super::transport::{Link, Transport};
+use super::{Server, send_window};
 use crate::client::activity::Activity;
 use crate::client::in_time;
 use crate::exchange::connection::{Connection, Security};
@@ -68,7 +68,7 @@ fn transport_config(limits: &ClientLimits) -> TransportConfig {
         .max_concurrent_bidi_streams(limits.max_streams.into())
         .max_concurrent_uni_streams(MAX_UNIDIRECTIONAL_STREAMS.into())
         .stream_receive_window(http2_windows::STREAM.into())
-        .send_window(transport::MIN_SEND_WINDOW)
+        .send_window(send_window::MIN_SIZE)
         .datagram_receive_buffer_size(None)
         // The timeouts of HTTP apply, as over TCP. QUIC's own would cut off a slow request.
         .max_idle_timeout(None);

@@ -6,7 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use http::header::{CONTENT_LENGTH, DATE, TE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body::{Body, Frame, SizeHint};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
@@ -26,8 +27,10 @@ fn is_connection_specific(name: &HeaderName) -> bool {
 }
 
 /// Checks a request's fields, and gives the length that they declare.
-pub(super) fn check_request(fields: &HeaderMap) -> Result<Option<u64>, Malformed> {
-    if fields.keys().any(is_connection_specific)
+pub(super) fn check_request(head: &Parts) -> Result<Option<u64>, Malformed> {
+    let fields = &head.headers;
+    if (head.uri.scheme().is_none() && head.method != Method::CONNECT)
+        || fields.keys().any(is_connection_specific)
         || fields.get_all(TE).iter().any(|value| value != "trailers")
     {
         return Err(Malformed);

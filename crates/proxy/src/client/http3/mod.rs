@@ -9,6 +9,8 @@ mod frames;
 mod halves;
 mod handshake;
 mod message;
+mod pseudo_headers;
+mod send_window;
 mod stream;
 mod transport;
 
@@ -42,8 +44,8 @@ enum Phase {
     Serving,
     /// A GOAWAY has asked for no more requests. Those that raced with it are served until then.
     Announced(Instant),
-    /// A second GOAWAY has named the first request that is rejected.
-    Finishing,
+    /// A GOAWAY has named the first request that is rejected. The connection stays until then at least.
+    Finishing(Instant),
 }
 
 /// Serves one connection to the UDP port of `socket`, to its end.
@@ -66,6 +68,7 @@ pub(crate) async fn serve(
 async fn run(link: &Rc<Link>, mut server: Server, port: &Port) {
     let _drain = activity::wake_at_drain(&link.activity).await;
     let (mut phase, mut deadline, mut accepted) = (Phase::Serving, Deadline::default(), 0);
+    let mut can_send_goaway = true;
     loop {
         let next = tokio::select! {
             biased;
@@ -76,20 +79,26 @@ async fn run(link: &Rc<Link>, mut server: Server, port: &Port) {
         let (further_requests, next_phase) = match (next, phase) {
             (Some(Ok(halves)), _) => {
                 accepted += 1;
-                let is_welcome = !matches!(phase, Phase::Finishing) && link.charge(0);
+                let is_late = matches!(phase, Phase::Finishing(_));
+                let is_welcome = link.charge(is_late.into()) && !is_late;
                 start_request(link, &mut server, halves, is_welcome);
                 continue;
             }
-            (Some(Err(_)), _) | (None, Phase::Finishing) => return,
-            (None, _) if accepted == 0 => return,
+            (Some(Err(_)), _) | (None, Phase::Finishing(_)) => return,
+            // This tells a client whose first request is on its way that it may send that elsewhere.
+            (None, _) if accepted == 0 => (0, Phase::Finishing(Instant::now() + GOAWAY_TIMEOUT)),
             (None, Phase::Serving) => {
                 (usize::MAX, Phase::Announced(Instant::now() + GOAWAY_TIMEOUT))
             }
-            (None, Phase::Announced(_)) => (1, Phase::Finishing),
+            (None, Phase::Announced(_)) => (1, Phase::Finishing(Instant::now())),
         };
         phase = next_phase;
-        // A client that leaves no room for a GOAWAY goes without.
-        _ = timeout(GOAWAY_TIMEOUT, server.shutdown(further_requests)).await;
+        // A client that leaves no room for a GOAWAY goes without. Trying to write another behind
+        // the unsent one would make h3 close the connection, and cut off its responses.
+        if can_send_goaway {
+            let sending = timeout(GOAWAY_TIMEOUT, server.shutdown(further_requests));
+            can_send_goaway = sending.await.is_ok();
+        }
     }
 }
 
@@ -117,7 +126,7 @@ fn poll_phase_end(
         Phase::Announced(until) => deadline.poll(cx, until),
         _ if link.poll_no_streams(cx).is_pending() => Poll::Pending,
         Phase::Serving => activity::poll_expired(activity, deadline, cx),
-        Phase::Finishing => Poll::Ready(()),
+        Phase::Finishing(until) => deadline.poll(cx, until),
     }
 }
 

@@ -136,14 +136,16 @@ async fn read_head(resolver: Resolver) -> Result<(Parts, Incoming, Responder), R
     let (request, stream) = resolver.resolve_request().await.map_err(|error| match error {
         StreamError::HeaderTooBig { .. } => Refusal::Answered,
         StreamError::ConnectionError { .. } => Refusal::Closing,
-        StreamError::RemoteTerminate { code, .. } if code == Code::H3_EXCESSIVE_LOAD => {
+        StreamError::RemoteTerminate { code, .. }
+            if [Code::H3_EXCESSIVE_LOAD, Code::H3_MESSAGE_ERROR].contains(&code) =>
+        {
             Refusal::Reset(code)
         }
         _ => Refusal::Reset(Code::H3_REQUEST_INCOMPLETE),
     })?;
     let ((head, ()), (responder, stream)) = (request.into_parts(), stream.split());
     let malformed = || Refusal::Reset(Code::H3_MESSAGE_ERROR);
-    let length = message::check_request(&head.headers).map_err(|_| malformed())?;
+    let length = message::check_request(&head).map_err(|_| malformed())?;
     let mut body = Incoming::new(stream, length);
     // The end of the stream may be a packet behind, and a backend must not get a body for that.
     let expects_end = length.is_none() && matches!(head.method, Method::GET | Method::HEAD);

@@ -15,15 +15,11 @@ use quinn::{ConnectionError, VarInt};
 
 use super::frames::FrameFilter;
 use super::halves::{Duplex, Inlet, Receiver, Sender};
+use super::send_window::SendWindow;
 use crate::client::activity::Activity;
 use crate::client::streams;
-use crate::pressure::Level;
 use crate::telemetry::counters::Counter;
 
-/// What quinn may hold for a client until it is acknowledged. Like a TCP socket's buffer, it grows
-/// with the congestion window, so only a client that takes data fast is queued much.
-pub(super) const MIN_SEND_WINDOW: u64 = 64 * 1024;
-const MAX_SEND_WINDOW: u64 = 2 << 20;
 /// h3 panics at a head of more than 24,576 fields, each of which counts at least 32 bytes.
 const MAX_FIELDS: u32 = 512 * 1024;
 
@@ -35,7 +31,7 @@ pub(super) struct Link {
     pub(super) activity: Rc<Activity>,
     /// The largest head, and the largest trailers.
     pub(super) max_fields: u64,
-    send_window: Cell<u64>,
+    pub(super) send_window: SendWindow,
     earned_until: Cell<Instant>,
     /// The request streams that are open, and the task that waits until there are none.
     streams: Cell<usize>,
@@ -46,10 +42,10 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn new(quic: quinn::Connection, activity: Activity) -> Self {
         Self {
+            send_window: SendWindow::new(quic.clone()),
             quic,
             max_fields: streams::max_field_section(activity.limits()).min(MAX_FIELDS).into(),
             activity: Rc::new(activity),
-            send_window: Cell::new(MIN_SEND_WINDOW),
             earned_until: Cell::new(Instant::now()),
             streams: Cell::new(0),
             task: Cell::new(None),
@@ -96,16 +92,6 @@ impl Link {
             self.quic.close(code(Code::H3_EXCESSIVE_LOAD), b"flood");
         }
         has_credit
-    }
-
-    /// Fits the send window to the path and to the memory budget, and returns it.
-    pub(super) fn adjust_send_window(&self) -> u64 {
-        let most = if Level::Shrink.is_reached() { MIN_SEND_WINDOW } else { MAX_SEND_WINDOW };
-        let window = self.quic.stats().path.cwnd.saturating_mul(2).clamp(MIN_SEND_WINDOW, most);
-        if self.send_window.replace(window) != window {
-            self.quic.set_send_window(window);
-        }
-        window
     }
 }
 

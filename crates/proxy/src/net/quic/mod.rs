@@ -3,6 +3,7 @@
 //! One thread receives the packets of all such ports. A connection runs on the worker that accepts
 //! it, which also sends its packets.
 
+mod backlog;
 mod relay;
 
 use std::io;
@@ -13,11 +14,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hawsepipe_ports::Sharing;
 use quinn::crypto::rustls::QuicServerConfig;
-use quinn::{Endpoint, EndpointConfig, Incoming, Runtime, TokioRuntime};
-use rustls::crypto::aws_lc_rs::{self, cipher_suite::TLS13_AES_128_GCM_SHA256};
+use quinn::{Endpoint, EndpointConfig, Incoming, Runtime};
+use rustls::crypto::aws_lc_rs;
 use rustls::server::ResolvesServerCertUsingSni;
 use tokio::sync::oneshot;
 
+use self::backlog::Backlog;
 use self::relay::Relay;
 
 /// RFC 9000. The drafts before it are not offered.
@@ -50,7 +52,8 @@ impl Port {
         sharing: Sharing,
     ) -> io::Result<(Self, Endpoint, oneshot::Receiver<()>)> {
         let address = socket.local_addr()?;
-        let mut socket = TokioRuntime.wrap_udp_socket(socket)?;
+        let backlog = Arc::<Backlog>::default();
+        let mut socket = backlog.wrap_udp_socket(socket)?;
         let mut config = EndpointConfig::default();
         config.supported_versions(vec![VERSION]);
         let mut relay = None;
@@ -71,8 +74,8 @@ impl Port {
             .max_incoming(MAX_WAITING)
             .incoming_buffer_size(MAX_EARLY_BYTES.0)
             .incoming_buffer_size_total(MAX_EARLY_BYTES.1);
-        let runtime = Arc::new(TokioRuntime);
-        let endpoint = Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)?;
+        let socket = Arc::new(Arc::clone(&backlog).bound(socket));
+        let endpoint = Endpoint::new_with_abstract_socket(config, Some(server), socket, backlog)?;
         let (alive, dropped) = oneshot::channel();
         Ok((Self { address, is_open: true.into(), relay, _alive: alive }, endpoint, dropped))
     }
@@ -80,6 +83,11 @@ impl Port {
     /// Whether it takes new connections, and those that it has may stay.
     pub(crate) fn is_open(&self) -> bool {
         self.is_open.load(Relaxed)
+    }
+
+    /// Whether another process may have it open too.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.relay.is_some()
     }
 
     pub(crate) fn set_open(&self, is_open: bool) {
@@ -97,9 +105,7 @@ impl Port {
 
 /// The configuration of connections whose handshake follows `tls`.
 pub(crate) fn server_config(tls: rustls::ServerConfig) -> io::Result<quinn::ServerConfig> {
-    // RFC 9001 fixes the cipher of the first packets, whichever suites are offered after them.
-    let initial = TLS13_AES_128_GCM_SHA256.tls13().and_then(rustls::Tls13CipherSuite::quic_suite);
-    let initial = initial.ok_or(io::ErrorKind::Unsupported)?;
-    let crypto = QuicServerConfig::with_initial(tls.into(), initial).map_err(io::Error::other)?;
+    // This fails if `tls` lacks AES-128-GCM. `with_initial` would not, and quinn would panic later.
+    let crypto = QuicServerConfig::try_from(tls).map_err(io::Error::other)?;
     Ok(quinn::ServerConfig::with_crypto(Arc::new(crypto)))
 }
