@@ -63,7 +63,7 @@ spec:
           command:
             - sh
             - -c
-            - exec valkey-server --requirepass "`printf %s "$PASSWORD" | tr -d '\r\n'`" "$@"
+            - exec valkey-server --requirepass "`printf %s "$PASSWORD" | sed '$s/\r*$//'`" "$@"
             - sh
           args:
             - --save

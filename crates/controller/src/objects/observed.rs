@@ -11,6 +11,8 @@ const TIME_KEY: &str = r#""lastTransitionTime":""#;
 const TIME_LENGTH: usize = "2026-01-01T00:00:00Z".len();
 /// It stands where a time was taken out. JSON text has it only in escaped form.
 const GAP: char = '\0';
+/// Longer statuses are rarely equal, and the interner would keep their old versions.
+const MAX_SHARED: usize = 2048;
 
 /// It is changed in place and always compares as equal, so that writing a status builds no table.
 #[derive(Debug)]
@@ -38,7 +40,9 @@ impl Observed {
             shared.push(GAP);
             shared.push_str(rest);
         }
-        Self(Mutex::new(Stored { shared: interned::text(&shared), own: own.as_str().into() }))
+        let shared =
+            if shared.len() > MAX_SHARED { shared.into() } else { interned::text(&shared) };
+        Self(Mutex::new(Stored { shared, own: own.as_str().into() }))
     }
 
     /// The version and the status.

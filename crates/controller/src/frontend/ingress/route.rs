@@ -17,7 +17,7 @@ use super::policy::Policy;
 use super::prepare::Prepared;
 use crate::frontend::endpoints::Via;
 use crate::nginx::Directives;
-use crate::objects::ServicePortRef;
+use crate::objects::{ServicePortRef, interned};
 
 /// The path of ACME HTTP-01 challenges (RFC 8555 section 8.3).
 pub(crate) const ACME_CHALLENGES: &str = "/.well-known/acme-challenge";
@@ -143,13 +143,15 @@ pub(crate) fn build(
     let stand_in = owner.and_then(|owner| owner.errors.service.as_ref());
     let stand_in = stand_in.map(|service| context.backends.get(service, Via::Pods, objects));
     let starts_path = |prefix: &String| path.starts_with(prefix.as_str());
-    let text = |text: &str| config.sharing.text(text);
+
     Route {
         origin: Origin {
-            namespace: text(owner.map_or("", |owner| owner.ingress.name.namespace())),
-            name: text(owner.map_or("", |owner| owner.ingress.name.name())),
-            service: text(backend.map_or("", |backend| backend.service.name())),
-            port: text(&backend.map(|backend| backend.port.to_string()).unwrap_or_default()),
+            namespace: interned::text(owner.map_or("", |owner| owner.ingress.name.namespace())),
+            name: interned::text(owner.map_or("", |owner| owner.ingress.name.name())),
+            service: interned::text(backend.map_or("", |backend| backend.service.name())),
+            port: interned::text(
+                &backend.map(|backend| backend.port.to_string()).unwrap_or_default(),
+            ),
             path: Arc::clone(path),
             is_exact: false,
             resource: None,

@@ -19,7 +19,6 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 /// What was made under one version of the settings.
 #[derive(Debug, Default)]
 pub(crate) struct Sharing {
-    texts: Recent<Box<str>, Arc<str>>,
     /// By the annotations that they were made from.
     policies: Recent<Vec<(String, String)>, Arc<Policy>>,
     /// By the address of their policy. The weak pointer keeps another policy from getting that address.
@@ -27,10 +26,6 @@ pub(crate) struct Sharing {
 }
 
 impl Sharing {
-    pub(crate) fn text(&self, text: &str) -> Arc<str> {
-        self.texts.get_or_make(text.into(), || text.into())
-    }
-
     /// The policy of an earlier Ingress with the same annotations if that is interchangeable with
     /// `own`, or else `own`.
     pub(crate) fn policy(

@@ -102,8 +102,10 @@ impl<'a> Overview<'a> {
             });
             for (listener, host) in hosts {
                 for rule in host.paths.rules() {
-                    // A listener may have its own copy of a rule, which shares the backends.
-                    let key = (gateway.name(), &host.name, Arc::as_ptr(&rule.backends));
+                    // A listener's copy of a rule shares its backends, as the route's other rules may.
+                    let declared = ResourceRule::of(rule).map(|it| (it.rule, it.conditions));
+                    let matched = (&rule.origin.path, rule.origin.is_exact, declared);
+                    let key = (gateway.name(), &host.name, Arc::as_ptr(&rule.backends), matched);
                     let position = *positions.entry(key).or_insert(all.len());
                     if position == all.len() {
                         all.push(ResourceRoute {
