@@ -28,7 +28,7 @@ jobs:
       - name: Allow the user namespaces of the cluster tests
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-      - run: tests/install/run git
+      - run: tests/install/run
       - name: Look for advisories
         run: ~/.cache/hawsepipe/deploy/bin/cargo-deny --locked check advisories
 
