@@ -17,7 +17,7 @@ from string import Template
 from tempfile import TemporaryDirectory
 from threading import Thread
 
-import firewall
+import rules
 import traffic
 from application import Application
 
@@ -30,7 +30,7 @@ def main(binary: str) -> None:
         Thread(target=application.serve_forever, daemon=True).start()
         folder = Path(name)
         values = {"APPLICATION_PORT": str(application.server_port), **_identity(folder)}
-        values["FIREWALL_RULES"] = json.dumps(firewall.snippet())
+        values["FIREWALL_RULES"] = json.dumps(rules.snippet())
         (folder / "upload").write_bytes(bytes(300_000))
         for is_quiet in (False, True):
             _train(binary, folder, values, is_quiet=is_quiet)
