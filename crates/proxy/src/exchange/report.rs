@@ -1,6 +1,6 @@
 //! Logging, counting and tracing a request that has ended.
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use hawsepipe_routing::matching::{SearchBudget, ValueSet};
 use hawsepipe_routing::reason::Reason;
@@ -12,6 +12,7 @@ use super::Exchange;
 use super::record::Record;
 use crate::counters::Counter;
 use crate::metrics::{MEASURES, MetricOptions, Sample};
+use crate::system::unix_time;
 use crate::telemetry::otlp::{self, Attribute};
 use crate::telemetry::spans::{Span, TRACESTATE};
 
@@ -140,8 +141,8 @@ fn export_span(span: &Span, exchange: &Exchange, now: Instant) {
     let numbers = numbers
         .into_iter()
         .filter_map(|(key, number)| Some(Attribute::number(key, number?.into())));
-    let end = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let nanos = |time: std::time::Duration| u64::try_from(time.as_nanos()).unwrap_or_default();
+    let end = unix_time();
+    let nanos = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or_default();
     let message = otlp::Span {
         trace_id: span.trace.into(),
         id: span.id.into(),

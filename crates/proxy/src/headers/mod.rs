@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use hawsepipe_routing::fields;
 use hawsepipe_routing::table::{ForwardedHeaders, HeaderNamePolicy, Settings};
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, StatusCode};
 
 pub(crate) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -63,6 +63,11 @@ pub(crate) fn basic_credentials(headers: &HeaderMap) -> Option<(Vec<u8>, Vec<u8>
     let (user, password) =
         fields::split_once(&decoded, b':').filter(|(user, _)| !user.is_empty())?;
     Some((user.to_vec(), password.to_vec()))
+}
+
+/// Whether the `Content-Type` is that of gRPC or gRPC-Web.
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 /// Whether a response with this status never has a body (RFC 9110 section 6.4.1).

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
 use hawsepipe_routing::table::{ListenerId, ListenerKind, Table};
 
 use crate::listener::{BindError, BindResult, Listeners};
 use crate::shared_limits::LimitStoreStatus;
+use crate::system::lock;
 use crate::telemetry::counters::Totals;
 use crate::telemetry::firewall::FirewallMatches;
 use crate::telemetry::metrics::{Histograms, Labels};
@@ -138,7 +139,7 @@ impl Proxy {
     }
 
     fn running(&self) -> MutexGuard<'_, Option<Running>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.running)
     }
 }
 

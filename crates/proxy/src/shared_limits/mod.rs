@@ -8,7 +8,7 @@ mod store;
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -16,6 +16,7 @@ use hawsepipe_routing::filters::{LimitStore, Limits, Usage};
 use redis::RedisResult;
 
 use self::store::{Addition, Connection};
+use crate::system::lock;
 
 /// The pause between two reports.
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -185,8 +186,4 @@ fn by_priority(usage: &[(Arc<Limits>, Vec<Usage>)]) -> Vec<(&Limits, &Usage)> {
     let mut ranked: Vec<_> = ranked.collect();
     ranked.sort_unstable_by_key(|(rank, _, usage)| (*rank, Reverse(usage.requests)));
     ranked.into_iter().map(|(_, limits, usage)| (limits, usage)).collect()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,10 +1,12 @@
 //! Bounding the rate of log lines that clients can cause.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hawsepipe_routing::reason::Reason;
+
+use crate::system::lock;
 
 /// An allowance is this many lines in each [`LOG_PERIOD`].
 const LOG_LINES: u32 = 5;
@@ -79,7 +81,7 @@ impl Allowances {
         host.hash(&mut hasher);
         let group = usize::from(hasher.finish().to_le_bytes()[0]) % HOST_GROUPS;
         let allowance = self.0.get(row * HOST_GROUPS + group)?;
-        allowance.lock().unwrap_or_else(PoisonError::into_inner).take_one_of(lines, now)
+        lock(allowance).take_one_of(lines, now)
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use hawsepipe_routing::reason::Reason;
 
 use super::metrics::AllSeries;
+use crate::system::lock;
 pub use crate::tls::refusal::TlsRefusal;
 
 /// Something that is counted.
@@ -126,7 +127,7 @@ impl Counters {
     }
 
     pub(crate) fn series(&self) -> MutexGuard<'_, AllSeries> {
-        self.series.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.series)
     }
 }
 

@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
+
+use crate::system::lock;
 
 const MAX_RECENT: usize = 50;
 /// The most counts of one Ingress, and of all. Further rules are counted under the id 0.
@@ -80,6 +82,6 @@ impl Recorder {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, FirewallMatches> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

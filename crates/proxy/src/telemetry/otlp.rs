@@ -2,7 +2,7 @@
 //! `opentelemetry.proto.collector.trace.v1` that a server span needs.
 
 use std::error::Error;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -15,6 +15,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use tokio::sync::Notify;
 use tokio::time::timeout;
+
+use crate::system::lock;
 
 const METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -166,7 +168,7 @@ impl Exporter {
 
 impl Shared {
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.waiting)
     }
 
     async fn run(&self) {

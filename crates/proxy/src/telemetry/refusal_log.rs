@@ -1,10 +1,11 @@
 //! The log lines about refused TLS handshakes.
 
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use super::allowance::Allowance;
+use crate::system::lock;
 use crate::tls::refusal::TlsRefusal;
 
 /// Logs refusals at a bounded rate. Each cause has its own allowance, so that a scanner that tries
@@ -14,7 +15,7 @@ pub(crate) struct RefusalLog(Mutex<[Allowance; TlsRefusal::ALL.len()]>);
 
 impl RefusalLog {
     pub(crate) fn write(&self, refusal: TlsRefusal, client: IpAddr, server_name: &str) {
-        let mut allowances = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut allowances = lock(&self.0);
         let granted = allowances.get_mut(refusal as usize).and_then(|it| it.take(Instant::now()));
         drop(allowances);
         if let Some(skipped) = granted {

@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Wake, Waker};
 
 use quinn::StreamId;
 
 use crate::pressure::Level;
+use crate::system::lock;
 
 /// Like a TCP socket's buffer, the window grows with the congestion window, so only a client that
 /// takes data fast is queued much.
@@ -53,11 +54,11 @@ impl SendWindow {
 
     /// Wakes `task` when there may be room, unless it [stops waiting](Self::stop_waiting) before.
     pub(super) fn wait(&self, turn: Turn, task: &Waker) {
-        self.blocked.lock().insert(turn, task.clone());
+        lock(&self.blocked.0).insert(turn, task.clone());
     }
 
     pub(super) fn stop_waiting(&self, turn: Turn) {
-        self.blocked.lock().remove(&turn);
+        lock(&self.blocked.0).remove(&turn);
     }
 
     /// Fits the window to the path and to the memory budget, and returns its size.
@@ -79,15 +80,9 @@ impl SendWindow {
     }
 }
 
-impl Blocked {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Turn, Waker>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Wake for Blocked {
     fn wake(self: Arc<Self>) {
-        let blocked = mem::take(&mut *self.lock());
+        let blocked = mem::take(&mut *lock(&self.0));
         blocked.into_values().for_each(Waker::wake);
     }
 }

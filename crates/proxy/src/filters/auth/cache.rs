@@ -1,6 +1,6 @@
 //! Caching an auth service's responses.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{Context, SHA256};
@@ -12,6 +12,7 @@ use http::header::{CACHE_CONTROL, EXPIRES, SET_COOKIE};
 use jiff::Timestamp;
 
 use crate::exchange::Exchange;
+use crate::system::lock;
 
 /// A response with more header bytes is not kept.
 const MAX_RESPONSE: usize = 16 * 1024;
@@ -45,7 +46,7 @@ pub(crate) fn key(exchange: &Exchange, cache: &AuthCache) -> Option<[u8; 32]> {
 }
 
 pub(crate) fn get(cache: &AuthCache, key: [u8; 32]) -> Option<Arc<AuthResponse>> {
-    let mut responses = cache.responses.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut responses = lock(&cache.responses);
     responses
         .get(&key)
         .filter(|(end, _)| Instant::now() < *end)
@@ -64,11 +65,7 @@ pub(crate) fn put(cache: &AuthCache, key: [u8; 32], response: &AuthResponse) {
         Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
     });
     let copy = Arc::new(AuthResponse { status: response.status, headers: headers.collect() });
-    cache
-        .responses
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .put(key, (Instant::now() + life.min(MAX_LIFE), copy));
+    lock(&cache.responses).put(key, (Instant::now() + life.min(MAX_LIFE), copy));
 }
 
 fn life(cache: &AuthCache, response: &AuthResponse) -> Option<Duration> {

@@ -1,7 +1,7 @@
 //! Digest authentication with MD5, by RFC 2617, with the limits of nginx's module.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use hawsepipe_routing::backend::md5_hex;
@@ -16,7 +16,7 @@ use lru::LruCache;
 use super::{Passage, hashes, quoted};
 use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
-use crate::system::random;
+use crate::system::{lock, random};
 
 const UNUSED_LIFE: Duration = Duration::from_mins(1);
 const USED_LIFE: Duration = Duration::from_secs(10);
@@ -49,17 +49,13 @@ impl Default for State {
     }
 }
 
-fn state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(crate) fn check(exchange: &mut Exchange, auth: &Password) -> Result<Passage, Answer> {
     let now = Instant::now();
     let header = exchange.head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let Some(fields) = header.and_then(parse) else { return Err(challenge(auth, false, now)) };
     let proof = prove(&fields, exchange, auth);
     let outcome = {
-        let mut state = state();
+        let mut state = lock(&STATE);
         let client = state.hasher.hash_one((
             exchange.client.address,
             exchange.value(&Variable::Namespace),
@@ -134,7 +130,7 @@ fn prove(fields: &[(&str, String)], exchange: &Exchange, auth: &Password) -> Opt
 
 fn challenge(auth: &Password, is_stale: bool, now: Instant) -> Answer {
     let nonce = u64::from_be_bytes(random::bytes());
-    state().nonces.put(nonce, (now + UNUSED_LIFE, 0));
+    lock(&STATE).nonces.put(nonce, (now + UNUSED_LIFE, 0));
     let (realm, stale) = (quoted(&auth.realm), if is_stale { r#", stale="true""# } else { "" });
     let text = format!(
         r#"Digest algorithm="MD5", qop="auth", realm="{realm}", nonce="{nonce:016x}"{stale}"#

@@ -4,7 +4,7 @@
 //! last good one stays in use while fetching fails.
 
 use std::hash::{Hash, RandomState};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use hawsepipe_routing::cache;
@@ -13,7 +13,7 @@ use lru::LruCache;
 use tokio::sync::OwnedMutexGuard;
 
 use super::provider::{ProviderClient, ProviderFailure};
-use crate::system::tasks;
+use crate::system::{lock, tasks};
 
 const MAX_DOCUMENTS: usize = 1024;
 /// The most bytes of text behind the documents of one kind. Parsed keys take several times as many.
@@ -186,10 +186,6 @@ impl<T> Entry<T> {
             _ => Err(ProviderFailure::at(url, "it could not be fetched")),
         }
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

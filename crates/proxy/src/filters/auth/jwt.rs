@@ -1,7 +1,5 @@
 //! JSON Web Tokens. Refusals follow RFC 6750 section 3.
 
-use std::time::{Duration, SystemTime};
-
 use hawsepipe_routing::credentials::{JwtGuard, KeySource};
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::token::{RequiredClaim, Token};
@@ -12,6 +10,7 @@ use super::provider::ProviderClient;
 use super::{Passage, quoted};
 use crate::exchange::Exchange;
 use crate::exchange::answer::{Answer, Cause};
+use crate::system::unix_time;
 
 pub(super) async fn check(exchange: &mut Exchange, guard: &JwtGuard) -> Result<Passage, Answer> {
     let Some(text) = exchange.credential(&guard.carriers)? else {
@@ -44,10 +43,6 @@ pub(super) fn require(required: &[RequiredClaim], token: &Token) -> Result<(), A
         let cause = Cause::Other(unmet.name.to_string());
         Err(Answer::new(StatusCode::FORBIDDEN, Reason::MissingClaim).because(cause))
     })
-}
-
-pub(super) fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 fn unauthorized(guard: &JwtGuard, error: Option<&str>) -> Answer {

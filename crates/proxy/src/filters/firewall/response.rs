@@ -22,7 +22,7 @@ use crate::backend::{Content, Failure};
 use crate::exchange::Exchange;
 use crate::exchange::answer::Answer;
 use crate::exchange::inspection::Inspection;
-use crate::filters::response::is_grpc;
+use crate::headers::is_grpc;
 use crate::worker::turns::Turns;
 
 const MAX_HOLD: Duration = Duration::from_millis(500);

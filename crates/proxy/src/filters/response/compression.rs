@@ -109,12 +109,6 @@ fn negotiate(exchange: &Exchange, ways: &[Compression], head: &mut Parts) -> Opt
     Some(Effort { coding, level })
 }
 
-pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    headers
-        .get(http::header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
-}
-
 fn name(coding: Coding) -> &'static str {
     match coding {
         Coding::Brotli => "br",

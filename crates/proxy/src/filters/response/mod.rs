@@ -22,8 +22,6 @@ use crate::backend::Content;
 use crate::exchange::Exchange;
 use crate::headers;
 
-pub(crate) use self::compression::is_grpc;
-
 /// A response while its filters run.
 pub(crate) struct Filtered {
     pub(crate) head: Parts,
@@ -97,12 +95,12 @@ impl Filtered {
                     *content = gunzip::apply(exchange, head, mem::take(content));
                 }
                 ResponseFilter::GrpcStatus(exceptions) => {
-                    if *is_own && compression::is_grpc(&exchange.head.headers) {
+                    if *is_own && headers::is_grpc(&exchange.head.headers) {
                         grpc_status::apply(exchange, exceptions, head, content);
                     }
                 }
                 ResponseFilter::Compress { ways, spares_grpc } => {
-                    if !(*spares_grpc && compression::is_grpc(&head.headers)) {
+                    if !(*spares_grpc && headers::is_grpc(&head.headers)) {
                         *content = compression::apply(exchange, ways, head, mem::take(content));
                     }
                 }

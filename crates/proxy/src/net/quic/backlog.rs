@@ -8,7 +8,7 @@
 use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
@@ -20,6 +20,7 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, unconstrained, yield_now};
 
 use crate::pressure;
+use crate::system::lock;
 
 /// The bytes that are received between two markers.
 const BATCH: usize = 1 << 20;
@@ -60,7 +61,7 @@ impl Backlog {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

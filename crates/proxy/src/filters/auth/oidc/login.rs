@@ -16,8 +16,7 @@ use super::{Flow, encode, parameter, redirect};
 use crate::exchange::Exchange;
 use crate::exchange::answer::{Answer, Cause};
 use crate::exchange::expansion::NOT_IN_URL;
-use crate::filters::auth::jwt::unix_time;
-use crate::system::random;
+use crate::system::{random, unix_time};
 
 const PURPOSE: &str = "login";
 /// What the suffix of a login's cookie starts with. Each login has its own, for several tabs.

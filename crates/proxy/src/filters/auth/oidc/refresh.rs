@@ -15,9 +15,8 @@ use super::Flow;
 use super::session::Session;
 use super::tokens::{Grant, NoTokens};
 use crate::counters::Counter;
-use crate::filters::auth::documents::lock;
 use crate::filters::auth::provider::ProviderFailure;
-use crate::system::tasks;
+use crate::system::{lock, tasks};
 
 const MAX_KEPT: usize = 1024;
 /// How long new tokens, or the provider's refusal, answer for an old refresh token.

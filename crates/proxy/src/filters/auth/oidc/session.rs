@@ -18,8 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::Flow;
 use crate::exchange::Exchange;
 use crate::exchange::answer::{Answer, Cause};
-use crate::filters::auth::documents::lock;
-use crate::filters::auth::jwt::unix_time;
+use crate::system::{lock, unix_time};
 
 const PURPOSE: &str = "session";
 /// Browsers keep 4,096 bytes of a cookie, with its name and, in some, its attributes.

@@ -11,9 +11,8 @@ use serde_json::Value;
 use super::discovery::Metadata;
 use super::session::Session;
 use super::{Flow, encode};
-use crate::filters::auth::jwt::unix_time;
 use crate::filters::auth::provider::{Form, ProviderFailure};
-use crate::system::random;
+use crate::system::{random, unix_time};
 
 /// How far the provider's clock may be ahead. An expired token gets no leeway.
 const LEEWAY: Duration = Duration::from_mins(1);
