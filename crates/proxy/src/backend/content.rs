@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use futures_util::stream::try_unfold;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, StreamBody};
 
 use super::Failure;
 use super::download::Download;
@@ -20,9 +21,22 @@ pub(crate) enum Content {
     Stream(Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>),
 }
 
+/// A body that a filter makes one frame at a time.
+pub(crate) trait FrameSource: 'static {
+    /// `None` at the end. It is not called again after that, or after an error.
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure>;
+}
+
 impl Content {
     pub(crate) fn stream(body: impl Body<Data = Bytes, Error = Failure> + 'static) -> Self {
         Self::Stream(Box::pin(body))
+    }
+
+    pub(crate) fn from_frames(source: impl FrameSource) -> Self {
+        Self::stream(StreamBody::new(try_unfold(Box::new(source), |mut source| async move {
+            let frame = source.next_frame().await?;
+            Ok::<_, Failure>(frame.map(|frame| (frame, source)))
+        })))
     }
 
     /// Makes `length` count the bytes as they are now, unless it counts already. A filter calls

@@ -31,7 +31,7 @@ use crate::tls::backend::Connector;
 
 pub(crate) use self::connect::{tcp_to_any, udp};
 pub(crate) use self::connection::Destination;
-pub(crate) use self::content::Content;
+pub(crate) use self::content::{Content, FrameSource};
 pub(crate) use self::failure::Failure;
 pub(crate) use self::health::HealthCheck;
 pub use self::permit::overload_refusals;

@@ -14,7 +14,6 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use flate2::write::GzEncoder;
-use futures_util::stream::try_unfold;
 use hawsepipe_routing::fields;
 use hawsepipe_routing::filters::{Coding, Compression};
 use http::header::{
@@ -23,9 +22,8 @@ use http::header::{
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Version};
 use http_body::{Body, Frame};
-use http_body_util::StreamBody;
 
-use crate::backend::{Content, Failure};
+use crate::backend::{Content, Failure, FrameSource};
 use crate::exchange::Exchange;
 use crate::pressure::{self, Level};
 use crate::worker::turns::Turns;
@@ -44,7 +42,7 @@ pub(crate) fn apply(
     let Some(effort) = negotiate(exchange, ways, head) else { return content };
     pressure::note_growth(ENCODER_SIZE);
     note_new_coding(head);
-    let compressed = Box::new(Compressed {
+    Content::from_frames(Compressed {
         source: Some(content.counted(&mut exchange.record.unchanged_length)),
         input: Bytes::new(),
         effort,
@@ -53,10 +51,7 @@ pub(crate) fn apply(
         trailers: None,
         turns: Rc::clone(&exchange.connection.worker.turns),
         host: Arc::clone(&exchange.host.name),
-    });
-    Content::stream(StreamBody::new(try_unfold(compressed, async |mut compressed| {
-        Ok(compressed.next_frame().await?.map(|frame| (frame, compressed)))
-    })))
+    })
 }
 
 /// Changes the headers that describe the bytes of a body, and not its meaning.
@@ -220,7 +215,7 @@ struct Compressed {
     host: Arc<str>,
 }
 
-impl Compressed {
+impl FrameSource for Compressed {
     async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
         while let Some(step) = self.next_step().await? {
             let (effort, encoder) = (self.effort, self.encoder.take());
@@ -239,7 +234,9 @@ impl Compressed {
         }
         Ok(self.trailers.take())
     }
+}
 
+impl Compressed {
     async fn next_step(&mut self) -> Result<Option<Step>, Failure> {
         while self.input.is_empty() {
             let Some(source) = &mut self.source else { return Ok(None) };

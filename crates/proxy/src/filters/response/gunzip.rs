@@ -10,15 +10,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
-use futures_util::stream::try_unfold;
 use http::header::CONTENT_ENCODING;
 use http::response::Parts;
 use http::{Method, StatusCode};
 use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 
 use super::compression::{accepts, note_new_coding};
-use crate::backend::{Content, Failure};
+use crate::backend::{Content, Failure, FrameSource};
 use crate::exchange::Exchange;
 use crate::worker::turns::Turns;
 
@@ -43,17 +42,14 @@ pub(super) fn apply(exchange: &mut Exchange, head: &mut Parts, content: Content)
     if exchange.head.method == Method::HEAD || matches!(head.status.as_u16(), 101 | 204 | 304) {
         return content;
     }
-    let inflated = Box::new(Inflated {
+    Content::from_frames(Inflated {
         source: Some(content.counted(&mut exchange.record.unchanged_length)),
         input: Bytes::new(),
         decoder: None,
         trailers: None,
         turns: Rc::clone(&exchange.connection.worker.turns),
         host: Arc::clone(&exchange.host.name),
-    });
-    Content::stream(StreamBody::new(try_unfold(inflated, async |mut inflated| {
-        Ok(inflated.next_frame().await?.map(|frame| (frame, inflated)))
-    })))
+    })
 }
 
 type Decoder = MultiGzDecoder<Vec<u8>>;
@@ -70,7 +66,7 @@ struct Inflated {
     host: Arc<str>,
 }
 
-impl Inflated {
+impl FrameSource for Inflated {
     async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
         while let Some(source) = &mut self.source {
             let output = if self.input.is_empty() {

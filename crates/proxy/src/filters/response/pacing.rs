@@ -4,16 +4,15 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::try_unfold;
 use hawsepipe_routing::filters::Pacing;
 use http::response::Parts;
 use http::{HeaderName, StatusCode};
 use http_body::{Body, Frame};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::backend::{Content, Failure};
+use crate::backend::{Content, Failure, FrameSource};
 use crate::body::{BodyFault, Reader, Spool};
 use crate::exchange::Exchange;
 use crate::system::tasks;
@@ -57,33 +56,10 @@ impl Pace {
             return content;
         }
         let (sender, batches) = mpsc::channel(1);
+        let content = content.counted(&mut exchange.record.unchanged_length);
         // One batch is filled while one waits and one is read.
-        tasks::spawn(fill(
-            content.counted(&mut exchange.record.unchanged_length),
-            sender,
-            self.max_ahead / 3,
-        ));
-        let start = (batches, Spool::new(0), Reader::default());
-        Content::stream(StreamBody::new(try_unfold(
-            start,
-            |(mut batches, mut spool, mut reader)| async move {
-                while reader.offset == spool.len() {
-                    match batches.recv().await {
-                        Some(Batch::Data(next)) => (spool, reader) = (next, Reader::default()),
-                        Some(Batch::End(end)) => {
-                            return Ok(end
-                                .transpose()?
-                                .map(|trailers| (trailers, (batches, spool, reader))));
-                        }
-                        None => return Err(Failure::Broken("its reader is gone".into())),
-                    }
-                }
-                let piece = poll_fn(|cx| reader.poll_piece(&spool, cx))
-                    .await
-                    .or(Err(Failure::Client(BodyFault::Unreadable)))?;
-                Ok(Some((Frame::data(piece), (batches, spool, reader))))
-            },
-        )))
+        tasks::spawn(fill(content, sender, self.max_ahead / 3));
+        Content::from_frames(ReadAhead { batches, spool: Spool::new(0), reader: Reader::default() })
     }
 
     /// Limits the response's rate. As in nginx, the first second's worth is sent at once.
@@ -92,35 +68,68 @@ impl Pace {
         if rate == 0 || content.size_hint().exact().is_some_and(|length| length <= free) {
             return content;
         }
-        let step = usize::try_from(rate / 10).unwrap_or(usize::MAX).max(1);
-        let began = Instant::now();
-        let start = (content.counted(&mut exchange.record.unchanged_length), Bytes::new(), 0_u64);
-        Content::stream(StreamBody::new(try_unfold(
-            start,
-            move |(mut content, mut held, mut sent)| async move {
-                if held.is_empty() {
-                    match content.frame().await.transpose()?.map(Frame::into_data) {
-                        Some(Ok(data)) => held = data,
-                        end => {
-                            return Ok(end
-                                .and_then(Result::err)
-                                .map(|trailers| (trailers, (content, held, sent))));
-                        }
-                    }
-                }
-                let still_free = usize::try_from(free.saturating_sub(sent)).unwrap_or(usize::MAX);
-                let piece = held.split_to(held.len().min(step.max(still_free)));
-                sent += piece.len() as u64;
-                sleep_until(
-                    began
-                        + Duration::from_millis(
-                            sent.saturating_sub(free).saturating_mul(1000) / rate,
-                        ),
-                )
-                .await;
-                Ok(Some((Frame::data(piece), (content, held, sent))))
-            },
-        )))
+        Content::from_frames(RateLimited {
+            source: content.counted(&mut exchange.record.unchanged_length),
+            rate,
+            free,
+            began: Instant::now(),
+            held: Bytes::new(),
+            sent: 0,
+        })
+    }
+}
+
+/// A body that is sent no faster than `rate` bytes a second, in steps of a tenth of a second.
+struct RateLimited {
+    source: Content,
+    rate: u64,
+    /// The bytes at its start that are sent without delay.
+    free: u64,
+    began: Instant,
+    /// What has been read from the source and not yet sent.
+    held: Bytes,
+    sent: u64,
+}
+
+impl FrameSource for RateLimited {
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
+        if self.held.is_empty() {
+            let frame = self.source.frame().await.transpose()?;
+            match frame.map(Frame::into_data) {
+                Some(Ok(data)) => self.held = data,
+                end => return Ok(end.and_then(Result::err)),
+            }
+        }
+        let step = (self.rate / 10).max(1).max(self.free.saturating_sub(self.sent));
+        let length = self.held.len().min(usize::try_from(step).unwrap_or(usize::MAX));
+        let piece = self.held.split_to(length);
+        self.sent += piece.len() as u64;
+        let millis = self.sent.saturating_sub(self.free).saturating_mul(1000) / self.rate;
+        sleep_until(self.began + Duration::from_millis(millis)).await;
+        Ok(Some(Frame::data(piece)))
+    }
+}
+
+/// A body that [`fill`] reads ahead of the client.
+struct ReadAhead {
+    batches: mpsc::Receiver<Batch>,
+    /// The batch that is being sent.
+    spool: Spool,
+    reader: Reader,
+}
+
+impl FrameSource for ReadAhead {
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
+        while self.reader.offset == self.spool.len() {
+            let batch = self.batches.recv().await;
+            match batch {
+                Some(Batch::Data(next)) => (self.spool, self.reader) = (next, Reader::default()),
+                Some(Batch::End(end)) => return end.transpose(),
+                None => return Err(Failure::Broken("its reader is gone".into())),
+            }
+        }
+        let piece = poll_fn(|cx| self.reader.poll_piece(&self.spool, cx)).await;
+        piece.map(|data| Some(Frame::data(data))).or(Err(Failure::Client(BodyFault::Unreadable)))
     }
 }
 
@@ -150,6 +159,7 @@ async fn fill(mut content: Content, batches: mpsc::Sender<Batch>, max_batch: u64
         }
     };
     drop(content);
+    // After trailers the body is polled once more, which takes the second `End`.
     for batch in [Batch::Data(spool), Batch::End(end), Batch::End(None)] {
         _ = batches.send(batch).await;
     }

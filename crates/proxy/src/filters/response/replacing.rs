@@ -4,16 +4,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::stream::try_unfold;
 use hawsepipe_routing::filters::{MediaTypes, Replacements};
 use http::StatusCode;
 use http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, ETAG, LAST_MODIFIED};
 use http::response::Parts;
 use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 
-use crate::backend::Content;
+use crate::backend::{Content, Failure, FrameSource};
 use crate::exchange::Exchange;
+use crate::worker::turns::Turns;
 
 /// The bytes that are compared or written in one step.
 const STEP: usize = 64 * 1024;
@@ -41,40 +41,46 @@ pub(crate) fn apply(
     for name in [CONTENT_LENGTH, ETAG, LAST_MODIFIED, ACCEPT_RANGES] {
         head.headers.remove(name);
     }
-    let start = (Some(content.counted(&mut exchange.record.unchanged_length)), replacer);
-    let (turns, host) =
-        (Rc::clone(&exchange.connection.worker.turns), Arc::clone(&exchange.host.name));
-    Content::stream(StreamBody::new(try_unfold(start, move |(mut content, mut replacer)| {
-        let (turns, host) = (Rc::clone(&turns), Arc::clone(&host));
-        async move {
-            loop {
-                let at_end = content.is_none();
-                let (output, is_hungry) = if replacer.has_input() {
-                    turns.run(&host, || replacer.take(at_end)).await
-                } else {
-                    (Vec::new(), true)
-                };
-                if !output.is_empty() {
-                    return Ok(Some((Frame::data(Bytes::from(output)), (content, replacer))));
-                }
-                match content.as_mut().filter(|_| is_hungry) {
-                    Some(source) => {
-                        match source
-                            .frame()
-                            .await
-                            .transpose()?
-                            .and_then(|frame| frame.into_data().ok())
-                        {
-                            Some(data) => replacer.give(&data),
-                            None => content = None,
-                        }
-                    }
-                    None if is_hungry => return Ok(None),
-                    None => {}
+    Content::from_frames(Replaced {
+        source: Some(content.counted(&mut exchange.record.unchanged_length)),
+        replacer,
+        turns: Rc::clone(&exchange.connection.worker.turns),
+        host: Arc::clone(&exchange.host.name),
+    })
+}
+
+/// A body with its texts replaced. Its trailers are dropped.
+struct Replaced {
+    /// `None` once it has ended.
+    source: Option<Content>,
+    replacer: Replacer,
+    turns: Rc<Turns>,
+    host: Arc<str>,
+}
+
+impl FrameSource for Replaced {
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
+        loop {
+            let at_end = self.source.is_none();
+            let (output, needs_input) = if self.replacer.has_input() {
+                let replacer = &mut self.replacer;
+                self.turns.run(&self.host, || replacer.take(at_end)).await
+            } else {
+                (Vec::new(), true)
+            };
+            if !output.is_empty() {
+                return Ok(Some(Frame::data(Bytes::from(output))));
+            }
+            if needs_input {
+                let Some(source) = &mut self.source else { return Ok(None) };
+                let frame = source.frame().await.transpose()?;
+                match frame.map(Frame::into_data) {
+                    Some(Ok(data)) => self.replacer.give(&data),
+                    Some(Err(_)) | None => self.source = None,
                 }
             }
         }
-    })))
+    }
 }
 
 struct Replacer {
