@@ -59,7 +59,7 @@ pub(crate) struct AttemptOptions<'a> {
     pub(crate) pooling: &'a Pooling,
     /// A pooled connection may be used.
     pub(crate) may_reuse: bool,
-    /// That of the request's [`Permit`].
+    /// How many descriptors a new connection must leave free; see [`Permit`].
     pub(crate) headroom: u32,
     /// How HTTP/1 writes the request's header names.
     pub(crate) case: &'a Case,
@@ -202,7 +202,7 @@ pub(crate) struct Attempts {
 
 impl Attempts {
     pub(crate) fn begin(&mut self, next: Attempt) -> &mut Attempt {
-        self.tell_time(next.started);
+        self.record_duration(next.started);
         if let Some(mut last) = self.last.take() {
             last.ended = Some(next.started - last.started);
             self.earlier.push(last);
@@ -224,7 +224,7 @@ impl Attempts {
     }
 
     /// Adds the last attempt's duration to its endpoint's average and statistics, if it has any.
-    pub(crate) fn tell_time(&mut self, now: Instant) {
+    pub(crate) fn record_duration(&mut self, now: Instant) {
         if let Some((endpoint, last)) = self.timed.take().zip(self.last.as_ref()) {
             endpoint.observe(now - last.started, now);
             let status = last.status.unwrap_or_default().as_u16();

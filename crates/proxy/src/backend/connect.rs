@@ -18,7 +18,7 @@ use crate::net::socket::Socket;
 use crate::net::stream::Stream;
 use crate::tls::backend::Connector;
 
-/// `headroom` is that of the request's [`Permit`].
+/// Opens a connection for HTTP, if that leaves `headroom` descriptors free; see [`Permit`].
 pub(crate) async fn connection(
     connector: &Connector,
     destination: &Destination,

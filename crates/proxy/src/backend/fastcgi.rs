@@ -168,8 +168,11 @@ impl Output {
                 biased;
                 sent = sending => {
                     self.sending = None;
-                    // A backend that hangs up may have answered first.
-                    return sent.or_else(|failure| if matches!(failure, Failure::Broken(_)) { Ok(()) } else { Err(failure) });
+                    return match sent {
+                        // A backend that hangs up may have answered first.
+                        Err(Failure::Broken(_)) => Ok(()),
+                        outcome => outcome,
+                    };
                 }
                 read = self.stream.read_buf(&mut self.unread) => read,
             },

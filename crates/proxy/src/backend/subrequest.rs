@@ -1,6 +1,5 @@
 //! Subrequests: requests that the proxy makes to a URL, as for external auth and mirrors.
 
-use hawsepipe_ports::Resolver;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -8,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use hawsepipe_routing::backend::Backend;
-use hawsepipe_routing::backend::Timeouts;
+use hawsepipe_ports::Resolver;
+use hawsepipe_routing::backend::{Backend, Timeouts};
 use hawsepipe_routing::table::Pooling;
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::{PathAndQuery, Scheme};

@@ -1,4 +1,5 @@
 //! Request bodies. One is received as a [`Payload`], of which each attempt sends an [`Upload`].
+//! [`Spool`] and [`Throttle`] serve the bodies of responses too.
 
 mod payload;
 mod spool;

@@ -20,7 +20,8 @@ use crate::pressure::eviction::{self, Kind};
 pub(super) const MAX_PIECE: usize = 32 * 1024;
 /// For sending the GOAWAY that tells an idle client of the close.
 pub(super) const GOAWAY_TIMEOUT: Duration = Duration::from_secs(1);
-/// RFC 9113 section 6.5.2 and RFC 9114 section 4.2.2 count 32 more bytes for each field.
+/// RFC 9113 section 6.5.2 and RFC 9114 section 4.2.2 count 32 more bytes for each field. This
+/// allows for 1,000 fields.
 const FIELD_OVERHEAD: usize = 32 * 1000;
 
 /// The largest head, as the protocols measure it.

@@ -54,7 +54,7 @@ pub(crate) struct Exchange {
     pub(crate) head: Parts,
     /// The case of the request's header names, if it came in HTTP/1.
     pub(crate) spelling: Option<Rc<Spelling>>,
-    /// The same for a backend's response to such a request, until that is sent on.
+    /// The case of the header names in a backend's response to an HTTP/1 request, until it is sent on.
     pub(crate) response_spelling: Option<Rc<Spelling>>,
     pub(crate) client: Identity,
     pub(crate) host: Arc<VirtualHost>,
@@ -85,8 +85,8 @@ pub(crate) struct Target {
     pub(crate) changed_query: Option<Vec<u8>>,
     /// A script has changed the path since the rule was chosen, and asks for a new choice.
     pub(crate) awaits_reroute: bool,
-    /// The request has been redirected internally, as a GET without a body. It is neither counted
-    /// against limits nor mirrored again.
+    /// The request has been redirected internally, as a GET without a body. It is not copied to a
+    /// mirror's URL again.
     pub(crate) is_internal_redirect: bool,
     /// A rewrite, an error page or a backend has given the request its path.
     pub(crate) is_internal: bool,

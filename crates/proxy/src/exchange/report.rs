@@ -22,7 +22,7 @@ const MAX_VALUE: usize = 2048;
 impl Exchange {
     /// To be called once, when the response has been sent or the client has left.
     pub(crate) fn report(&mut self, now: Instant) {
-        self.record.attempts.tell_time(now);
+        self.record.attempts.record_duration(now);
         let (worker, record) = (&self.connection.worker, &self.record);
         worker.counters.add_ended(record.status_code(), now - record.started);
         if let Some(reason) = record.reason {

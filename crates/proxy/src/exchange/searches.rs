@@ -1,4 +1,5 @@
-//! Making a host whose requests search for long wait its [turn](crate::worker::turns).
+//! Charging a host for the time that its requests spend in regular expressions, so that a costly
+//! host waits its [turn](crate::worker::turns).
 
 use std::time::Duration;
 

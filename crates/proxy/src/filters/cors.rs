@@ -75,9 +75,9 @@ pub(super) fn apply_policy(exchange: &Exchange, policy: &CorsPolicy, headers: &m
     set(header::ACCESS_CONTROL_EXPOSE_HEADERS, policy.exposed.clone());
     if is_preflight(exchange) {
         // With credentials, a browser takes `*` for a name.
-        let listed = |allowed: &Option<HeaderValue>, question| match allowed {
+        let listed = |allowed: &Option<HeaderValue>, request_header| match allowed {
             Some(all) if all == "*" => {
-                HeaderValue::from_bytes(&fields::joined(asked, &question)?).ok()
+                HeaderValue::from_bytes(&fields::joined(asked, &request_header)?).ok()
             }
             listed => listed.clone(),
         };

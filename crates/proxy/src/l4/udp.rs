@@ -151,7 +151,8 @@ async fn relay(
             reply = timeout(rule.idle_timeout, receive(&backend)) => {
                 let Ok(reply) = reply else { break };
                 note_reply();
-                let sent = datagrams::answer(listener, &reply?.0, Ends { sender: session.client, local: Some(session.local.ip()) }).await;
+                let ends = Ends { sender: session.client, local: Some(session.local.ip()) };
+                let sent = datagrams::answer(listener, &reply?.0, ends).await;
                 traffic.sent.update(|total| total + sent.unwrap_or_default() as u64);
                 expected = expected.saturating_sub(1);
             }

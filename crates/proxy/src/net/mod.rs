@@ -1,4 +1,4 @@
-//! Sockets and byte streams. Nothing here knows HTTP.
+//! Sockets, byte streams and their flow control. Nothing here reads HTTP messages.
 
 pub(crate) mod datagrams;
 pub(crate) mod deadline;

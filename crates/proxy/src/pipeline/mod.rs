@@ -65,7 +65,8 @@ pub(crate) async fn serve(
     if may_be_replaced {
         outcome = Box::pin(error_pages::replace(exchange, body, outcome)).await;
     }
-    // Otherwise a client could spend the budget, and a cookie would go without its `Secure` flag.
+    // The response's filters get a fresh regex budget. Otherwise a client could use it up, and a
+    // pattern that gives a cookie its `Secure` flag would not match.
     exchange.searches.renew();
     let response = match outcome {
         Ok(response) => Some(response::from_backend(exchange, response)),

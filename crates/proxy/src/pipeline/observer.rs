@@ -59,7 +59,7 @@ impl Observer {
         let kind = if is_https { ListenerKind::Https } else { ListenerKind::Http };
         let listener = self.table.first_listener(kind).ok_or(DryRunError::NoListener(kind))?;
         let (mut exchange, trace, outcome) =
-            dry_run::follow(Rc::clone(&self.worker), listener, head, bytes::Bytes::new(), peer)?;
+            dry_run::follow(Rc::clone(&self.worker), listener, head, Bytes::new(), peer)?;
         let sent = outcome.and_then(|upstream| {
             let request = request_for(&mut exchange, &upstream)?;
             Ok((upstream, request))

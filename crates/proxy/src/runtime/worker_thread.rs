@@ -95,12 +95,12 @@ async fn run(
 
 fn prober(worker: &Worker) -> Prober {
     let shared = Arc::clone(&worker.shared);
-    let permits =
+    let may_reach =
         move |target, author| shared.table.load().settings.egress.permits(target, author, &[]);
     Prober::new(
         Arc::clone(&worker.shared.connector),
         Arc::clone(&worker.counters),
-        Box::new(permits),
+        Box::new(may_reach),
     )
 }
 

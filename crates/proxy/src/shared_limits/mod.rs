@@ -112,7 +112,7 @@ impl Reporter {
         }
     }
 
-    /// `None` obliges the thread to end.
+    /// The store to report to. After `None` the thread must end, since `follow` may start another.
     fn next_store(&self) -> Option<LimitStore> {
         let mut target = lock(&self.target);
         target.has_thread = target.store.is_some();

@@ -40,7 +40,7 @@ pub enum Counter {
     Pooled,
     /// Lines of the access log that were lost.
     DroppedLines,
-    /// HTTP/2 connections that were closed for flooding.
+    /// HTTP/2 and HTTP/3 connections that were closed for flooding.
     Floods,
     /// Requests that were not copied to their mirror.
     DroppedMirrors,
@@ -50,11 +50,11 @@ pub enum Counter {
     Allocations,
     /// Probes of active health checks.
     Probes,
-    /// Those of them that failed.
+    /// Probes of active health checks that failed.
     FailedProbes,
     /// OIDC sessions whose tokens were refreshed.
     SessionRefreshes,
-    /// Spans that were lost.
+    /// Spans that were dropped because the queue for the collector was full.
     DroppedSpans,
 }
 

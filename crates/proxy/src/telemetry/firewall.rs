@@ -8,7 +8,9 @@ use std::time::SystemTime;
 
 use crate::system::lock;
 
+/// The most requests that the status page shows, and the most rules of each.
 const MAX_RECENT: usize = 50;
+const MAX_RULES_SHOWN: usize = 20;
 /// The most counts of one Ingress, and of all. Further rules are counted under the id 0.
 const MAX_PER_INGRESS: usize = 1000;
 const MAX_SERIES: usize = 20_000;
@@ -76,7 +78,7 @@ impl Recorder {
             *counts.entry(if has_room { key } else { (0, key.1) }).or_default() += 1;
             *series += counts.len() - known;
         }
-        request.rules.truncate(20);
+        request.rules.truncate(MAX_RULES_SHOWN);
         recent.truncate(MAX_RECENT - 1);
         recent.push_front(request);
     }

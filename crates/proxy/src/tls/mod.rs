@@ -37,7 +37,7 @@ fn verify_signature(
         .ok_or(CertificateError::BadSignature.into())
 }
 
-/// The two methods by which rustls's verifiers check signatures, for a type with `algorithms`.
+/// The methods by which rustls's verifiers check signatures, for a type with `algorithms`.
 macro_rules! verifies_signatures {
     () => {
         fn verify_tls12_signature(

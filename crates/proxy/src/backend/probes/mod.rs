@@ -46,14 +46,14 @@ impl Miss {
 }
 
 /// Whether an author may lead the proxy to an address.
-type Permits = dyn Fn(SocketAddr, Author) -> bool;
+type MayReach = dyn Fn(SocketAddr, Author) -> bool;
 
 /// Sends the probes of the whole process.
 pub(crate) struct Prober {
     /// Its own, so that probes neither use nor count as the connections of requests.
     client: Client,
     counters: Arc<Counters>,
-    permits: Box<Permits>,
+    may_reach: Box<MayReach>,
     /// A probe leaves as many descriptors free as there are probes under way.
     under_way: Cell<u32>,
     /// When the next probe may start.
@@ -64,12 +64,12 @@ impl Prober {
     pub(crate) fn new(
         connector: Arc<Connector>,
         counters: Arc<Counters>,
-        permits: Box<Permits>,
+        may_reach: Box<MayReach>,
     ) -> Self {
         Self {
             client: Client::new(connector, Arc::default(), 1),
             counters,
-            permits,
+            may_reach,
             under_way: 0.into(),
             next_start: time::Instant::now().into(),
         }
@@ -129,7 +129,7 @@ impl Prober {
 
     async fn probe(&self, endpoint: SocketAddr, check: &ActiveCheck) -> Result<(), Miss> {
         let address = SocketAddr::new(endpoint.ip(), check.port.unwrap_or(endpoint.port()));
-        if address != endpoint && !(self.permits)(address, check.author) {
+        if address != endpoint && !(self.may_reach)(address, check.author) {
             return Err(Miss::Unexpected("its port is not allowed on this address".into()));
         }
         let (limits, headroom) = (check.timeouts, self.under_way.get());

@@ -83,22 +83,22 @@ mod tests {
     #[tokio::test]
     async fn a_udp_endpoint_must_answer_what_is_expected_and_may_otherwise_be_silent() {
         let pod = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-        let (address, patience) = (pod.local_addr().unwrap(), Duration::from_mins(1));
+        let (address, wait) = (pod.local_addr().unwrap(), Duration::from_mins(1));
         for (expected, passes) in [("pong", true), ("ready", false)] {
             let answering = async {
-                let mut question = [0; 4];
-                let (_, prober) = pod.recv_from(&mut question).await.unwrap();
-                assert_eq!(&question, b"ping");
+                let mut received = [0; 4];
+                let (_, prober) = pod.recv_from(&mut received).await.unwrap();
+                assert_eq!(&received, b"ping");
                 pod.send_to(b"+pong", prober).await.unwrap();
             };
             let dialogue = expecting(Some(expected));
-            let (outcome, ()) = tokio::join!(udp(address, &dialogue, patience), answering);
+            let (outcome, ()) = tokio::join!(udp(address, &dialogue, wait), answering);
             assert_eq!(outcome.is_ok(), passes, "{expected}");
         }
         assert!(udp(address, &expecting(None), Duration::ZERO).await.is_ok());
         assert!(udp(address, &expecting(Some("pong")), Duration::ZERO).await.is_err());
         // Connected to itself, it keeps its port, and the kernel refuses all others' datagrams.
         pod.connect(address).await.unwrap();
-        assert!(udp(address, &expecting(None), patience).await.is_err());
+        assert!(udp(address, &expecting(None), wait).await.is_err());
     }
 }

@@ -21,9 +21,10 @@ use crate::system::{lock, tasks};
 const MAX_KEPT: usize = 1024;
 /// How long new tokens, or the provider's refusal, answer for an old refresh token.
 const KEPT_FOR: Duration = Duration::from_mins(1);
+/// How long a failed refresh is not tried again.
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(1);
-/// The same for a session whose tokens are still valid, so that few of its requests wait for a
-/// provider that is down.
+/// The longer pause for a session whose tokens are still valid, so that few of its requests wait
+/// for a provider that is down.
 const HARMLESS_FAILURE_KEPT_FOR: Duration = Duration::from_secs(30);
 
 /// `None` if the user has to sign in again.

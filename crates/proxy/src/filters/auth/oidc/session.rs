@@ -32,7 +32,8 @@ const MAX_REMEMBERED: usize = 16_384;
 
 /// The sessions that users have ended on this replica.
 pub(super) static ENDED: Remembered = Remembered::new();
-/// Those that providers have. Anyone can add to these, so they must not push the others out.
+/// The sessions that providers have ended by a front-channel logout. Anyone can send one, so they
+/// are kept apart, where they cannot push out those of [`ENDED`].
 pub(super) static ENDED_BY_PROVIDER: Remembered = Remembered::new();
 
 /// The latest of some digests, each with the time since 1970 at which it was added.
