@@ -173,7 +173,7 @@ fn contradiction(flags: &Flags, purpose: Purpose) -> Option<String> {
     }
 
     let record = flags.controller_options().gateway.allocations;
-    if record.zip(flags.watch_namespace.as_ref()).is_some_and(|(it, only)| it.namespace() != only) {
+    if record.zip(flags.only_namespace()).is_some_and(|(it, only)| it.namespace() != only) {
         return Some("--gateway-service-type and --gateway-addresses need the pod's own namespace to be watched".into());
     }
 

@@ -40,6 +40,12 @@ impl Flags {
         }
     }
 
+    /// The one namespace that is read, if there is such a limit. On F5's command line the flag is a
+    /// list of the namespaces that are served, and all are read.
+    pub(crate) fn only_namespace(&self) -> Option<&str> {
+        self.watch_namespace.as_deref().filter(|_| !self.is_f5s())
+    }
+
     pub(crate) fn controller_options(&self) -> Options {
         Options {
             controller_class: self.controller_class.clone(),
@@ -70,7 +76,7 @@ impl Flags {
             deep_inspect: self.deep_inspect,
             publishing: self.publishing(),
             webhook: self.webhook(),
-            namespace: self.watch_namespace.clone().filter(|_| !self.is_f5s()),
+            namespace: self.only_namespace().map(str::to_owned),
             namespace_selector: self.watch_namespace_selector.clone(),
             standalone: self.manifests.is_some(),
             geoip: self.geoip(),
