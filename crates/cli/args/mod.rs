@@ -57,6 +57,11 @@ impl Given {
         self.set().map(|(spec, _)| *spec)
     }
 
+    /// Whether this is the command line of F5's controller.
+    pub(crate) fn is_f5s(&self) -> bool {
+        self.specs().any(|spec| spec.field == "nginx_configmaps")
+    }
+
     /// The flags that ask for something. F5's chart passes many of its own as `=false`.
     pub(crate) fn noteworthy(&self) -> impl Iterator<Item = &'static Spec> {
         let is_silent = |spec: &Spec, text: &str| {

@@ -179,7 +179,12 @@ fn parse_leniently(arguments: &[String]) -> (Given, Vec<Remark>) {
             },
         );
         let count = arguments.len();
-        arguments.retain(|argument| argument.split('=').next() != Some(flag));
+        // The error names a flag with two dashes, and F5's command line may give it one.
+        let name = flag.trim_start_matches('-');
+        arguments.retain(|argument| {
+            !argument.starts_with('-')
+                || argument.trim_start_matches('-').split('=').next() != Some(name)
+        });
         if arguments.len() == count {
             arguments.clear();
         }
@@ -187,7 +192,8 @@ fn parse_leniently(arguments: &[String]) -> (Given, Vec<Remark>) {
     for (spec, invalid) in given.remove_invalid() {
         refuse(&format!("--{}", spec.name()), &invalid.to_string());
     }
-    (given, fatal)
+    let is_f5s = given.is_f5s();
+    (given, fatal.into_iter().map(|remark| remark.for_dialect(is_f5s)).collect())
 }
 
 fn about_mount(path: &str) -> Option<Remark> {
@@ -200,7 +206,7 @@ fn about_mount(path: &str) -> Option<Remark> {
 /// A remark for each given flag that is not acted on. Values are left out, since one flag holds a
 /// licence key.
 fn remarks(given: &Given) -> Vec<Remark> {
-    let is_f5s = given.specs().any(|spec| spec.field == "nginx_configmaps");
+    let is_f5s = given.is_f5s();
     let remarks = given.noteworthy().filter_map(|spec| {
         let (severity, message, instead) = match spec.support {
             Support::Active => return None,
@@ -234,5 +240,15 @@ mod tests {
         assert_eq!(given.flags().unwrap().ingress_class, "public");
         let fields: Vec<_> = fatal.iter().map(|remark| &*remark.field).collect();
         assert_eq!(fields, ["--enable-dynamic-certificates", "--configmap", "--http-port"]);
+    }
+
+    #[test]
+    fn an_unknown_flag_with_one_dash_leaves_the_others_of_f5s_controller() {
+        let arguments = ["-nginx-configmaps=a/b", "-no-such-flag=1", "-ingress-class=public"];
+        let (given, fatal) = parse_leniently(&arguments.map(String::from));
+        assert_eq!(given.flags().unwrap().ingress_class, "public");
+        let fields: Vec<_> = fatal.iter().map(|remark| &*remark.field).collect();
+        assert_eq!(fields, ["--no-such-flag"]);
+        assert!(fatal[0].ingress_nginx.is_empty());
     }
 }
