@@ -1,6 +1,5 @@
 //! The ports that F5's chart and its users expect: the metrics, `stub_status` and Service Insight.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -9,10 +8,10 @@ use hawsepipe_controller::objects::Kind;
 use hawsepipe_ports::Port;
 use http::{Request, StatusCode};
 
-use super::{State, not_found};
+use super::scrape::{self, Names};
+use super::{State, not_found, peer_of};
 use crate::args::flags::Flags;
 use crate::local_server::{Response, text, typed};
-use crate::metrics;
 
 const METRICS: &str = "prometheus-metrics-listen";
 const STUB_STATUS: &str = "nginx-status";
@@ -46,15 +45,10 @@ pub(super) fn readiness(state: &State) -> Response {
 }
 
 pub(super) async fn answer(port: &str, request: Request<()>, state: Arc<State>) -> Response {
-    let peer = request.extensions().get::<SocketAddr>().map(|it| it.ip().to_canonical());
+    let peer = peer_of(&request);
     let is_reader = peer.is_some_and(|peer| {
         state.flags.nginx_status_allow_cidrs.iter().any(|it| it.contains(&peer))
     });
-    let may_scrape = state
-        .flags
-        .metrics_allow_from
-        .as_ref()
-        .is_none_or(|readers| peer.is_some_and(|peer| readers.include(peer)));
     match (port, request.uri().path(), state.proxy.get()) {
         (STUB_STATUS, ..) if !is_reader => {
             text(StatusCode::FORBIDDEN, "this address is not in -nginx-status-allow-cidrs\n")
@@ -62,15 +56,7 @@ pub(super) async fn answer(port: &str, request: Request<()>, state: Arc<State>) 
         (STUB_STATUS, "/stub_status", Some(proxy)) => {
             text(StatusCode::OK, proxy.totals().stub_status())
         }
-        (METRICS, ..) if !may_scrape => {
-            text(StatusCode::FORBIDDEN, "this address is not in --metrics-allow-from\n")
-        }
-        (METRICS, "/metrics", proxy) => {
-            match metrics::render_f5(&state.flags, state.queries.metrics().await.as_ref(), proxy) {
-                Ok(page) => typed(StatusCode::OK, metrics::CONTENT_TYPE, page),
-                Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
-            }
-        }
+        (METRICS, "/metrics", _) => scrape::answer(Names::F5, peer, Arc::clone(&state)).await,
         (INSIGHT, path, _) if let Some(subject) = path.strip_prefix("/probe/") => {
             let metrics = state.queries.metrics().await;
             insight(subject, metrics.as_ref().map_or(&[], |it| &it.f5_upstreams))

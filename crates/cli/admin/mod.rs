@@ -1,13 +1,14 @@
-//! The health port, the status port and the health socket. They are read-only, and run on a thread
-//! of their own, so that neither traffic nor a build delays a probe.
+//! The health port, the status port, F5's admin ports and the health socket. They are read-only, and
+//! run on a thread of their own, so that neither traffic nor a build delays a probe.
 
 mod f5;
 mod health;
 mod page;
+mod scrape;
 mod socket;
 mod status;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -16,14 +17,14 @@ use anyhow::Context;
 use hawsepipe_controller::QuerySender;
 use hawsepipe_ports::{Listener, Port, Sharing};
 use hawsepipe_proxy::Proxy;
-use http::StatusCode;
+use http::{Request, StatusCode};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::args::flags::Flags;
 use crate::local_server::{self, Response, text};
 
-/// The state that the health port, the status port and the health socket report.
+/// The state that the admin ports and the health socket report.
 pub(crate) struct State {
     flags: Flags,
     queries: QuerySender,
@@ -60,7 +61,7 @@ impl State {
     }
 }
 
-/// The health port and the status port, which close when this is dropped.
+/// The admin ports, which close when this is dropped.
 ///
 /// With `--share-ports`, another process on the node may be serving on the same ports. They are
 /// then open only from the first table until the shutdown, so that a probe of the node never fails
@@ -141,6 +142,11 @@ impl Ports {
         self.stops.push(stop);
         Ok(listener)
     }
+}
+
+/// The client's address, unless the request came over the Unix socket.
+fn peer_of(request: &Request<()>) -> Option<IpAddr> {
+    request.extensions().get::<SocketAddr>().map(|peer| peer.ip().to_canonical())
 }
 
 fn not_found() -> Response {
