@@ -24,7 +24,7 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
     let mut mirrors = Vec::new();
     for filter in seen.host.filters.iter().chain(seen.rules.iter().flat_map(|rule| &rule.filters)) {
         match filter {
-            Filter::Guard(it) => facts.guards.extend(key_server(it)),
+            Filter::Guard(it) => facts.guards.extend(it.members().iter().filter_map(key_server)),
             Filter::RateLimit(it) => facts.counters.push(Arc::as_ptr(&it.counters).addr()),
             Filter::Mirror(it) => mirrors.push(format!("{it:?}")),
             Filter::MirrorToBackend(it) => {
