@@ -8,6 +8,7 @@ mod conversion;
 mod demo;
 mod explanation;
 mod health_probe;
+mod local_client;
 mod local_server;
 mod log;
 mod metrics;
@@ -65,7 +66,6 @@ fn run_helper() -> Option<anyhow::Result<()>> {
     match Path::new(&arguments.next()?).file_name()?.to_str()? {
         wait_shutdown::NAME => Some(wait_shutdown::run().context("cannot stop the controller")),
         health_probe::NAME => Some(health_probe::run(&arguments.collect::<Vec<_>>())),
-
         _ => None,
     }
 }

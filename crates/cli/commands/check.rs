@@ -4,19 +4,14 @@ use std::fmt::{self, Write};
 use std::io::Write as _;
 use std::process::ExitCode;
 
-use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Command};
 use hawsepipe_controller::audit::{Remark, Report, Summary, Verdict, Weight};
 use hawsepipe_controller::sources::{Image, Switch};
 
-use super::{output_option, print, printable, sources, wants_json};
-
-pub(super) const BOLD: Style = Style::new().bold();
-pub(super) const FAINT: Style = Style::new().dimmed();
-pub(super) const GOOD: Style = AnsiColor::Green.on_default();
-pub(super) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+use super::{
+    BAD, BOLD, DOUBTFUL, FAINT, GOOD, output_option, print, printable, sources, wants_json,
+};
 
 const AFTER_HELP: &str = "\
 Every serving flag is accepted, and overrides the running controller's; --help lists them.

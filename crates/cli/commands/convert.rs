@@ -11,8 +11,9 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use hawsepipe_controller::audit::Snapshot;
 use hawsepipe_controller::convert::Dialect;
 
-use super::check::{BAD, BOLD, DOUBTFUL, FAINT, GOOD};
-use super::{many, output_option, print, printable, sources, wants_json};
+use super::{
+    BAD, BOLD, DOUBTFUL, FAINT, GOOD, many, output_option, print, printable, sources, wants_json,
+};
 use crate::comparison::Difference;
 use crate::comparison::access_log::AccessLog;
 use crate::conversion::{Class, HostReport, Report, SideEffect, Summary, Task, Verdict};

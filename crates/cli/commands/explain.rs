@@ -4,15 +4,12 @@ use std::fmt::Write;
 use std::net::IpAddr;
 use std::process::ExitCode;
 
-use anstyle::Style;
 use anyhow::{Context, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use super::{live, many, output_option, print, printable, sources, wants_json};
+use super::{BOLD, live, many, output_option, print, printable, sources, wants_json};
 use crate::args::flags::DEFAULT_STATUS_PORT;
 use crate::explanation::{DEFAULT_CLIENT, ExplainRequest};
-
-const LABEL: Style = Style::new().bold();
 
 const AFTER_HELP: &str = "\
 Every serving flag is accepted, and overrides the running controller's; --help lists them.
@@ -134,7 +131,7 @@ fn table(lines: &[(String, String)]) -> Result<String, std::fmt::Error> {
     let (mut out, mut last) = (String::new(), "");
     for (label, line) in lines {
         let shown = if std::mem::replace(&mut last, label) == label { "" } else { label };
-        writeln!(out, "{LABEL}{:12}{LABEL:#} {}", printable(shown), printable(line))?;
+        writeln!(out, "{BOLD}{:12}{BOLD:#} {}", printable(shown), printable(line))?;
     }
     Ok(out)
 }

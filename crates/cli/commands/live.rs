@@ -3,24 +3,17 @@
 
 use std::env;
 use std::net::Ipv4Addr;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bytes::Bytes;
 use http::Request;
-use http::header::{CONTENT_TYPE, HOST};
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
+use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
 use crate::args::Given;
 use crate::processes::Sibling;
-use crate::wait_shutdown;
-
-const TIMEOUT: Duration = Duration::from_secs(10);
+use crate::{local_client, wait_shutdown};
 
 /// An explanation, for people and for programs.
 #[derive(Deserialize)]
@@ -52,23 +45,18 @@ pub(super) fn port_in_this_pod() -> Option<u16> {
 /// Asks the status port on loopback. `fields` are those of the status page's form.
 pub(super) fn ask(port: u16, fields: &[(&str, String)]) -> anyhow::Result<Explained> {
     let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let answer = runtime.block_on(async { tokio::time::timeout(TIMEOUT, post(port, form)).await });
-    let answer = answer.context("no answer").flatten();
-    answer.with_context(|| format!("cannot ask the running hawsepipe at 127.0.0.1:{port}"))
+    post(port, form)
+        .with_context(|| format!("cannot ask the running hawsepipe at 127.0.0.1:{port}"))
 }
 
 /// The form goes in the body, since its headers may hold credentials.
-async fn post(port: u16, form: String) -> anyhow::Result<Explained> {
-    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    let request = Request::post("/api/explain")
-        .header(HOST, "localhost")
-        .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let (head, body) =
-        sender.send_request(request.body(Full::<Bytes>::from(form))?).await?.into_parts();
-    let body = body.collect().await?.to_bytes();
-    ensure!(head.status.is_success(), "{}: {}", head.status, String::from_utf8_lossy(&body).trim());
+fn post(port: u16, form: String) -> anyhow::Result<Explained> {
+    let connect = async {
+        TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(anyhow::Error::from)
+    };
+    let head =
+        Request::post("/api/explain").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+    let (status, body) = local_client::send(connect, head, form)?;
+    ensure!(status.is_success(), "{status}: {}", String::from_utf8_lossy(&body).trim());
     Ok(serde_json::from_slice(&body)?)
 }

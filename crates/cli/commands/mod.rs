@@ -12,6 +12,7 @@ mod sources;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use clap::builder::EnumValueParser;
 use clap::{Arg, ArgMatches, Command};
@@ -19,6 +20,12 @@ use clap_complete::Shell;
 
 /// The exit status of a command that could not run, which is also that of a mistyped flag.
 const COULD_NOT_RUN: u8 = 2;
+
+const BOLD: Style = Style::new().bold();
+const FAINT: Style = Style::new().dimmed();
+const GOOD: Style = AnsiColor::Green.on_default();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub(crate) fn all() -> [Command; 5] {
     let completions = Command::new("completions")

@@ -60,9 +60,8 @@ fn start_pods(runtime: &Handle) -> io::Result<String> {
         for pod in 1..=PODS_PER_SERVICE {
             let address =
                 local_server::start(runtime, (Ipv4Addr::LOCALHOST, 0).into(), move |_| {
-                    std::future::ready({
-                        local_server::text(StatusCode::OK, format!("{service} (pod {pod})\n"))
-                    })
+                    let body = format!("{service} (pod {pod})\n");
+                    std::future::ready(local_server::text(StatusCode::OK, body))
                 })?;
             slices.push(endpoint_slice(service, pod, address));
         }

@@ -138,8 +138,6 @@ document.addEventListener("visibilitychange", () => {
   tick();
 });
 
-// Links of version 0.1.0 have the headers in them.
-if (link.has("header")) remember("header", "");
 search.value = link.get("search") ?? "";
 startExplaining(link, remember);
 void traffic.refresh();

@@ -24,7 +24,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "seccollectiontimeout",
     "seccookieformat",
     "secdatadir",
-    "secdebuglog",
     "secdebugloglevel",
     "secpcrematchlimit",
     "secpcrematchlimitrecursion",

@@ -10,7 +10,7 @@ use memchr::memmem;
 
 use super::{Scope, State};
 use crate::budget::{Budget, Failure};
-use crate::bytes::{ByteSet, number};
+use crate::bytes::{ByteSet, cut, number};
 use crate::pattern::{Pattern, Trust};
 use crate::rule::operator::{Operator, Plain, Test, XSS_MARKS};
 use crate::rule::target::Key;
@@ -127,13 +127,7 @@ impl State {
 }
 
 fn address(text: &[u8]) -> Option<IpAddr> {
-    Some(
-        str::from_utf8(text.get(..text.len().min(64))?)
-            .ok()?
-            .parse::<IpAddr>()
-            .ok()?
-            .to_canonical(),
-    )
+    Some(str::from_utf8(cut(text, 64)).ok()?.parse::<IpAddr>().ok()?.to_canonical())
 }
 
 /// The pattern that macros have expanded to. It is compiled again only if that has changed.
