@@ -175,8 +175,8 @@ impl Task {
         Ok(report)
     }
 
-    /// Takes the objects from each draft that would be closed or drop a guard. That host stays with its Ingresses,
-    /// which can matter to the others, so they are compared again.
+    /// Compares the hosts, and refuses each whose routes would be closed or would lose a guard. A
+    /// refused host stays with its Ingresses, which can affect the others, so they are compared again.
     fn compare(
         &self,
         class: &mut Class,

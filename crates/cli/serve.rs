@@ -141,8 +141,8 @@ impl Controller {
         })
     }
 
-    /// Stops the controller. Returns once the webhook is closed, the Lease is released and, if configured, the status of
-    /// the Ingresses is cleared.
+    /// Stops the controller. Returns once the webhook is closed, the Lease is released and, if
+    /// configured, the status of the Ingresses is cleared.
     fn stop(self) {
         drop(self.stop);
         _ = self.thread.join();

@@ -1,4 +1,4 @@
-//! The command line of F5's NGINX Ingress Controller, which `-nginx-configmaps` gives away.
+//! The command line of F5's NGINX Ingress Controller, which is recognised by `-nginx-configmaps`.
 //!
 //! It has the syntax of Go's `flag`, where one dash is enough. Its flags are restated as those that
 //! mean the same, and all of hawsepipe's own can be given beside them.
@@ -48,7 +48,7 @@ pub(crate) fn with_two_dashes(mut arguments: Vec<OsString>) -> Vec<OsString> {
     arguments
 }
 
-/// The value of `--log-format` for one of F5's, which has more and falls back to text.
+/// Maps a value of F5's `-log-format` to ours. F5 has more formats; all but JSON become text.
 pub(super) fn log_format(text: &str) -> &'static str {
     if text.starts_with("json") { "json" } else { "text" }
 }
@@ -58,7 +58,8 @@ impl Flags {
         self.nginx_configmaps.is_some()
     }
 
-    /// Sets the flags that mean the same as F5's, unless they are `given` themselves.
+    /// Translates F5's flags into hawsepipe's. `given` are those on the command line: F5's defaults
+    /// for ports, custom resources and the grace period do not override them.
     pub(super) fn restate_f5(&mut self, given: &[&Spec]) -> Result<(), String> {
         let is_given = |field: &str| given.iter().any(|spec| spec.field == field);
         if !self.is_f5s() {

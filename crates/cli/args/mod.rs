@@ -18,6 +18,7 @@ use hawsepipe_controller::declared::{Declared, Spec, Support};
 use self::flags::{Flags, is_bool, is_list};
 
 pub(crate) const POSITIONAL: &str = "positional";
+
 /// The flags on a command line, each with its value after repeats are merged.
 #[derive(Debug, Default)]
 pub(crate) struct Given(Vec<(&'static Spec, String)>);
@@ -62,7 +63,8 @@ impl Given {
         self.specs().any(|spec| spec.field == "nginx_configmaps")
     }
 
-    /// The flags that ask for something. F5's chart passes many of its own as `=false`.
+    /// The flags to report if they are ignored. F5's chart passes many of its own with their default
+    /// values, so those are left out, as are F5's that have no effect.
     pub(crate) fn noteworthy(&self) -> impl Iterator<Item = &'static Spec> {
         let is_silent = |spec: &Spec, text: &str| {
             f5::is_only_f5s(spec) && (text == spec.default || spec.support == Support::Inert)
@@ -102,7 +104,7 @@ impl Given {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Serving,
-    /// `check` or `explain`, whose files may be meant for a cluster.
+    /// `check`, `explain` or `convert`, whose files may be meant for a cluster.
     Audit,
 }
 

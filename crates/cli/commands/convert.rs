@@ -70,7 +70,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     );
     let log = read_logs(&many(matches, "access-log"), &classes)?;
     let mut report = task.judge(classes, log.as_ref())?;
-    // The notes after the first say what else `check` can do.
+    // The first note names the controller. The others suggest options of `check`, and are left out.
     report.notes.splice(..0, loaded.notes.into_iter().take(1).chain(loaded.audit.report().notes));
     if wants_json(matches) {
         print(&(serde_json::to_string_pretty(&report)? + "\n"))?;

@@ -32,7 +32,7 @@ pub(super) fn port_in_this_pod() -> Option<u16> {
     siblings.filter(|it| !it.is_called(wait_shutdown::NAME)).find_map(|sibling| {
         let mut arguments =
             sibling.arguments.iter().skip(1).map(|it| it.to_string_lossy().into_owned());
-        // A command or a probe has a word first, where a server has a flag or the chart's path.
+        // Skip commands and probes. Their first argument is a word; a server's is a flag or a path.
         let first = arguments.next();
         if first.as_ref().is_some_and(|word| word.starts_with(char::is_alphabetic)) {
             return None;

@@ -1,4 +1,4 @@
-//! Where `check` and `explain` get their objects, their flags and their settings.
+//! Where `check`, `explain` and `convert` get their objects, their flags and their settings.
 
 use anyhow::{anyhow, bail};
 use clap::error::{ContextKind, ErrorKind};

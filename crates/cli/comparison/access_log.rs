@@ -19,11 +19,11 @@ pub(crate) const MAX_PER_NAME: usize = 5000;
 /// The distinct requests of some logs, by the names of their hosts as rules spell them.
 #[derive(Debug, Default)]
 pub(crate) struct AccessLog {
-    /// For each word that tells a line's host, which is a name or a backend's, the names that it may mean.
+    /// Maps a word that may occur in a line, a host name or `[backend]`, to the hosts that it stands for.
     clues: HashMap<String, BTreeSet<String>>,
     /// The first client of each method and target.
     requests: HashMap<String, HashMap<(String, String), IpAddr>>,
-    /// The lines that had a request for a known host, and all lines.
+    /// How many lines had a request for a known host, and how many were read.
     pub(crate) lines: (usize, usize),
     /// Some name had more than [`MAX_PER_NAME`] requests.
     pub(crate) is_cut: bool,
@@ -38,7 +38,7 @@ struct Line<'a> {
 }
 
 impl AccessLog {
-    /// Has the requests for `name`, a host of `table`, kept.
+    /// Makes [`Self::read`] keep the requests for `name`, a host of `table`.
     pub(crate) fn watch(&mut self, name: &str, table: &Table) {
         let rules = probes::host(table, name).into_iter().flat_map(VirtualHost::declared_rules);
         let backends = rules

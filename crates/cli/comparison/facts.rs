@@ -1,4 +1,4 @@
-//! What one form does with one request, as a list of facts that another form's can be held against.
+//! What one form does with one request, as a list of facts to compare with another form's.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub(super) struct Facts {
     pub(super) all: Vec<Fact>,
     /// The checks on its way, with those that lie beyond where it was answered.
     pub(super) guards: Vec<Fact>,
-    /// The address of the counters of each of its limits.
+    /// For each of its rate limits, the memory address of the counters, which identifies them.
     pub(super) counters: Vec<usize>,
     pub(super) rules: Vec<Arc<Rule>>,
     pub(super) is_forwarded: bool,
@@ -50,7 +50,8 @@ impl Fact {
 }
 
 impl Facts {
-    /// Whether it is refused by a rule that forwards other requests, which no sample may be like.
+    /// Whether its rule refuses it but would forward other requests, such as those with a password.
+    /// No sample may be one of those, so the rule's settings are compared instead.
     pub(super) fn is_stopped_short(&self) -> bool {
         self.is_refused && forwarding(&self.rules).is_some()
     }
@@ -178,7 +179,7 @@ fn add_request(facts: &mut Facts, side: &Side<'_>, seen: Observation, probe: &Pr
             facts.all.extend(
                 body.map(|it| Fact::new("body", "", String::from_utf8_lossy(it).into_owned())),
             );
-            // Without headers, the weights would choose.
+            // Had it been let through, a request without headers would go to a backend by weight.
             let rule = forwarding(&seen.rules);
             if let Some(rule) = rule.filter(|_| facts.is_refused && probe.headers.is_empty()) {
                 let backends = with_weight(rule);

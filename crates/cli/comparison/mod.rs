@@ -1,6 +1,7 @@
 //! Comparing two forms of the routing on sample requests, by dry runs.
 //!
-//! It reads only the tables, so it does not matter which front ends have made them.
+//! A *form* is the table built from one set of objects: those before a conversion, or those after
+//! it. Only the tables are read, so it does not matter which front ends have made them.
 
 pub(crate) mod access_log;
 mod examples;
@@ -32,7 +33,7 @@ struct Side<'a> {
 pub(crate) struct Comparison<'a> {
     before: Side<'a>,
     after: Side<'a>,
-    /// For the counters of each limit in either form, those that stand for them in the other.
+    /// Pairs each rate limit's counters with their counterpart in the other form, by address.
     counters: HashMap<usize, usize>,
 }
 
@@ -148,7 +149,7 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// Requests that count against one limit must still do so, and no others.
+    /// Finds a change in which requests share a rate limit's counters.
     fn regrouped(&mut self, before: &Facts, after: &Facts, probe: &Probe) -> Option<Difference> {
         let pairs = before
             .counters

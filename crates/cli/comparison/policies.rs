@@ -154,7 +154,7 @@ pub(super) fn health(form: &Form, backend: &Backend) -> String {
     )
 }
 
-/// Limits that nobody has chosen count as the usual ejection.
+/// F5's default limits count as equal to the usual passive health check.
 pub(super) fn endpoint_limits(backend: &Backend) -> String {
     let limits =
         backend.exclusive().map(|it| it.limits).filter(|it| *it != EndpointLimits::default());
@@ -263,7 +263,8 @@ fn tls(tls: Option<&BackendTls>) -> String {
     )
 }
 
-/// The filters whose effect depends on what a backend answers. That of the others is in the head.
+/// The response filters whose effect depends on what a backend answers. The others show in the
+/// headers of the dry run's response, and are compared there.
 fn response(filters: &ResponseFilters) -> String {
     use ResponseFilter::{Cors, CorsPolicy, Hsts, ModifyHeaders};
     let all = filters.from_backend.iter().chain(&filters.on_all);

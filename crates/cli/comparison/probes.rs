@@ -53,7 +53,8 @@ impl fmt::Display for Probe {
     }
 }
 
-/// The names by which requests reach `name`. The first does so in any form.
+/// Host names with which a request reaches `name`. The first does so in both forms. A wildcard
+/// also gets one with two more labels, which only some kinds of wildcard match.
 pub(super) fn spellings(name: &str) -> Vec<String> {
     match name.strip_prefix('*') {
         Some(end) => vec![format!("any-name{end}"), format!("two.labels{end}")],
@@ -237,8 +238,8 @@ fn address_lists(guard: &Guard) -> Vec<&AddressGuard> {
     }
 }
 
-/// A client that `rule` lets in, since only such a one shows what a backend gets. Then all that are
-/// tried: the usual one, and the last address of some ranges of each list.
+/// Returns a client that `rule` admits, with which to see what a backend gets, and all clients to
+/// try: the default one, and the last address of the first few ranges of each address list.
 fn clients(rule: &Rule) -> (IpAddr, Vec<IpAddr>) {
     let guards = rule
         .filters

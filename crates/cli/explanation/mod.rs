@@ -187,7 +187,7 @@ impl ExplainRequest {
         Ok(Self { head, body: Bytes::new(), peer, gateway: None })
     }
 
-    /// Sends it to the Gateway with this name or address, whichever has its host.
+    /// Sends it to the Gateway with this name or address. With `None`, its host decides.
     pub(crate) fn through(self, gateway: Option<String>) -> Self {
         Self { gateway, ..self }
     }

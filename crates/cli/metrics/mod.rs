@@ -22,7 +22,7 @@ use crate::args::options::own_pod;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Whether the metrics are on. Before v1.12 they were on by default, so ingress-nginx's chart before
+/// Whether the metrics are on. ingress-nginx before v1.12 had them on by default, so its chart before
 /// 4.12 passes no flag for them. It does declare the port, which later charts omit with metrics off.
 pub(crate) async fn are_enabled(flags: &Flags) -> bool {
     let pod = own_pod().filter(|_| flags.manifests.is_none());

@@ -46,7 +46,7 @@ impl Budget {
         self.left = self.left.saturating_add((bytes as u64).saturating_mul(PER_BYTE)).min(MOST);
     }
 
-    /// Takes back what input has added.
+    /// Drops what is left of the allowance for input, so that later phases have at most [`BASE`].
     pub(crate) fn limit_to_base(&mut self) {
         self.left = self.left.min(BASE);
     }
@@ -57,7 +57,8 @@ impl Budget {
         Ok(())
     }
 
-    /// Spends the time that `work` takes. More than `most` means that the thread was not running.
+    /// Charges the time that `work` takes, but at most `most`: beyond that, the thread was probably
+    /// descheduled.
     pub(crate) fn time<T>(&mut self, most: usize, work: impl FnOnce() -> T) -> Result<T, Failure> {
         let began = Instant::now();
         let outcome = work();

@@ -38,7 +38,7 @@ pub(crate) struct Field {
 
 #[derive(Clone)]
 struct Value {
-    /// At least the bytes that it has.
+    /// A superset of the bytes that occur in it.
     bytes: ByteSet,
     place: Place,
 }
@@ -143,7 +143,7 @@ impl Values {
         self.add_with_bytes(text, ByteSet::of_value(text))
     }
 
-    /// Adds a value that has no other than these `bytes`.
+    /// Adds a value. `bytes` must include every byte of `text`.
     pub(crate) fn add_with_bytes(&mut self, text: &[u8], bytes: ByteSet) -> Id {
         match text {
             [] => return Id::default(),

@@ -70,7 +70,7 @@ impl Resolver {
         Ok(addresses)
     }
 
-    /// Gives `report` the addresses of `name` again and again, until it returns false.
+    /// Resolves `name` each time its TTL ends, and gives `report` the addresses until that returns false.
     pub async fn follow<F: Future<Output = bool>>(
         &self,
         name: &str,

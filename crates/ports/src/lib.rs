@@ -2,8 +2,7 @@
 //! and TCP ports that one process can hand to another without losing a connection.
 //!
 //! A [`Port`] is bound first and listens later, so that a process learns of a conflict at its start
-//! and yet is sent no client before it can serve one. [`Server`] is the HTTP server of the ports that
-//! the process answers by itself.
+//! and yet is sent no client before it can serve one.
 
 mod dns;
 mod handover;

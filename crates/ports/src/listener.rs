@@ -7,7 +7,6 @@ use std::time::Duration;
 use rustix::net::{SocketFlags, acceptfrom_with};
 use socket2::{SockRef, Socket};
 use tokio::io::Interest;
-
 use tokio::sync::oneshot;
 
 use crate::handover::{self, Handover};
@@ -20,8 +19,8 @@ pub(crate) const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A listening socket.
 pub struct Listener {
-    /// `None` once it is closed. It is a stream to tokio, which only tells when it is readable:
-    /// tokio's listener would register each connection with this runtime, which does not serve it.
+    /// `None` once it is closed. It is wrapped as a stream only to learn when it is readable.
+    /// tokio's `TcpListener` would register each connection with this runtime, not with its worker's.
     socket: Option<tokio::net::TcpStream>,
     address: SocketAddr,
     is_shared: bool,

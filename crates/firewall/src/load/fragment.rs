@@ -17,7 +17,7 @@ use crate::syntax::{self, Statement};
 pub(super) struct Fragment {
     /// The file's path. `None` for a snippet.
     pub(super) path: Option<Arc<str>>,
-    /// Each with its line.
+    /// The directives, each with its line number.
     pub(super) items: Vec<(usize, Item)>,
 }
 
@@ -49,7 +49,7 @@ pub(super) enum Edit {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MayTurnOn {
     No,
-    /// Unless its unit has a `SecRuleEngine` of its own.
+    /// It might, unless a `SecRuleEngine` that takes precedence decides.
     ByDefault,
     Yes,
 }
@@ -60,7 +60,8 @@ struct Parser<'a> {
     from: &'a str,
     name: Arc<str>,
     items: Vec<(usize, Item)>,
-    /// The start of a chain whose next link is to come. Within it, `None` if a link was invalid.
+    /// `Some` while the next rule continues a chain. It holds the chain so far, or `None` if one of
+    /// its links was invalid.
     #[expect(clippy::option_option, reason = "both levels are explained above")]
     chain: Option<Option<Rule>>,
 }

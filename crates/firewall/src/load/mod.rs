@@ -69,7 +69,7 @@ pub struct Problem {
 pub enum Severity {
     /// A directive cannot be run, and is left out.
     Error,
-    /// Every rule runs.
+    /// It is probably a mistake, but no rule is left out.
     Warning,
 }
 
@@ -86,7 +86,7 @@ pub struct Firewall {
     pub(crate) store: Store,
     problems: Vec<Problem>,
     would_block: bool,
-    /// Keeps them in the library, for other firewalls with the same snippets.
+    /// The library holds snippets weakly. This keeps them there for other firewalls to share.
     _snippets: Vec<Arc<Fragment>>,
 }
 
@@ -140,7 +140,7 @@ impl fmt::Debug for Firewall {
     }
 }
 
-/// Compiles firewalls, and remembers what they share. A file is read once in its life.
+/// Compiles firewalls, and remembers what they share. It reads each file of rules only once.
 pub struct Library {
     files: Files,
     parsed_files: Mutex<HashMap<String, Arc<Fragment>>>,

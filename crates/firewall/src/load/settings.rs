@@ -109,7 +109,8 @@ pub(super) type Setter = Box<dyn Fn(&mut Settings) + Send + Sync>;
 pub(super) enum Parsed {
     Engine(Engine),
     Other(Setter),
-    /// It is not honoured as written, which lets no request pass uninspected.
+    /// A setting that is not honoured as written, and the warning that says so. It is no error,
+    /// since no request passes uninspected because of it.
     Amended(Setter, String),
 }
 

@@ -25,9 +25,9 @@ use crate::values::{Id, SMALL, Values};
 
 /// The most inputs of one phase.
 pub(crate) const MAX_INPUTS: usize = u64::BITS as usize;
-/// Once a phase has this many inputs, a header's name no longer makes one of its own.
+/// Once a phase has this many inputs, a further named header shares the input for all headers.
 const MAX_NAMED_INPUTS: usize = 44;
-/// The work for matching the names in `TX` in advance.
+/// The budget for matching the names in `TX` against patterns while a firewall is linked.
 const SELECTING: u64 = 2_000_000;
 
 pub(crate) enum Shortcut {
@@ -41,7 +41,8 @@ pub(crate) enum Shortcut {
     },
 }
 
-/// The first link matches only if one of its inputs has a value, and one with an atom of the operator.
+/// A quick test that rules out a rule's first link. The link can match only if one of its inputs
+/// has a value, and that value contains one of the operator's atoms.
 #[derive(Clone, Copy)]
 pub(crate) struct Screen {
     /// A bit for each of its [`Tables::inputs`].
@@ -81,7 +82,8 @@ pub(crate) enum Operand {
 pub(crate) struct Tables {
     pub(crate) comparisons: Vec<Comparison>,
     pub(crate) updates: Vec<Update>,
-    /// Targets that no rule can change, each with at least the values of those that it stands for.
+    /// The variables that screens read, such as `ARGS`. No rule can change them. One may be wider
+    /// than a rule's target: `ARGS` stands for `ARGS:id` too.
     pub(crate) inputs: Vec<Target>,
     /// Each with whether a value is tested after every step.
     pub(crate) pipelines: Vec<(Pipeline, bool)>,
@@ -91,7 +93,7 @@ pub(crate) struct Tables {
 pub(crate) struct Start {
     /// The shortcuts' constants.
     pub(crate) values: Values,
-    /// Nothing in it is set.
+    /// It has a slot for each name that the shortcuts use, and no values yet.
     pub(crate) tx: Tx,
     /// For the address of the pattern in a target `TX:/.../`, the constants that it matches, sorted.
     selections: HashMap<usize, Box<[Id]>>,

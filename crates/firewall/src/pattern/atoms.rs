@@ -13,7 +13,7 @@ const MAX_CLASS: usize = 24;
 /// The atoms that a part of a pattern starts with are shortened until they are this few.
 const MAX_STARTS: usize = 96;
 
-/// Makes one byte of those that patterns seldom tell apart.
+/// Maps bytes that patterns seldom tell apart, such as all digits or both cases of a letter, to one.
 pub(crate) fn fold(byte: u8) -> u8 {
     match byte {
         b'0'..=b'9' => b'0',
@@ -159,7 +159,7 @@ impl Known {
         Self { rarest: starts.clone(), starts }
     }
 
-    /// Goes back by the part that `earlier` is about.
+    /// Extends it backwards over the part of the pattern that `earlier` describes.
     fn preceded_by(self, earlier: Self) -> Self {
         Self { starts: earlier.starts, rarest: self.rarest.rarer(earlier.rarest) }
     }

@@ -51,7 +51,7 @@ struct Translator {
     out: Translated,
     /// Where each open group starts, and whether it is lookaround.
     open: Vec<(Mark, bool)>,
-    /// How many of those are.
+    /// How many of the open groups are lookaround.
     lookarounds: usize,
     /// The start of what a quantifier would repeat.
     operand: Mark,

@@ -56,7 +56,7 @@ pub(crate) type Groups = Vec<Option<Range<usize>>>;
 
 pub(crate) struct Pattern {
     needs: Needs,
-    /// Unknown if it is untrusted.
+    /// An untrusted pattern has [`Atoms::unknown`], so the prefilter never rules it out.
     pub(crate) atoms: Atoms,
     trust: Trust,
     /// Every match starts at the start of a line.
@@ -194,7 +194,7 @@ impl Pattern {
         let input = Input::new(subject).range(window.clone());
         self.metered(window.len() + 1, budget, || machine.search(cache, &input, &mut found))?;
         if !found.is_match() {
-            // The match is longer than the window, whose end must do for it.
+            // The match starts before the window. Without groups, the window can stand in for it.
             return if is_bare { Ok(vec![Some(window)]) } else { Err(Failure::TooCostly) };
         }
         Ok(found.iter().map(|group| group.map(|span| span.range())).collect())

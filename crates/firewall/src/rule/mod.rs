@@ -86,7 +86,7 @@ pub(crate) struct Rule {
 pub(crate) struct Link {
     pub(crate) targets: Vec<Target>,
     pub(crate) exclusions: Vec<Target>,
-    /// How many of those, from the first, are written in the rule itself.
+    /// How many of the `exclusions`, from the first, are written in the rule itself.
     pub(crate) own_exclusions: usize,
     /// `None` for `SecAction`, which always matches.
     pub(crate) operator: Option<Arc<Operator>>,
@@ -96,7 +96,7 @@ pub(crate) struct Link {
     pub(crate) captures: bool,
     /// The value is tested before the transformations, and after each that changes it.
     pub(crate) tests_each_step: bool,
-    /// They are made for each value that matches, whatever the later links find.
+    /// The `setvar` and `initcol` actions. They run for each value that matches, whatever the later links find.
     pub(crate) assignments: Vec<Arc<Assignment>>,
 }
 

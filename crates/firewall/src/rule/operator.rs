@@ -141,7 +141,7 @@ impl Operator {
                 addresses(lines.iter().map(|line| str::from_utf8(line).unwrap_or("?")))?
             }
             Kind::ByteRange => Test::ByteOutside(Box::new(byte_ranges(written)?)),
-            // CRS 3 has a rule with it, which runs only if it is switched on.
+            // CRS 3 has an `@rbl` rule that is off by default, so trusted rules may load it.
             Kind::Plain(Plain::DnsBlockList) if context.trust == Trust::Untrusted => {
                 return Err(unsupported());
             }

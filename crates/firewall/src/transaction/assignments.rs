@@ -78,7 +78,7 @@ impl State {
         })
     }
 
-    /// It is charged for one use of the store.
+    /// The id of the record that is open for `list`. This charges the budget for one use of the store.
     pub(super) fn record_id(&mut self, list: List) -> Result<store::RecordId, Failure> {
         let key = self.opened.iter().rfind(|(opened, _)| *opened == list);
         let key = key.map_or(&[][..], |(_, key)| cut(self.values.get(*key), 4096));

@@ -101,7 +101,7 @@ pub(crate) struct State {
     last_matched: Option<Matched>,
     highest_severity: u8,
     pub(crate) matches: Vec<Match>,
-    /// Room for the fields of one target.
+    /// A reused buffer for the fields of one target.
     fields: Vec<Field>,
 }
 

@@ -14,7 +14,7 @@ use crate::values::{Field, Id};
 
 /// An input of more bytes than this has atoms of most operators, so it is not searched.
 const MAX_SEARCHED: usize = 16 * 1024;
-/// A shorter value is searched again sooner than it is looked up.
+/// For a shorter value, searching again is faster than looking up the earlier result.
 const MIN_REMEMBERED: usize = 8;
 
 /// What is known so far of the inputs in a phase's tables.
@@ -34,7 +34,7 @@ pub(super) struct Screening<'a> {
     /// The inputs and the pipeline of the latest screen, and their candidates. Neighbouring rules
     /// mostly have the same.
     latest: (u64, u8, Candidates),
-    /// Room for the fields of one input.
+    /// A reused buffer for the fields of one input.
     fields: Vec<Field>,
 }
 
@@ -43,7 +43,7 @@ struct Searched {
     values: Range<usize>,
     /// The bytes of those values.
     bytes: ByteSet,
-    /// Of the values as they are.
+    /// The operators that may match the values before any transformation.
     candidates: Candidates,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Screening<'a> {
         Ok(())
     }
 
-    /// Those of the values of `inputs`, before and after the pipeline at this position.
+    /// The operators that may match a value of `inputs`, before or after the pipeline at this position.
     #[inline(never)]
     fn candidates(
         &mut self,

@@ -25,7 +25,7 @@ fn part<'a, T>(all: &'a [T], range: &Range<u32>) -> &'a [T] {
 }
 
 impl State {
-    /// It changes nothing that a rule can read.
+    /// Predicts a rule's result from its shortcut, and changes nothing that a rule can read.
     #[inline]
     pub(super) fn forecast<'a>(
         &mut self,

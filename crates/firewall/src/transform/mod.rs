@@ -206,7 +206,7 @@ fn rewrite(
 pub(crate) struct Pipeline {
     steps: Vec<Transform>,
     triggers: ByteSet,
-    /// Those for which it does more than change the case of letters.
+    /// The bytes that make it do more than change the case of letters.
     triggers_beyond_case: ByteSet,
     changes_all: bool,
 }
