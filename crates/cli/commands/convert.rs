@@ -11,8 +11,9 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use hawsepipe_controller::audit::Snapshot;
 use hawsepipe_controller::convert::Dialect;
 
-use super::check::{BAD, BOLD, DOUBTFUL, FAINT, GOOD};
-use super::{many, output_option, print, printable, sources, wants_json};
+use super::{
+    BAD, BOLD, DOUBTFUL, FAINT, GOOD, many, output_option, print, printable, sources, wants_json,
+};
 use crate::comparison::Difference;
 use crate::comparison::access_log::AccessLog;
 use crate::conversion::{Class, HostReport, Report, SideEffect, Summary, Task, Verdict};
@@ -69,7 +70,7 @@ pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     );
     let log = read_logs(&many(matches, "access-log"), &classes)?;
     let mut report = task.judge(classes, log.as_ref())?;
-    // The notes after the first say what else `check` can do.
+    // The first note names the controller. The others suggest options of `check`, and are left out.
     report.notes.splice(..0, loaded.notes.into_iter().take(1).chain(loaded.audit.report().notes));
     if wants_json(matches) {
         print(&(serde_json::to_string_pretty(&report)? + "\n"))?;

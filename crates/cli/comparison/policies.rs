@@ -24,7 +24,7 @@ pub(super) fn of_filters(facts: &mut Facts, form: &Form, seen: &Observation) {
     let mut mirrors = Vec::new();
     for filter in seen.host.filters.iter().chain(seen.rules.iter().flat_map(|rule| &rule.filters)) {
         match filter {
-            Filter::Guard(it) => facts.guards.extend(key_server(it)),
+            Filter::Guard(it) => facts.guards.extend(it.members().iter().filter_map(key_server)),
             Filter::RateLimit(it) => facts.counters.push(Arc::as_ptr(&it.counters).addr()),
             Filter::Mirror(it) => mirrors.push(format!("{it:?}")),
             Filter::MirrorToBackend(it) => {
@@ -154,7 +154,7 @@ pub(super) fn health(form: &Form, backend: &Backend) -> String {
     )
 }
 
-/// Limits that nobody has chosen count as the usual ejection.
+/// F5's default limits count as equal to the usual passive health check.
 pub(super) fn endpoint_limits(backend: &Backend) -> String {
     let limits =
         backend.exclusive().map(|it| it.limits).filter(|it| *it != EndpointLimits::default());
@@ -263,7 +263,8 @@ fn tls(tls: Option<&BackendTls>) -> String {
     )
 }
 
-/// The filters whose effect depends on what a backend answers. That of the others is in the head.
+/// The response filters whose effect depends on what a backend answers. The others show in the
+/// headers of the dry run's response, and are compared there.
 fn response(filters: &ResponseFilters) -> String {
     use ResponseFilter::{Cors, CorsPolicy, Hsts, ModifyHeaders};
     let all = filters.from_backend.iter().chain(&filters.on_all);
