@@ -1,6 +1,7 @@
 //! Parsing the annotations of an Ingress in F5's dialect.
 
 use super::Reader;
+use super::ingress::count_parts;
 use super::snippets::NOT_ALLOWED;
 use crate::declared::f5::syntax::Part;
 use crate::declared::f5::{
@@ -9,6 +10,7 @@ use crate::declared::f5::{
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, Declared, OWN_PREFIX, OnInvalid, Spec};
 use crate::finding::Cause;
+use crate::frontend::ingress::snippets::MAX_EXPANDED;
 use crate::frontend::nginx::is_cosmetic;
 use crate::objects::Ingress;
 use crate::{SafeDefault, Severity};
@@ -25,9 +27,27 @@ const DEPENDENT: [(&str, &str); 6] = [
     ("nginx.com/health-checks-mandatory-queue", "nginx.com/health-checks-mandatory"),
 ];
 
+/// The number of routes that a master is assumed to have, since its minions are read apart from it.
+const ROUTES_OF_MASTER: usize = 1000;
+
+/// Roughly how many bytes each route of an Ingress takes for its own copy of an annotation's value.
+fn size_in_route(spec: &Spec, text: &str) -> usize {
+    /// What an item of a list, or a variable, takes beside its text.
+    const ITEM: usize = 128;
+    match spec.field {
+        // A route has only the entry of its own Service.
+        "rewrites" => text.split(';').map(str::len).max().unwrap_or_default(),
+        // Snippets have a limit of their own, and lists of Services are not copied.
+        _ if spec.is_snippet || spec.topic == FOR_PATHS => 0,
+        _ => text.len() + ITEM * text.matches([',', '$']).count(),
+    }
+}
+
 /// The annotations of one Ingress.
 pub(super) struct Values {
+    /// Those that start with `nginx.org/`.
     pub(super) free: F5Annotations,
+    /// Those that start with `nginx.com/`.
     pub(super) plus: PlusAnnotations,
     /// It asks for a protection that cannot be applied.
     pub(super) is_closed: bool,
@@ -157,8 +177,12 @@ impl Reader<'_> {
             return self.findings.ignore(key, text, cause);
         }
         let may_be_empty = spec.is_snippet || spec.field == "server_tokens";
+        let is_master = matches!(misplaced, Some((_, Part::Master)));
+        let routes = if is_master { ROUTES_OF_MASTER } else { count_parts(ingress) };
         let outcome = if text.trim().is_empty() && !may_be_empty {
             Err(Cause::Empty)
+        } else if size_in_route(spec, text).saturating_mul(routes) > MAX_EXPANDED {
+            Err(Cause::from(format!("is too large to be copied to {routes} routes")))
         } else {
             values.set(spec, text, Checks::Off).map_err(Cause::from)
         };
@@ -169,5 +193,22 @@ impl Reader<'_> {
             }
             Err(cause) => self.findings.fall_back(key, text, cause, spec.default),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_headers_is_too_large_for_many_routes_but_one_of_services_is_not() {
+        let fits = |name: &str, text: &str| {
+            let spec = F5Annotations::spec(name).unwrap();
+            size_in_route(spec, text) * ROUTES_OF_MASTER <= MAX_EXPANDED
+        };
+        assert!(fits("proxy-set-headers", &"a,".repeat(50)));
+        assert!(!fits("proxy-set-headers", &"a,".repeat(1000)));
+        assert!(fits("websocket-services", &"a,".repeat(1000)));
+        assert!(fits("rewrites", &"serviceName=a rewrite=/;".repeat(1000)));
     }
 }

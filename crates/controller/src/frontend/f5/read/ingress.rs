@@ -36,6 +36,11 @@ pub(in crate::frontend::f5) fn minion_routes(
     reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect()
 }
 
+/// The number of its rules and paths.
+pub(super) fn count_parts(ingress: &Ingress) -> usize {
+    ingress.rules.iter().map(|rule| 1 + rule.paths.len()).sum()
+}
+
 impl Reader<'_> {
     pub(super) fn ingress(&mut self, ingress: &Ingress) -> Content {
         let values = self.annotations(ingress, None);
@@ -58,7 +63,7 @@ impl Reader<'_> {
             None => Role::Ingress,
         };
         self.check_shape(ingress, role, values);
-        let fits = self.admit_size(ingress.rules.iter().map(|rule| 1 + rule.paths.len()).sum());
+        let fits = self.admit_size(count_parts(ingress));
         let (mut template, scope) = self.shared_parts(role, values);
         template.offer = values.free.ssl_ciphers.as_ref().map(|list| {
             let mut offer = self.config.server_tls.offer.clone();
