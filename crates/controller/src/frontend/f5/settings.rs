@@ -74,8 +74,14 @@ impl Settings {
                 findings.ignore(key, "", Cause::unknown::<F5Settings>(key));
                 continue;
             };
+            if text.is_empty() {
+                // An empty value counts as unset, except that it turns the Server header off.
+                if key == "server-tokens" {
+                    own.values.server_tokens.clear();
+                }
+                continue;
+            }
             match own.values.set(spec, text, Checks::Off) {
-                _ if text.is_empty() => {}
                 Err(invalid) => findings.fall_back(key, text, invalid, spec.default),
                 Ok(()) if key.ends_with("-template") => {
                     findings.by_rule(SafeDefault::NginxExtension, |it| {

@@ -9,7 +9,7 @@ use kube::core::Request;
 use serde_json::{Value, json};
 
 use super::{call, get};
-use crate::objects::f5::{CertManager, ExternalDns, GROUP, VirtualServerSpec};
+use crate::objects::f5::{CertManager, ExternalDns, GROUP, VirtualServerSpec, secret_name};
 use crate::objects::{AnyResource, Meta, Resource, StatusEntry};
 
 /// The `apiVersion`, kind and plural of each.
@@ -29,6 +29,8 @@ pub(super) async fn keep(
     if let Some((secret, asked)) =
         spec.tls.as_ref().and_then(|tls| Some((&tls.secret, tls.cert_manager.as_ref()?)))
     {
+        // The Secret may be written as NAMESPACE/NAME, and a Certificate takes only the name.
+        let secret = secret_name(&meta.object.name, secret);
         let annotations = asked
             .issue_temp_cert
             .then(|| json!({"cert-manager.io/issue-temporary-certificate": "true"}));
@@ -36,8 +38,8 @@ pub(super) async fn keep(
             client,
             meta,
             CERTIFICATE,
-            secret,
-            certificate(&spec.host, secret, asked),
+            secret.name(),
+            certificate(&spec.host, secret.name(), asked),
             annotations,
         )
         .await?;

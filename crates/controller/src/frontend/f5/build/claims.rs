@@ -24,8 +24,9 @@ impl<'a> Assembly<'a, '_> {
         panic_if_asked(name);
         let members = self.inputs.members;
         let role = |it: &Document| it.host(name).map(|(role, _)| role);
-        let has_server =
-            members.iter().any(|it| role(it) == Some(Role::VirtualServer) && !it.is_rejected);
+        let has_server = members.iter().any(|&it| {
+            role(it) == Some(Role::VirtualServer) && !it.is_rejected && self.may_have(name, it)
+        });
         let mut winner = None::<&Document>;
         for &member in members.iter().filter(|it| it.competes()) {
             let is_permitted = self.may_have(name, member);
@@ -93,7 +94,7 @@ impl<'a> Assembly<'a, '_> {
         let (objects, mut owners) = (self.context.objects, HashMap::default());
         for &minion in self.inputs.members.iter().filter(|it| it.competes()) {
             let Some((Role::Minion, host)) = minion.host(name) else { continue };
-            if !self.context.config.delegations.permits(name, minion.object.name.namespace()) {
+            if !self.may_have(name, minion) {
                 continue;
             }
             self.outcomes.insert(minion.object.clone(), Outcome::Served);

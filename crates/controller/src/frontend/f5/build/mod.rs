@@ -285,6 +285,10 @@ impl<'a> Assembly<'a, '_> {
     }
 
     fn after_panic(&mut self) -> Served {
+        // The empty host must not get the login paths and error pages of the unfinished one.
+        self.oidc = None;
+        self.sign_ins.clear();
+        self.error_pages.clear();
         for member in self.inputs.members {
             self.leave_out(
                 member,
