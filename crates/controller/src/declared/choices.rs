@@ -27,6 +27,7 @@ macro_rules! choice {
         }
     )*};
 }
+pub(super) use choice;
 
 /// Declares an enum with one variant for each word. The enum is its own [`Syntax`].
 macro_rules! choice_enum {

@@ -41,6 +41,16 @@ pub(crate) enum Unit {
     Listener(Arc<str>),
 }
 
+impl Unit {
+    /// The host's name, unless it is a listener.
+    pub(crate) fn host(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Host(name) => Some(name),
+            Self::Listener(_) => None,
+        }
+    }
+}
+
 /// What is diagnosed as a whole.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Scope {

@@ -189,7 +189,7 @@ fn of_host(writer: &Writer<'_>, table: &VirtualHost) -> Result<Vec<Value>, Strin
         portable::check(table)?;
     }
     let (name, mut objects) = (owner.name.sibling(&name_of_host(&host.name)), Vec::new());
-    let secure = references::certificate(&host.tls, &converter.options).map(|secret| {
+    let secure = host.tls.secret(&converter.options).map(|secret| {
         let references = listeners::certificate(secret, name.namespace(), &mut objects);
         Protocol::Https(json!({"certificateRefs": references}))
     });

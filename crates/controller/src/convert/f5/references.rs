@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::Options;
 use crate::frontend::f5::Builder;
-use crate::frontend::f5::model::{Action, Content, Document, Host, Route, Tls};
+use crate::frontend::f5::model::{Action, Content, Document, Host, Route};
 use crate::frontend::f5::policy::{Jwt, Keys, Policy};
+use crate::frontend::f5::secret_types::{API_KEY, CA, HTPASSWD, JWK, TLS};
 use crate::objects::{Name, ServicePortRef};
-
-const TLS: &str = "kubernetes.io/tls";
-const CA: &str = "nginx.org/ca";
 
 fn hosts(document: &Document) -> &[Host] {
     if let Content::Hosts(_, hosts) = &document.content { hosts } else { &[] }
@@ -41,15 +39,6 @@ pub(in crate::convert) fn backends(builder: &Builder) -> impl Iterator<Item = &S
     of_routes.chain(of_streams).flat_map(|it| it.backup.iter().chain([&it.target]))
 }
 
-/// The Secret of a host's certificate.
-pub(super) fn certificate<'a>(tls: &'a Tls, options: &'a Options) -> Option<&'a Name> {
-    match tls {
-        Tls::Off => None,
-        Tls::Wildcard => options.f5.wildcard_certificate.as_ref(),
-        Tls::Secret(name) => Some(name),
-    }
-}
-
 /// Each Secret, with the type that it must have and the hosts that it is a certificate for.
 pub(in crate::convert) fn secrets(
     builder: &Builder,
@@ -57,17 +46,17 @@ pub(in crate::convert) fn secrets(
 ) -> BTreeMap<Name, (&'static str, Vec<String>)> {
     let mut all = BTreeMap::new();
     for host in builder.documents().flat_map(hosts) {
-        if let Some(secret) = certificate(&host.tls, options) {
+        if let Some(secret) = host.tls.secret(options) {
             let (_, names) = all.entry(secret.clone()).or_insert((TLS, Vec::new()));
             names.extend((!host.name.is_empty()).then(|| host.name.to_string()));
         }
     }
     for policy in builder.documents().flat_map(policies) {
         let named = match policy {
-            Policy::BasicAuth { secret, .. } => vec![(Some(secret), "nginx.org/htpasswd")],
-            Policy::ApiKey { secret, .. } => vec![(Some(secret), "nginx.org/apikey")],
+            Policy::BasicAuth { secret, .. } => vec![(Some(secret), HTPASSWD)],
+            Policy::ApiKey { secret, .. } => vec![(Some(secret), API_KEY)],
             Policy::Jwt(Jwt { keys: Keys::Secret(secret), .. }) => {
-                vec![(Some(secret), "nginx.org/jwk")]
+                vec![(Some(secret), JWK)]
             }
             Policy::Jwt(Jwt { keys: Keys::Url(.., peer), .. }) | Policy::EgressMtls(peer) => {
                 vec![(peer.authorities.as_ref(), CA), (peer.identity.as_ref(), TLS)]

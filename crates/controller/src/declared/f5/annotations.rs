@@ -3,11 +3,11 @@
 
 use super::syntax::{
     AddedHeaders, Inherit, LbMethod, LimitLogLevel, Literal, LocalPath, Mergeable, PathRegex,
-    Ports, RequestRate, Rewrites, SentHeaders, StickyCookies, TokenVariable,
+    Ports, Rewrites, SentHeaders, StickyCookies, TokenVariable,
 };
 use crate::declared::syntax::{
-    Bool, Count, HeaderNames, Line, List, Opt, RedirectStatus, RetryConditions, Size, Status, Text,
-    Time, Variables,
+    Bool, Count, HeaderNames, Line, List, Opt, RedirectStatus, RequestRate, RetryConditions, Size,
+    Status, Text, Time, Variables,
 };
 
 pub(crate) const FOR_HOSTS: &str = "For the host: on a master, and not on a minion";

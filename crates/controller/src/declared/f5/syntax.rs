@@ -9,7 +9,7 @@ use hawsepipe_routing::log_level::LogLevel;
 use hawsepipe_routing::template::{Template, Variable};
 use http::{HeaderName, HeaderValue, StatusCode};
 
-pub use crate::declared::syntax::RequestRate;
+use crate::declared::choices::choice;
 use crate::declared::syntax::{Checks, Header, Invalid, Line, Port, Status, Syntax, Time, syntax};
 
 /// A response header: its name, its value, and whether errors get it too.
@@ -57,50 +57,22 @@ pub enum PathMode {
     Exact,
 }
 
-fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
-    let found = choices.iter().find(|(word, _)| *word == text.trim()).map(|(_, value)| *value);
-    found.ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-        let meant = words.iter().find(|word| word.eq_ignore_ascii_case(text.trim()));
-        Invalid::not(&format!("one of {}", words.join(", ")), meant)
-    })
-}
-
-syntax! {
-    /// See [`Inheritance`].
-    Inherit, "`on`, `off`, `merge`", |text, _| -> Inheritance {
-        one_of(text, &[("on", Inheritance::On), ("off", Inheritance::Off), ("merge", Inheritance::Merge)])
+choice! {
+    Inherit -> Inheritance, str::trim {
+        "on" => Inheritance::On, "off" => Inheritance::Off, "merge" => Inheritance::Merge,
     }
-}
-
-syntax! {
-    /// See [`Part`].
-    Mergeable, "`master`, `minion`", |text, _| -> Part {
-        one_of(text, &[("master", Part::Master), ("minion", Part::Minion)])
+    Mergeable -> Part, str::trim { "master" => Part::Master, "minion" => Part::Minion }
+    PathRegex -> PathMode, str::trim {
+        "case_sensitive" => PathMode::CaseSensitive,
+        "case_insensitive" => PathMode::CaseInsensitive,
+        "exact" => PathMode::Exact,
     }
-}
-
-syntax! {
-    /// See [`PathMode`].
-    PathRegex, "`case_sensitive`, `case_insensitive`, `exact`", |text, _| -> PathMode {
-        use PathMode::{CaseInsensitive, CaseSensitive, Exact};
-        one_of(text, &[("case_sensitive", CaseSensitive), ("case_insensitive", CaseInsensitive), ("exact", Exact)])
+    // As in `error-log-level`, what is an error to nginx is a warning here.
+    LimitLogLevel -> LogLevel, str::trim {
+        "info" => LogLevel::Info, "notice" => LogLevel::Info,
+        "warn" => LogLevel::Warn, "error" => LogLevel::Warn,
     }
-}
-
-syntax! {
-    /// The severity of the line about a request that is over its limit.
-    LimitLogLevel, "`info`, `notice`, `warn`, `error`", |text, _| -> LogLevel {
-        use LogLevel::{Info, Warn};
-        one_of(text, &[("info", Info), ("notice", Info), ("warn", Warn), ("error", Warn)])
-    }
-}
-
-syntax! {
-    /// How values are escaped in a log.
-    Escaping, "`default`, `json`, `none`", |text, _| -> &'static str {
-        one_of(text, &[("default", "default"), ("json", "json"), ("none", "none")])
-    }
+    Escaping -> &'static str, str::trim { "default" => "default", "json" => "json", "none" => "none" }
 }
 
 syntax! {

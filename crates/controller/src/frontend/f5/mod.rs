@@ -12,6 +12,7 @@ pub(crate) mod policy;
 mod ports;
 mod read;
 mod reports;
+pub(crate) mod secret_types;
 pub(crate) mod settings;
 pub(crate) mod views;
 
@@ -158,9 +159,7 @@ impl Builder {
         // that are built after them.
         let mut discarded = Vec::new();
         self.revised.clear();
-        let host =
-            |unit: &Unit| if let Unit::Host(name) = unit { Some(Arc::clone(name)) } else { None };
-        self.changed_hosts = stale.iter().filter_map(host).collect();
+        self.changed_hosts = stale.iter().filter_map(Unit::host).cloned().collect();
         for unit in stale {
             let mut members: Vec<_> =
                 self.members.get(&unit).filter_map(|it| self.documents.get(it)).collect();

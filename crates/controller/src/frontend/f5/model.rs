@@ -16,6 +16,7 @@ use hawsepipe_routing::tls::TlsOffer;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::policy::Policy;
+use crate::Options;
 use crate::declared::f5::syntax::{Added, Inheritance};
 use crate::finding::Unit;
 use crate::frontend::endpoints::Via;
@@ -139,6 +140,17 @@ pub(crate) enum Tls {
     Secret(Name),
 }
 
+impl Tls {
+    /// The Secret that has the certificate.
+    pub(crate) fn secret<'a>(&'a self, options: &'a Options) -> Option<&'a Name> {
+        match self {
+            Self::Off => None,
+            Self::Wildcard => options.f5.wildcard_certificate.as_ref(),
+            Self::Secret(name) => Some(name),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum Ports {
     /// Plain and TLS ports, of which 80 and 443 stand for the usual ones.
@@ -199,6 +211,11 @@ impl Route {
             choices,
             delegate: None,
         }
+    }
+
+    /// A stand-in for the rules that no route declares, such as the one that answers 404.
+    pub(crate) fn without_path() -> Self {
+        Self::new("", Matcher::Prefix("".into()))
     }
 
     /// Whether it has matches or splits.

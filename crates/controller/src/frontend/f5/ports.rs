@@ -123,13 +123,11 @@ impl Builder {
             defaults.filter_map(|(kind, port)| Some(ListenerId::new(kind, port?))).collect();
         let mut further: Vec<_> =
             web.keys().chain(&defaults).filter(|id| !usual.contains(id)).collect();
+        let custom = listeners(&self.documents, options);
+        let declared =
+            |id: ListenerId| custom.iter().find(|it| (it.kind, it.port) == (id.kind, id.port));
         // On one port, the operator's listener wins over one that an annotation asks for.
-        let is_declared = |id: &ListenerId| {
-            defaults.contains(id)
-                || listeners(&self.documents, options)
-                    .iter()
-                    .any(|it| (it.kind, it.port) == (id.kind, id.port))
-        };
+        let is_declared = |id: &ListenerId| defaults.contains(id) || declared(*id).is_some();
         further.sort_by_key(|id| (id.port, !is_declared(id), id.kind == ListenerKind::Https));
         further.dedup();
         for id in further {
@@ -144,11 +142,8 @@ impl Builder {
                 ListenerProtocol::Http(Arc::new(router))
             };
             let mut listener = config.listening.listener(id.port, protocol);
-            let declared = listeners(&self.documents, options)
-                .iter()
-                .find(|it| (it.kind, it.port) == (id.kind, id.port));
             listener.addresses =
-                declared.and_then(|it| it.addresses.clone()).unwrap_or(listener.addresses);
+                declared(*id).and_then(|it| it.addresses.clone()).unwrap_or(listener.addresses);
             routing.further_listeners.push(listener);
         }
     }

@@ -10,7 +10,7 @@ use hawsepipe_routing::template::{Part, Template};
 use hawsepipe_routing::tls::BackendTls;
 
 use super::Assembly;
-use crate::finding::{Cause, Unit};
+use crate::finding::Cause;
 use crate::frontend::Context;
 use crate::frontend::endpoints::Via;
 use crate::frontend::f5::model::{Endpoints, Upstream, chosen_port};
@@ -105,10 +105,7 @@ impl Assembly<'_, '_> {
         if is_measured && self.upstreams.iter().all(|it| it.name != name) {
             self.upstreams.push(MeasuredUpstream {
                 name: name.to_owned(),
-                host: match self.inputs.unit {
-                    Unit::Host(host) => Arc::clone(host),
-                    Unit::Listener(_) => Arc::default(),
-                },
+                host: self.inputs.unit.host().cloned().unwrap_or_default(),
                 owner: owner.clone(),
                 service: endpoints.target.service.name().to_owned(),
                 backend: Arc::clone(&backend),

@@ -57,7 +57,7 @@ impl Assembly<'_, '_> {
     }
 
     fn error_page(&mut self, frame: &Frame<'_>, page: &ErrorPage, error: StatusCode) -> Rule {
-        let route = Route::new("", Matcher::Prefix("".into()));
+        let route = Route::without_path();
         let rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
         let reply = match &page.reply {
             Reply::Respond(status, body, reason) => {
@@ -82,7 +82,7 @@ impl Assembly<'_, '_> {
     /// The paths that the OIDC guard answers, and the prefixes that lead to auth services. Clients
     /// come there to get their credentials, so only the host's address rules and limits apply.
     pub(super) fn login_paths(&mut self, frame: &Frame<'_>) -> Vec<(Matcher, Vec<Arc<Rule>>)> {
-        let route = Route::new("", Matcher::Prefix("".into()));
+        let route = Route::without_path();
         let open = |token| {
             let bare = Setting::bare(frame, &route);
             Setting {
@@ -125,7 +125,7 @@ impl Assembly<'_, '_> {
         let Some(level) = frame.level.as_ref().filter(|level| !level.locations.is_empty()) else {
             return Vec::new();
         };
-        let route = Route::new("", Matcher::Prefix("".into()));
+        let route = Route::without_path();
         let parent = self.unscripted_route(frame, &Setting::bare(frame, &route), None);
         let locations = frame.lowering(self.context.config).locations(&scripted::locations(
             &level.locations,

@@ -18,11 +18,9 @@ use super::claims::Claim;
 use super::frame::Frame;
 use super::guards::{Guards, Place};
 use super::rule::{refusal, refuse_plain};
-use super::secrets::TLS;
-use super::{Assembly, Served};
-use super::{Outline, Presented};
-use crate::finding::Unit;
+use super::{Assembly, Outline, Presented, Served};
 use crate::frontend::f5::model::{Host, Scope, Tls};
+use crate::frontend::f5::secret_types::TLS;
 use crate::frontend::ingress::lower::{self, HostFeatures};
 use crate::frontend::ingress::route::ACME_CHALLENGES;
 use crate::objects::{Kind, Name, ObjectRef};
@@ -98,8 +96,8 @@ impl Assembly<'_, '_> {
 
     pub(super) fn web(&mut self, owner: &ObjectRef, host: &Host, claims: &[Claim<'_>]) -> Served {
         let has_tls = !matches!(host.tls, Tls::Off);
-        if let Some(name) = self.certificate_name(&host.tls) {
-            self.tls_secret = self.secret(&name, TLS).ok();
+        if let Some(name) = host.tls.secret(self.context.options) {
+            self.tls_secret = self.secret(name, TLS).ok();
         }
         let guards = self.guards(&host.scope, Place { owner, has_handshake: has_tls });
         let server = if has_tls {
@@ -132,14 +130,6 @@ impl Assembly<'_, '_> {
         }
     }
 
-    fn certificate_name(&self, tls: &Tls) -> Option<Name> {
-        match tls {
-            Tls::Off => None,
-            Tls::Wildcard => self.context.options.f5.wildcard_certificate.clone(),
-            Tls::Secret(name) => Some(name.clone()),
-        }
-    }
-
     /// Without a usable certificate the handshake fails. No other certificate stands in.
     pub(super) fn handshake(
         &mut self,
@@ -148,25 +138,16 @@ impl Assembly<'_, '_> {
         offer: Option<&TlsOffer>,
         auth: Option<&ClientAuth>,
     ) -> Arc<ServerTls> {
-        let name = self.certificate_name(tls);
-        let certificate =
-            name.as_ref().ok_or("is missing, and there is no --wildcard-tls-secret".into());
+        let name = tls.secret(self.context.options);
+        let certificate = name.ok_or("is missing, and there is no --wildcard-tls-secret".into());
         let certificate = certificate
             .and_then(|name| Ok(self.secret(name, TLS)?.certificate()?))
             .map_err(|cause: crate::Cause| {
                 self.report(owner, |it| {
-                    it.warn(
-                        "tls.secret",
-                        name.as_ref().map_or("", Name::name),
-                        cause,
-                        "handshakes fail",
-                    );
+                    it.warn("tls.secret", name.map_or("", Name::name), cause, "handshakes fail");
                 });
             });
-        let host = match self.inputs.unit {
-            Unit::Host(name) => Arc::clone(name),
-            Unit::Listener(_) => Arc::default(),
-        };
+        let host = self.inputs.unit.host().cloned().unwrap_or_default();
         self.certificates.extend(certificate.iter().map(|certificate| Presented {
             owner: owner.clone(),
             host: Arc::clone(&host),

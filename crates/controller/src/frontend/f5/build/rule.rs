@@ -272,7 +272,7 @@ impl Assembly<'_, '_> {
 
     /// The rule for the paths that no route has.
     pub(super) fn not_found(&mut self, frame: &Frame<'_>) -> Rule {
-        let route = Route::new("", Matcher::Prefix("".into()));
+        let route = Route::without_path();
         let mut rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
         if frame.owner.kind == Kind::ConfigMap {
             rule.access_log &= !self.context.config.f5.values.default_server_access_log_off;

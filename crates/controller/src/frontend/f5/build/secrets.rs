@@ -12,12 +12,11 @@ use crate::Severity;
 use crate::finding::Cause;
 use crate::frontend::Context;
 use crate::frontend::f5::policy::Peer;
+use crate::frontend::f5::secret_types::{CA, HTPASSWD, TLS};
 use crate::frontend::ingress::features::backend_tls::SYSTEM_ROOTS;
 use crate::frontend::ingress::features::tls;
 use crate::objects::{Kind, Name, ObjectRef, Secret};
 
-pub(super) const TLS: &str = "kubernetes.io/tls";
-const CA: &str = "nginx.org/ca";
 /// The largest file of revocation lists.
 const MAX_CRL: u64 = 64 << 20;
 
@@ -92,7 +91,7 @@ impl Assembly<'_, '_> {
         realm: &str,
         owner: &ObjectRef,
     ) -> Result<(Guard, bool), Cause> {
-        let users = self.read_secret(secret, "nginx.org/htpasswd", |it| {
+        let users = self.read_secret(secret, HTPASSWD, |it| {
             it.users_in_htpasswd().ok_or("has no key called htpasswd".into())
         });
         let (users, is_usable) = match users {

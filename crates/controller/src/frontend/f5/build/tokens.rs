@@ -16,6 +16,7 @@ use super::Assembly;
 use crate::finding::Cause;
 use crate::frontend::credentials;
 use crate::frontend::f5::policy::{Jwt, Keys, Oidc, Peer};
+use crate::frontend::f5::secret_types::{API_KEY, JWK, OIDC};
 use crate::objects::{Name, ObjectRef};
 
 /// How long a provider's keys are kept.
@@ -31,8 +32,7 @@ static OWN_KEY: LazyLock<Option<[u8; 32]>> = LazyLock::new(|| {
 
 impl Assembly<'_, '_> {
     pub(super) fn api_key(&mut self, secret: &Name, key: &Template) -> Result<Guard, Cause> {
-        let clients =
-            self.read_secret(secret, "nginx.org/apikey", |it| credentials::api_clients(it))?;
+        let clients = self.read_secret(secret, API_KEY, |it| credentials::api_clients(it))?;
         let carriers = [Carrier::Text(key.clone())].into();
         Ok(Guard::ApiKey(Arc::new(ApiKeyGuard { carriers, clients, headers: Box::default() })))
     }
@@ -40,9 +40,7 @@ impl Assembly<'_, '_> {
     pub(super) fn jwt(&mut self, jwt: &Jwt) -> Result<Guard, Cause> {
         let keys = match &jwt.keys {
             Keys::Secret(name) => {
-                KeySource::Fixed(
-                    self.read_secret(name, "nginx.org/jwk", |it| credentials::key_set(it))?,
-                )
+                KeySource::Fixed(self.read_secret(name, JWK, |it| credentials::key_set(it))?)
             }
             Keys::Url(url, max_age, peer) => KeySource::Fetched {
                 url: url.clone(),
@@ -93,8 +91,7 @@ impl Assembly<'_, '_> {
             let secret = credentials::client_secret(it).ok_or("has no key called client-secret")?;
             Ok((secret, credentials::session_key(it).ok()))
         };
-        let secrets =
-            oidc.secret.as_ref().map(|secret| self.read_secret(secret, "nginx.org/oidc", read));
+        let secrets = oidc.secret.as_ref().map(|secret| self.read_secret(secret, OIDC, read));
         let (client_secret, key) = secrets.transpose()?.unzip();
         let guard = Arc::new(OidcGuard {
             provider: Provider::Given(Box::new(oidc.endpoints.clone())),

@@ -10,8 +10,8 @@ use http::header::{self, VARY};
 use http::{HeaderValue, StatusCode};
 
 use super::{Reader, text};
-use crate::declared::f5::syntax::{LimitLogLevel, Literal, LocalPath, RequestRate};
-use crate::declared::syntax::{Count, Line, Range, Size, Status, VerifyClient};
+use crate::declared::f5::syntax::{LimitLogLevel, Literal, LocalPath};
+use crate::declared::syntax::{Count, Line, Range, RequestRate, Size, Status, VerifyClient};
 use crate::finding::Cause;
 use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Peer, Policy, RateLimit};
 use crate::frontend::nginx::{Context, ciphers};

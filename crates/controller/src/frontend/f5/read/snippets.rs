@@ -39,7 +39,7 @@ impl Reader<'_> {
         match self.compile(field, text, context) {
             Ok(None) => {}
             Ok(Some(Compiled { level, needed, .. })) => {
-                let declared = nginx::declared_in(text).into_iter().collect();
+                let declared = nginx::declared_in(text);
                 scope.snippet =
                     Some(Arc::new(Snippet { text: text.into(), level, declared, needed }));
             }
@@ -67,9 +67,7 @@ impl Reader<'_> {
         }
         let (global, own) = (&self.config.snippets, nginx::declared_in(text));
         let is_set = |name: &str| {
-            own.iter().any(|it| it == name)
-                || self.declared.contains(name)
-                || global.declared.contains(name)
+            own.contains(name) || self.declared.contains(name) || global.declared.contains(name)
         };
         let environment = Environment {
             declarations: self.declarations.as_ref().unwrap_or(&global.declarations),
