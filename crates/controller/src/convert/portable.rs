@@ -28,7 +28,7 @@ pub(super) fn check(table: &VirtualHost) -> Result<(), String> {
         Filter::Script(_) | Filter::InternalOnly => Some("a snippet"),
         _ => None,
     };
-    let filters = table.filters.iter().chain(table.paths.all().flat_map(|rule| &rule.filters));
+    let mut filters = table.filters.iter().chain(table.paths.all().flat_map(|rule| &rule.filters));
     let mut upstreams =
         table.paths.all().flat_map(|rule| &rule.backends.backends).map(|it| &it.upstream);
     let has_locations =
@@ -36,7 +36,7 @@ pub(super) fn check(table: &VirtualHost) -> Result<(), String> {
     let is_special = upstreams.any(|it| {
         it.encryption != Encryption::Never || matches!(it.protocol, Protocol::FastCgi(_))
     });
-    let found = { filters }
+    let found = filters
         .find_map(of_filter)
         .or(has_locations.then_some("a snippet"))
         .or(is_special.then_some("a backend-protocol with TLS or FastCGI"));

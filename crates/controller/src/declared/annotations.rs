@@ -355,7 +355,7 @@ crate::declare! {
             ssl_ciphers: Opt<CipherList>, rejects;
             /// Whether their order wins over the client's; it does by default.
             ssl_prefer_server_ciphers: Opt<Bool>;
-            }
+        }
         "TLS to backends" {
             /// A Secret with `ca.crt` to verify backends, and perhaps a client certificate.
             proxy_ssl_secret: Opt<Reference>, medium, closes;

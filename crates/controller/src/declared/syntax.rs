@@ -262,8 +262,8 @@ syntax! {
 
 syntax! {
     /// Text with nginx variables.
-Variables, "variables", |text, _| -> Template {
-if text.trim().is_empty() { Err(Invalid::new("is empty")) } else { Ok(Template::parse(text.trim())) }
+    Variables, "variables", |text, _| -> Template {
+        if text.trim().is_empty() { Err(Invalid::new("is empty")) } else { Ok(Template::parse(text.trim())) }
     }
 }
 

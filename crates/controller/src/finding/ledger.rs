@@ -25,7 +25,7 @@ pub(crate) enum Stage {
     Resource(ObjectRef),
     /// Building this host or listener of F5's front end.
     F5(Unit),
-    /// Looking at what this refers to.
+    /// Diagnosing the Services, certificates and classes that this scope refers to.
     Diagnosis(Scope),
     /// The same, for objects that may be missing only because they are about to be created. These
     /// findings are shown to whoever asks, but neither logged nor written as Events.

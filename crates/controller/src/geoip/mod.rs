@@ -22,7 +22,7 @@ pub struct GeoIp {
     pub editions: Vec<GeoIpEdition>,
     /// Where they are downloaded from at the start.
     pub source: Option<GeoIpSource>,
-    /// How often a download is tried.
+    /// How many times a download is tried.
     pub attempts: u64,
     /// The pause between two attempts.
     pub pause: Duration,
@@ -81,7 +81,8 @@ impl GeoIp {
         }
     }
 
-    /// Downloads the databases into memory, if they have a source. After a failure, a file serves.
+    /// Downloads the databases into memory, if they have a source. One that cannot be downloaded
+    /// is read from its file instead.
     pub(crate) async fn download(&self) {
         let Some(source) = &self.source else { return };
         for GeoIpEdition { name, database } in &self.editions {

@@ -34,7 +34,7 @@ use crate::objects::{Changes, Kind, Name, ObjectRef, Objects};
 /// The front end. It remembers enough of each build to make the next one quickly.
 #[derive(Debug, Default)]
 pub(crate) struct Builder {
-    /// The settings of the last build; `None` if that has panicked, or there was none.
+    /// The serial number of the last build's settings; `None` if it panicked, or there was none.
     config_serial: Option<u64>,
     documents: HashMap<ObjectRef, Document>,
     /// The objects that name each unit.
@@ -63,7 +63,7 @@ impl Builder {
     }
 
     /// Catches up with `changes`, and says whether its part of the table has changed. `ingresses`
-    /// is their part, which `is_new` or not.
+    /// is the Ingress front end's part, and `is_new` says whether that has changed.
     pub(crate) fn advance(
         &mut self,
         context: &mut Context<'_>,
@@ -155,8 +155,8 @@ impl Builder {
     }
 
     fn build(&mut self, stale: HashSet<Unit>, ingresses: &Routing, context: &mut Context<'_>) {
-        // They are kept until the end, so that their backends and counters survive for the units
-        // that are built after them.
+        // Replaced units are kept until the end, so that their backends and counters survive for
+        // the units that are built after them.
         let mut discarded = Vec::new();
         self.revised.clear();
         self.changed_hosts = stale.iter().filter_map(Unit::host).cloned().collect();

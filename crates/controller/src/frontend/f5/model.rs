@@ -31,7 +31,7 @@ pub(crate) struct Document {
     pub(crate) object: ObjectRef,
     pub(crate) created: i64,
     pub(crate) uid: Option<Box<str>>,
-    /// It is invalid. `content` then has what could be read.
+    /// The object is invalid. `content` then has what could be read.
     pub(crate) is_rejected: bool,
     /// It asks for access control, or is rejected and its last version did.
     pub(crate) is_guarded: bool,
@@ -63,7 +63,7 @@ pub(crate) enum Role {
 }
 
 impl Document {
-    /// The older comes first, and within one second the greater UID.
+    /// The sort key for claims: the older object comes first, and within one second the greater UID.
     pub(crate) fn age(&self) -> impl Ord + use<'_> {
         (self.created, Reverse(&self.uid), &self.object)
     }

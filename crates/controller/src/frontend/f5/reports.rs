@@ -94,7 +94,8 @@ impl Builder {
     pub(crate) fn report(&mut self, update: &mut Update, objects: &Objects, ledger: &Ledger) {
         let mut due = std::mem::take(&mut self.due);
         due.extend(update.extract_if(.., |(object, _)| self.has(object)).map(|(object, _)| object));
-        // An Ingress that has left this front end may have gone to the other, whose word counts.
+        // An Ingress that has left this front end may have gone to the Ingress front end. If that
+        // has reported on it, its report stays.
         for (object, _) in update.iter() {
             due.remove(object);
         }

@@ -36,14 +36,14 @@ impl Context {
     }
 }
 
-/// What a snippet is compiled in the light of.
+/// What the compiler must know beside a snippet's own text.
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
     /// What the `http` block declares.
     pub declarations: &'a Declarations,
     /// Knows the variables that the other snippets around it set.
     pub is_set: &'a dyn Fn(&str) -> bool,
-    /// The directives that the operator has said to pass over.
+    /// The directives in the setting `ignore-snippet-directives`.
     pub ignored: &'a [String],
     /// The snippet is a setting, which the operator wrote. It may have more directives, and one
     /// that guards nothing is left out if it has a fault.
@@ -95,7 +95,7 @@ pub(super) struct Compiler<'a> {
     declared: BTreeSet<String>,
     /// The line and name of the directive at hand.
     place: (usize, &'a str),
-    /// The number of `server` and `location` blocks around it.
+    /// The number of `server` and `location` blocks around that directive.
     depth: usize,
 }
 

@@ -42,6 +42,7 @@ impl<'a> Compiler<'a> {
                 Step::Return(status.ok_or("has no status from 200 to 999")?, text)
             }
             ("rewrite", [from, to, flag @ ..]) if context != Context::Auth => {
+                // This only checks that its variables are known.
                 self.template(to);
                 let target = Replacement::parse(to);
                 let after = match flag {

@@ -47,7 +47,7 @@ pub(crate) enum State {
     Invalid,
 }
 
-/// Where the controller is reached.
+/// The addresses and ports at which clients reach the controller.
 #[derive(Debug, Default, PartialEq)]
 struct Reach {
     entries: Vec<StatusEntry>,
@@ -70,7 +70,7 @@ pub(super) async fn keep_up(
 }
 
 async fn lead(client: &Client, options: &Publishing, board: &Board) {
-    // A cluster without such objects is asked nothing.
+    // No request goes to the API server until one of F5's objects exists.
     while !board.recheck_f5() {
         board.has_f5_statuses.notified().await;
     }
@@ -178,7 +178,7 @@ async fn write_resource(
     };
     let requests = Request::new(definition.path(meta.api_version, Some(name.namespace())));
     let Some(mut latest) = get(client, &requests, name.name()).await? else { return Ok(()) };
-    // A newer version gets a report of its own.
+    // If the spec has changed meanwhile, the next build reports on the new version.
     let is_same =
         latest.pointer("/metadata/generation").and_then(Value::as_i64) == Some(meta.generation);
     let Some(fields) = latest.as_object_mut().filter(|_| is_same) else { return Ok(()) };

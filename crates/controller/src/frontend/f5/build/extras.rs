@@ -6,7 +6,6 @@ use std::sync::Arc;
 use hawsepipe_routing::backend::{Split, Weighted};
 use hawsepipe_routing::filters::{Guard, Reply};
 use hawsepipe_routing::matching::Matcher;
-
 use hawsepipe_routing::table::{Action, ErrorRedirect, ErrorStatus, Location, Origin, Rule};
 use hawsepipe_routing::template::{Part, Template, Variable};
 use http::{HeaderName, StatusCode};
@@ -14,7 +13,7 @@ use http::{HeaderName, StatusCode};
 use super::Assembly;
 use super::frame::Frame;
 use super::guards::Guards;
-use super::rule::{Setting, adapt, adapt_location, reply_headers};
+use super::rule::{RouteFrame, adapt, adapt_location, reply_headers};
 use crate::frontend::f5::defaults::IF_EMPTY;
 use crate::frontend::f5::model::{ErrorPage, Route};
 use crate::frontend::ingress::route::Handler;
@@ -58,7 +57,7 @@ impl Assembly<'_, '_> {
 
     fn error_page(&mut self, frame: &Frame<'_>, page: &ErrorPage, error: StatusCode) -> Rule {
         let route = Route::without_path();
-        let rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
+        let rule = self.rule(frame, &RouteFrame::bare(frame, &route), &[]);
         let reply = match &page.reply {
             Reply::Respond(status, body, reason) => {
                 Reply::Respond(*status, with_status(body, error), *reason)
@@ -84,9 +83,9 @@ impl Assembly<'_, '_> {
     pub(super) fn login_paths(&mut self, frame: &Frame<'_>) -> Vec<(Matcher, Vec<Arc<Rule>>)> {
         let route = Route::without_path();
         let open = |token| {
-            let bare = Setting::bare(frame, &route);
-            Setting {
-                guards: Guards { password: None, asked: None, token, ..bare.guards.clone() },
+            let bare = RouteFrame::bare(frame, &route);
+            RouteFrame {
+                guards: Guards { password: None, subrequest: None, token, ..bare.guards.clone() },
                 ..bare
             }
         };
@@ -126,7 +125,7 @@ impl Assembly<'_, '_> {
             return Vec::new();
         };
         let route = Route::without_path();
-        let parent = self.unscripted_route(frame, &Setting::bare(frame, &route), None);
+        let parent = self.unscripted_route(frame, &RouteFrame::bare(frame, &route), None);
         let locations = frame.lowering(self.context.config).locations(&scripted::locations(
             &level.locations,
             level,

@@ -18,7 +18,6 @@ use crate::finding::Cause;
 use crate::frontend::f5::model::{Content, Host, Scope};
 use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Policy};
 use crate::frontend::f5::read::CLOSED;
-
 use crate::frontend::nginx::Directives;
 use crate::objects::{Kind, Name, ObjectRef};
 
@@ -30,8 +29,8 @@ pub(super) struct Guards {
     pub(super) limits: Vec<Limit>,
     /// Basic authentication, and whether its Secret is usable.
     pub(super) password: Option<(Guard, bool)>,
-    /// F5 asks about both kinds by a subrequest, of which a route has only one.
-    pub(super) asked: Option<Asked>,
+    /// An API key or external auth. F5 checks both by a subrequest, of which a route has only one.
+    pub(super) subrequest: Option<SubrequestAuth>,
     /// A JWT or an OIDC session.
     pub(super) token: Option<Guard>,
     pub(super) client_auth: Option<Arc<ClientAuth>>,
@@ -41,7 +40,7 @@ pub(super) struct Guards {
 }
 
 #[derive(Clone)]
-pub(super) enum Asked {
+pub(super) enum SubrequestAuth {
     ApiKey(Guard),
     Service {
         service: Arc<filters::ExternalAuth>,
@@ -51,13 +50,14 @@ pub(super) enum Asked {
 }
 
 impl Guards {
+    /// These guards, with those of `outer` for each kind that they lack.
     pub(super) fn within(self, outer: &Self) -> Self {
         Self {
             is_closed: self.is_closed || outer.is_closed,
             addresses: self.addresses.or_else(|| outer.addresses.clone()),
             limits: if self.limits.is_empty() { outer.limits.clone() } else { self.limits },
             password: self.password.or_else(|| outer.password.clone()),
-            asked: self.asked.or_else(|| outer.asked.clone()),
+            subrequest: self.subrequest.or_else(|| outer.subrequest.clone()),
             token: self.token.or_else(|| outer.token.clone()),
             client_auth: None,
             backend_tls: self.backend_tls.or_else(|| outer.backend_tls.clone()),
@@ -70,7 +70,7 @@ impl Guards {
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     pub(super) owner: &'a ObjectRef,
-    /// It is that of a whole host with TLS, so it can ask for client certificates.
+    /// The list is for a whole host with TLS, so it can ask for client certificates.
     pub(super) has_handshake: bool,
 }
 
@@ -201,19 +201,21 @@ impl Assembly<'_, '_> {
             Policy::BasicAuth { secret, realm } => {
                 guards.password = Some(self.password(secret, realm, place.owner)?);
             }
-            Policy::ExternalAuth(_) if matches!(guards.asked, Some(Asked::Service { .. })) => {
+            Policy::ExternalAuth(_)
+                if matches!(guards.subrequest, Some(SubrequestAuth::Service { .. })) =>
+            {
                 return Ok(Some(Repeated));
             }
-            Policy::ApiKey { .. } | Policy::ExternalAuth(_) if guards.asked.is_some() => {
+            Policy::ApiKey { .. } | Policy::ExternalAuth(_) if guards.subrequest.is_some() => {
                 return Err(
                     "cannot be in one list with another apiKey or externalAuth Policy".into()
                 );
             }
             Policy::ApiKey { secret, key } => {
-                guards.asked = Some(Asked::ApiKey(self.api_key(secret, key)?));
+                guards.subrequest = Some(SubrequestAuth::ApiKey(self.api_key(secret, key)?));
             }
             Policy::ExternalAuth(auth) => {
-                guards.asked = Some(self.external_auth(auth, place.owner)?);
+                guards.subrequest = Some(self.external_auth(auth, place.owner)?);
             }
             Policy::Jwt(_) if matches!(guards.token, Some(Guard::Jwt(_))) => {
                 return Ok(Some(Repeated));
@@ -250,7 +252,11 @@ impl Assembly<'_, '_> {
         Ok(None)
     }
 
-    fn external_auth(&mut self, auth: &ExternalAuth, owner: &ObjectRef) -> Result<Asked, Cause> {
+    fn external_auth(
+        &mut self,
+        auth: &ExternalAuth,
+        owner: &ObjectRef,
+    ) -> Result<SubrequestAuth, Cause> {
         let (name, port) = (&auth.service.service, &auth.service.port);
         let domain = format!("{}.{}.svc", name.name(), name.namespace());
         let tls = auth.peer.as_ref().map(|peer| self.peer_tls(peer)).transpose()?;
@@ -287,7 +293,7 @@ impl Assembly<'_, '_> {
             always_sets_cookies: false,
             cache: None,
         };
-        Ok(Asked::Service {
+        Ok(SubrequestAuth::Service {
             service: Arc::new(service),
             tls,
             sign_in: auth.sign_in.as_ref().map(|(path, _)| path.clone()),

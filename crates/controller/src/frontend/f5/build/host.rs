@@ -30,6 +30,7 @@ type Entry = (Matcher, Vec<Arc<Rule>>);
 /// The variable that has the value of `Strict-Transport-Security` behind a proxy. No snippet can name it.
 const HSTS: &str = "strict transport security";
 
+/// Stands for the owner of a host that no object owns, such as the default server.
 fn nobody() -> ObjectRef {
     ObjectRef::new(Kind::ConfigMap, &Name::default())
 }
@@ -94,6 +95,7 @@ impl Assembly<'_, '_> {
         Served::Host { host: Some(self.empty_host(&host.name)), server, listeners }
     }
 
+    /// Builds a host that serves HTTP, with the routes in `claims`.
     pub(super) fn web(&mut self, owner: &ObjectRef, host: &Host, claims: &[Claim<'_>]) -> Served {
         let has_tls = !matches!(host.tls, Tls::Off);
         if let Some(name) = host.tls.secret(self.context.options) {

@@ -11,8 +11,8 @@ use http::{HeaderValue, StatusCode, Version};
 
 use super::Assembly;
 use super::frame::{Frame, added_by, own_level};
-use super::guards::{Asked, Guards};
-use super::rule::Setting;
+use super::guards::{Guards, SubrequestAuth};
+use super::rule::RouteFrame;
 use crate::declared::syntax::BackendScheme;
 use crate::frontend::f5::model::{Changes, Upstream};
 use crate::frontend::ingress::policy::{Access, Policy, ToHttps};
@@ -28,18 +28,18 @@ impl Assembly<'_, '_> {
     pub(super) fn ingress_route(
         &self,
         frame: &Frame<'_>,
-        setting: &Setting<'_>,
+        route_frame: &RouteFrame<'_>,
         proxy: Option<Proxying<'_>>,
     ) -> Route {
-        let mut route = self.unscripted_route(frame, setting, proxy);
-        let level = self.level(setting, proxy);
+        let mut route = self.unscripted_route(frame, route_frame, proxy);
+        let level = self.level(route_frame, proxy);
         let added = [
             added_by(level.as_ref()),
-            &setting.route.scope.added,
+            &route_frame.route.scope.added,
             proxy.and_then(|it| it.1).map_or(&[], |it| &it.added),
         ]
         .concat();
-        let inheritance = setting.route.scope.inheritance.unwrap_or(frame.inheritance);
+        let inheritance = route_frame.route.scope.inheritance.unwrap_or(frame.inheritance);
         let added = inheritance.apply(added, added_by(frame.level.as_ref()));
         if level.is_none() && frame.level.is_none() && added.is_empty() {
             return route;
@@ -50,7 +50,7 @@ impl Assembly<'_, '_> {
             Arc::make_mut(&mut policy.forward).connection = None;
         }
         // The host's level has the host's address rules, beside those of its snippet.
-        if frame.level.is_some() && !setting.has_own_addresses {
+        if frame.level.is_some() && !route_frame.has_own_addresses {
             policy.access.addresses = AddressRules::default();
         }
         scripted::apply_level(&mut route, level, frame.level.as_ref());
@@ -63,10 +63,10 @@ impl Assembly<'_, '_> {
     pub(super) fn unscripted_route(
         &self,
         frame: &Frame<'_>,
-        setting: &Setting<'_>,
+        route_frame: &RouteFrame<'_>,
         proxy: Option<Proxying<'_>>,
     ) -> Route {
-        let (guards, mut origin) = (&setting.guards, setting.origin.clone());
+        let (guards, mut origin) = (&route_frame.guards, route_frame.origin.clone());
         let mut policy = Policy::clone(&self.plain.policy);
         policy.closed |= guards.is_closed || proxy.is_some_and(|(it, _)| it.is_closed);
         (policy.redirects.to_https, policy.redirects.style) = (ToHttps::Never, frame.style);
@@ -97,19 +97,19 @@ impl Assembly<'_, '_> {
         }
         Route {
             policy: Arc::new(policy),
-            pattern: if let Matcher::Pattern(pattern) = &setting.route.matcher {
+            pattern: if let Matcher::Pattern(pattern) = &route_frame.route.matcher {
                 Some(pattern.clone())
             } else {
                 None
             },
             handler: if proxy.is_some() { Handler::Backend } else { Handler::NotFound },
             backend_tls: guards.backend_tls.clone(),
-            auth_tls: if let Some(Asked::Service { tls, .. }) = &guards.asked {
+            auth_tls: if let Some(SubrequestAuth::Service { tls, .. }) = &guards.subrequest {
                 tls.clone()
             } else {
                 None
             },
-            is_acme_challenge: setting
+            is_acme_challenge: route_frame
                 .route
                 .matcher
                 .text()
@@ -120,11 +120,12 @@ impl Assembly<'_, '_> {
     }
 
     /// The route's snippet, with the directives that F5 would write beside it.
-    fn level(&self, setting: &Setting<'_>, proxy: Option<Proxying<'_>>) -> Option<Level> {
+    fn level(&self, route_frame: &RouteFrame<'_>, proxy: Option<Proxying<'_>>) -> Option<Level> {
         let of_settings = self.context.config.snippets.route.as_ref();
-        let is_route = !setting.route.choices.is_empty() || !self.context.options.f5.is_replaced;
+        let is_route =
+            !route_frame.route.choices.is_empty() || !self.context.options.f5.is_replaced;
         let mut level =
-            own_level(&setting.route.scope, of_settings.filter(|_| is_route), self.context);
+            own_level(&route_frame.route.scope, of_settings.filter(|_| is_route), self.context);
         if let Some(changes) =
             proxy.and_then(|it| it.1).filter(|it| !it.hidden.is_empty() || !it.passed.is_empty())
         {
@@ -133,8 +134,8 @@ impl Assembly<'_, '_> {
             directives.grpc_hidden.extend_from_slice(&changes.hidden);
             directives.passed.extend_from_slice(&changes.passed);
         }
-        let sign_in = match &setting.guards.asked {
-            Some(Asked::Service { sign_in: Some(target), .. }) => Some(ErrorRedirect {
+        let sign_in = match &route_frame.guards.subrequest {
+            Some(SubrequestAuth::Service { sign_in: Some(target), .. }) => Some(ErrorRedirect {
                 statuses: vec![StatusCode::UNAUTHORIZED],
                 target: target.clone(),
                 status: ErrorStatus::OfTarget,
@@ -142,7 +143,7 @@ impl Assembly<'_, '_> {
             _ => None,
         };
         let pages: Vec<_> =
-            sign_in.into_iter().chain(setting.error_pages.iter().cloned()).collect();
+            sign_in.into_iter().chain(route_frame.error_pages.iter().cloned()).collect();
         if proxy.is_some() && !pages.is_empty() {
             let directives = &mut level.get_or_insert_default().directives;
             directives.error_redirects.extend(pages);
@@ -157,9 +158,9 @@ fn access(guards: &Guards, usual: &Access) -> Access {
     let mut access = usual.clone();
     access.addresses = guards.addresses.clone().unwrap_or_default();
     access.password = guards.password.clone().map(|(guard, _)| guard);
-    match &guards.asked {
-        Some(Asked::ApiKey(guard)) => access.tokens.push(guard.clone()),
-        Some(Asked::Service { service, .. }) => {
+    match &guards.subrequest {
+        Some(SubrequestAuth::ApiKey(guard)) => access.tokens.push(guard.clone()),
+        Some(SubrequestAuth::Service { service, .. }) => {
             (access.external, access.sign_in) = (Some(Arc::clone(service)), None);
         }
         None => {}

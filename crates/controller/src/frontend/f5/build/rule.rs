@@ -31,7 +31,7 @@ use crate::objects::{Kind, Name, ObjectRef};
 const GRPC_CODES: [(u16, u16); 3] = [(408, 4), (500, 13), (504, 14)];
 
 /// What the rules of one route share.
-pub(super) struct Setting<'a> {
+pub(super) struct RouteFrame<'a> {
     pub(super) owner: &'a ObjectRef,
     pub(super) route: &'a Route,
     pub(super) origin: Origin,
@@ -41,8 +41,8 @@ pub(super) struct Setting<'a> {
     pub(super) error_pages: Vec<ErrorRedirect>,
 }
 
-impl<'a> Setting<'a> {
-    /// That of a route that has nothing but its host's guards.
+impl<'a> RouteFrame<'a> {
+    /// The frame of a route that has nothing but its host's guards.
     pub(super) fn bare(frame: &Frame<'a>, route: &'a Route) -> Self {
         let name = &frame.owner.name;
         let origin = Origin {
@@ -147,7 +147,7 @@ impl Assembly<'_, '_> {
             ..Origin::default()
         };
         let error_pages = self.error_redirects(frame, &origin, route);
-        let setting = Setting {
+        let route_frame = RouteFrame {
             owner,
             route,
             origin,
@@ -163,7 +163,7 @@ impl Assembly<'_, '_> {
             return vec![Arc::new(Rule {
                 action,
                 is_guarded: true,
-                ..self.rule(frame, &setting, &[])
+                ..self.rule(frame, &route_frame, &[])
             })];
         }
         let mut rules = Vec::new();
@@ -173,7 +173,7 @@ impl Assembly<'_, '_> {
             if can_share_a_rule(&choice.shares) {
                 rules.push(Rule {
                     conditions: with(None),
-                    ..self.rule(frame, &setting, &choice.shares)
+                    ..self.rule(frame, &route_frame, &choice.shares)
                 });
                 continue;
             }
@@ -185,7 +185,7 @@ impl Assembly<'_, '_> {
                     .then(|| Condition::new(Variable::GeneratedId, Test::BelowPercentile(end)));
                 rules.push(Rule {
                     conditions: with(draw),
-                    ..self.rule(frame, &setting, std::slice::from_ref(share))
+                    ..self.rule(frame, &route_frame, std::slice::from_ref(share))
                 });
             }
         }
@@ -196,20 +196,20 @@ impl Assembly<'_, '_> {
     pub(super) fn rule(
         &mut self,
         frame: &Frame<'_>,
-        setting: &Setting<'_>,
+        route_frame: &RouteFrame<'_>,
         shares: &[(u8, Action)],
     ) -> Rule {
-        let (guards, action) = (&setting.guards, shares.first().map(|(_, action)| action));
+        let (guards, action) = (&route_frame.guards, shares.first().map(|(_, action)| action));
         let proxy = if let Some(Action::Proxy(upstream, changes)) = action {
             Some((&**upstream, changes.as_deref()))
         } else {
             None
         };
-        let route = self.ingress_route(frame, setting, proxy);
+        let route = self.ingress_route(frame, route_frame, proxy);
         let mut rule = adapt(frame.lowering(self.context.config).rule(&route), frame);
         let mut weighted = |(weight, action): &(u8, Action)| {
             let Action::Proxy(upstream, _) = action else { return None };
-            let upstream = self.upstream(upstream, route.backend_tls.as_ref(), setting.owner);
+            let upstream = self.upstream(upstream, route.backend_tls.as_ref(), route_frame.owner);
             Some(Weighted::new((*weight).into(), upstream, IF_EMPTY))
         };
         rule.backends = Arc::new(Split {
@@ -273,7 +273,8 @@ impl Assembly<'_, '_> {
     /// The rule for the paths that no route has.
     pub(super) fn not_found(&mut self, frame: &Frame<'_>) -> Rule {
         let route = Route::without_path();
-        let mut rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
+        let mut rule = self.rule(frame, &RouteFrame::bare(frame, &route), &[]);
+        // Only a host that no object owns, such as the default server, has this kind of owner.
         if frame.owner.kind == Kind::ConfigMap {
             rule.access_log &= !self.context.config.f5.values.default_server_access_log_off;
             return rule;

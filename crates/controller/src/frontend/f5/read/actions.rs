@@ -14,7 +14,6 @@ use super::text::{self, Allowed, is_word};
 use super::upstreams::Upstreams;
 use crate::declared::f5::syntax::SettableHeader;
 use crate::declared::syntax::{Header, Line, RedirectStatus, Status};
-
 use crate::frontend::f5::model::{Action, Changes, Choice, ErrorPage, Route};
 use crate::objects::f5::{
     ActionSpec, ConditionSpec, ErrorPageSpec, ProxySpec, RedirectSpec, ReturnSpec, RouteSpec,

@@ -343,12 +343,12 @@ impl Reader<'_> {
             }
         };
         let route = Route { scope: scope.clone(), ..Route::new(text, matcher) };
-        match &path.backend {
-            Some(backend) => Some(self.proxy_to(route, backend, host, values)),
-            None => self
-                .require(false, "path", text, "has no Service as its backend")
-                .map_or(Some(route), |()| None),
-        }
+        let Some(backend) = &path.backend else {
+            self.findings.reject("path", text, "has no Service as its backend");
+            // The route is kept, since a rejected minion that is guarded holds its paths.
+            return Some(route);
+        };
+        Some(self.proxy_to(route, backend, host, values))
     }
 
     fn proxy_to(

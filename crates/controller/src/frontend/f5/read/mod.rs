@@ -48,9 +48,11 @@ struct Reader<'a> {
     options: &'a Options,
     findings: Findings,
     is_guarded: bool,
-    /// The number of its actions and other parts, and of its regular expressions so far.
+    /// The number of the object's routes, actions and other parts.
     parts: usize,
+    /// The number of its regular expressions so far.
     patterns: usize,
+    /// What its `http-snippets` declare.
     declarations: Option<Declarations>,
     /// The variables that its snippets have set so far.
     declared: BTreeSet<String>,
@@ -61,9 +63,9 @@ struct Reader<'a> {
 pub(super) fn document(
     object: &ObjectRef,
     earlier: Option<&Document>,
-    lent: &Context<'_>,
+    context: &Context<'_>,
 ) -> (Option<Document>, Vec<Finding>) {
-    let Context { objects, options, config, .. } = *lent;
+    let Context { objects, options, config, .. } = *context;
     let (created, uid) = match objects.get(object.kind, &object.name) {
         Some(Object::Ingress(it)) => (it.created, it.uid.as_deref().map(Box::from)),
         Some(Object::Resource(it)) => (it.meta().created, it.meta().uid.clone()),

@@ -31,7 +31,7 @@ impl Reader<'_> {
     ) -> Upstream {
         let (Values { free, plus, .. }, service) = (values, backend.service.name());
         let is_listed = |names: &[String]| names.iter().any(|name| name == service);
-        let cookies = free.sticky_cookie_services.iter().chain(&plus.sticky_cookie_services);
+        let mut cookies = free.sticky_cookie_services.iter().chain(&plus.sticky_cookie_services);
         let endpoints = Endpoints {
             repeats_probe: plus.health_checks.then_some(plus.health_checks_mandatory),
             ..self.endpoints(backend.clone(), free, plus.slow_start)
@@ -40,9 +40,7 @@ impl Reader<'_> {
         Upstream {
             name: format!("{}-{}-{host}-{service}-{}", own.namespace(), own.name(), backend.port),
             endpoints,
-            cookie: { cookies }
-                .find(|(name, _)| name == service)
-                .map(|(_, cookie)| Arc::clone(cookie)),
+            cookie: cookies.find(|(name, _)| name == service).map(|(_, cookie)| Arc::clone(cookie)),
             is_tls: is_listed(&free.ssl_services),
             is_closed: false,
             tuning: Tuning {
@@ -53,7 +51,7 @@ impl Reader<'_> {
         }
     }
 
-    /// `prefix` starts the names that F5 gives them.
+    /// Reads the upstreams of a custom resource. `prefix` starts the names that F5 gives them.
     pub(super) fn upstreams<'s>(
         &mut self,
         specs: &'s [UpstreamSpec],

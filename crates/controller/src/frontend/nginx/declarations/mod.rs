@@ -37,7 +37,7 @@ pub struct Declarations {
     pub(crate) log_formats: BTreeMap<String, (Template, Escape)>,
 }
 
-/// Counters that all routes share which name the zone.
+/// A limit zone. All routes that name it share its counters.
 #[derive(Debug)]
 pub(super) struct Zone {
     pub(super) key: Template,
@@ -97,7 +97,7 @@ impl Declarations {
             .map_or(self.groups.contains(name), |it| !matches!(it, Computed::Unreadable))
     }
 
-    /// Whether some variable, zone or format reads what is recorded only on demand.
+    /// Whether some variable or log format reads what is recorded only on demand.
     pub(crate) fn reads_responses(&self) -> bool {
         let formats = self.log_formats.values().map(|(format, _)| format);
         self.variables
