@@ -25,7 +25,7 @@ pub(crate) enum Stage {
     Resource(ObjectRef),
     /// Building this host or listener of F5's front end.
     F5(Unit),
-    /// Looking at what this refers to.
+    /// Diagnosing the Services, certificates and classes that this scope refers to.
     Diagnosis(Scope),
     /// The same, for objects that may be missing only because they are about to be created. These
     /// findings are shown to whoever asks, but neither logged nor written as Events.
@@ -39,6 +39,16 @@ pub(crate) enum Unit {
     Host(Arc<str>),
     /// A TCP or UDP listener, by its name.
     Listener(Arc<str>),
+}
+
+impl Unit {
+    /// The host's name, unless it is a listener.
+    pub(crate) fn host(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Host(name) => Some(name),
+            Self::Listener(_) => None,
+        }
+    }
 }
 
 /// What is diagnosed as a whole.

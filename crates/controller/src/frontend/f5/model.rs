@@ -16,6 +16,7 @@ use hawsepipe_routing::tls::TlsOffer;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::policy::Policy;
+use crate::Options;
 use crate::declared::f5::syntax::{Added, Inheritance};
 use crate::finding::Unit;
 use crate::frontend::endpoints::Via;
@@ -30,7 +31,7 @@ pub(crate) struct Document {
     pub(crate) object: ObjectRef,
     pub(crate) created: i64,
     pub(crate) uid: Option<Box<str>>,
-    /// It is invalid. `content` then has what could be read.
+    /// The object is invalid. `content` then has what could be read.
     pub(crate) is_rejected: bool,
     /// It asks for access control, or is rejected and its last version did.
     pub(crate) is_guarded: bool,
@@ -62,7 +63,7 @@ pub(crate) enum Role {
 }
 
 impl Document {
-    /// The older comes first, and within one second the greater UID.
+    /// The sort key for claims: the older object comes first, and within one second the greater UID.
     pub(crate) fn age(&self) -> impl Ord + use<'_> {
         (self.created, Reverse(&self.uid), &self.object)
     }
@@ -139,6 +140,17 @@ pub(crate) enum Tls {
     Secret(Name),
 }
 
+impl Tls {
+    /// The Secret that has the certificate.
+    pub(crate) fn secret<'a>(&'a self, options: &'a Options) -> Option<&'a Name> {
+        match self {
+            Self::Off => None,
+            Self::Wildcard => options.f5.wildcard_certificate.as_ref(),
+            Self::Secret(name) => Some(name),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum Ports {
     /// Plain and TLS ports, of which 80 and 443 stand for the usual ones.
@@ -199,6 +211,11 @@ impl Route {
             choices,
             delegate: None,
         }
+    }
+
+    /// A stand-in for the rules that no route declares, such as the one that answers 404.
+    pub(crate) fn without_path() -> Self {
+        Self::new("", Matcher::Prefix("".into()))
     }
 
     /// Whether it has matches or splits.

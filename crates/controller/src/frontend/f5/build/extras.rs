@@ -6,7 +6,6 @@ use std::sync::Arc;
 use hawsepipe_routing::backend::{Split, Weighted};
 use hawsepipe_routing::filters::{Guard, Reply};
 use hawsepipe_routing::matching::Matcher;
-
 use hawsepipe_routing::table::{Action, ErrorRedirect, ErrorStatus, Location, Origin, Rule};
 use hawsepipe_routing::template::{Part, Template, Variable};
 use http::{HeaderName, StatusCode};
@@ -14,7 +13,7 @@ use http::{HeaderName, StatusCode};
 use super::Assembly;
 use super::frame::Frame;
 use super::guards::Guards;
-use super::rule::{Setting, adapt, adapt_location, reply_headers};
+use super::rule::{RouteFrame, adapt, adapt_location, reply_headers};
 use crate::frontend::f5::defaults::IF_EMPTY;
 use crate::frontend::f5::model::{ErrorPage, Route};
 use crate::frontend::ingress::route::Handler;
@@ -57,8 +56,8 @@ impl Assembly<'_, '_> {
     }
 
     fn error_page(&mut self, frame: &Frame<'_>, page: &ErrorPage, error: StatusCode) -> Rule {
-        let route = Route::new("", Matcher::Prefix("".into()));
-        let rule = self.rule(frame, &Setting::bare(frame, &route), &[]);
+        let route = Route::without_path();
+        let rule = self.rule(frame, &RouteFrame::bare(frame, &route), &[]);
         let reply = match &page.reply {
             Reply::Respond(status, body, reason) => {
                 Reply::Respond(*status, with_status(body, error), *reason)
@@ -82,11 +81,11 @@ impl Assembly<'_, '_> {
     /// The paths that the OIDC guard answers, and the prefixes that lead to auth services. Clients
     /// come there to get their credentials, so only the host's address rules and limits apply.
     pub(super) fn login_paths(&mut self, frame: &Frame<'_>) -> Vec<(Matcher, Vec<Arc<Rule>>)> {
-        let route = Route::new("", Matcher::Prefix("".into()));
+        let route = Route::without_path();
         let open = |token| {
-            let bare = Setting::bare(frame, &route);
-            Setting {
-                guards: Guards { password: None, asked: None, token, ..bare.guards.clone() },
+            let bare = RouteFrame::bare(frame, &route);
+            RouteFrame {
+                guards: Guards { password: None, subrequest: None, token, ..bare.guards.clone() },
                 ..bare
             }
         };
@@ -125,8 +124,8 @@ impl Assembly<'_, '_> {
         let Some(level) = frame.level.as_ref().filter(|level| !level.locations.is_empty()) else {
             return Vec::new();
         };
-        let route = Route::new("", Matcher::Prefix("".into()));
-        let parent = self.unscripted_route(frame, &Setting::bare(frame, &route), None);
+        let route = Route::without_path();
+        let parent = self.unscripted_route(frame, &RouteFrame::bare(frame, &route), None);
         let locations = frame.lowering(self.context.config).locations(&scripted::locations(
             &level.locations,
             level,

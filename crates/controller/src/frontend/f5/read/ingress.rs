@@ -36,6 +36,11 @@ pub(in crate::frontend::f5) fn minion_routes(
     reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect()
 }
 
+/// The number of its rules and paths.
+pub(super) fn count_parts(ingress: &Ingress) -> usize {
+    ingress.rules.iter().map(|rule| 1 + rule.paths.len()).sum()
+}
+
 impl Reader<'_> {
     pub(super) fn ingress(&mut self, ingress: &Ingress) -> Content {
         let values = self.annotations(ingress, None);
@@ -58,7 +63,7 @@ impl Reader<'_> {
             None => Role::Ingress,
         };
         self.check_shape(ingress, role, values);
-        let fits = self.admit_size(ingress.rules.iter().map(|rule| 1 + rule.paths.len()).sum());
+        let fits = self.admit_size(count_parts(ingress));
         let (mut template, scope) = self.shared_parts(role, values);
         template.offer = values.free.ssl_ciphers.as_ref().map(|list| {
             let mut offer = self.config.server_tls.offer.clone();
@@ -338,12 +343,12 @@ impl Reader<'_> {
             }
         };
         let route = Route { scope: scope.clone(), ..Route::new(text, matcher) };
-        match &path.backend {
-            Some(backend) => Some(self.proxy_to(route, backend, host, values)),
-            None => self
-                .require(false, "path", text, "has no Service as its backend")
-                .map_or(Some(route), |()| None),
-        }
+        let Some(backend) = &path.backend else {
+            self.findings.reject("path", text, "has no Service as its backend");
+            // The route is kept, since a rejected minion that is guarded holds its paths.
+            return Some(route);
+        };
+        Some(self.proxy_to(route, backend, host, values))
     }
 
     fn proxy_to(
