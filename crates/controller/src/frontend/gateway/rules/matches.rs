@@ -62,9 +62,17 @@ impl Matcher {
         Ok(matcher)
     }
 
-    /// What takes at least the requests that an invalid match was probably meant to, before any other.
+    /// The stand-in for an invalid match of a guarded rule. It takes at least the requests that the
+    /// match was probably meant for, ahead of other matches of the same path.
     pub(super) fn widened(spec: &MatchSpec) -> Self {
-        let matcher = Self::of_path(&spec.path).unwrap_or_else(|_| {
+        let call = match spec.method.as_deref() {
+            // At `/`, the stand-in would lose to an unguarded match of the whole gRPC service.
+            Some(MethodSpec::Grpc(method)) if spec.path == PathSpec::default() => {
+                Self::of_call(method).ok()
+            }
+            _ => None,
+        };
+        let matcher = call.or_else(|| Self::of_path(&spec.path).ok()).unwrap_or_else(|| {
             let text =
                 spec.path.value.as_deref().unwrap_or_default().trim_start_matches(['^', '/']);
             let start = format!("/{}", Pattern::literal_start(text));
@@ -170,4 +178,22 @@ fn whole(field: &str, text: &str) -> Result<Pattern, Problem> {
     pattern.map_err(|fault| {
         Problem::unsupported(field, text, format!("is not a regular expression: {fault}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_invalid_grpc_match_still_takes_the_calls_of_its_method() {
+        let method = json!({"service": "shop.Cart", "method": "Delete"});
+        let spec = json!({"method": method, "headers": [{"name": "not a name", "value": "1"}]});
+        let spec: MatchSpec = serde_json::from_str(&spec.to_string()).unwrap();
+        assert!(Matcher::of(&spec, true).is_err());
+        let widened = Matcher::widened(&spec);
+        assert_eq!((&*widened.path, widened.kind), ("/shop.Cart/Delete", PathType::Exact));
+        assert!(widened.conditions.is_empty());
+    }
 }
