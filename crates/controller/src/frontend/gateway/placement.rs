@@ -196,7 +196,8 @@ impl<'a> Binder<'a> {
             self.options.https_port
         };
         let id = ListenerId::new(kind, port);
-        self.hosting.insert(id).then_some(Binding::Shared(id)).ok_or("belongs to an older Gateway")
+        let taken = "belongs to an older Gateway, or to this one under another port number";
+        self.hosting.insert(id).then_some(Binding::Shared(id)).ok_or(taken)
     }
 
     fn take(&mut self, ids: Vec<ListenerId>) -> Result<Binding, &'static str> {

@@ -13,7 +13,7 @@ use super::{Builder, listener};
 use crate::Options;
 use crate::frontend::contribution::{Guest, HostIndex, Routing};
 use crate::frontend::ingress::config::Config;
-use crate::objects::{Age, Name};
+use crate::objects::{Age, Kind, Name};
 use crate::status::service_name;
 
 impl Builder {
@@ -27,7 +27,14 @@ impl Builder {
             (Binder::new(ingresses, options, &self.allocations), false);
         for gateway in gateways {
             let Ok(placement) = &gateway.placement else { continue };
-            let ports = gateway.ports.iter().map(|(key, port)| (*key, port.kind, port.is_shared));
+            // With `--http-port=8080`, both 80 and 8080 mean the Ingresses' port, and the first to
+            // ask gets it. So the Gateway's own ports come before those that only ListenerSets have.
+            let mut ports: Vec<_> = gateway.ports.iter().collect();
+            ports.sort_by_key(|(_, port)| {
+                let first = port.first().and_then(|id| gateway.listener(id));
+                first.is_some_and(|it| it.owner.kind == Kind::ListenerSet)
+            });
+            let ports = ports.into_iter().map(|(key, port)| (*key, port.kind, port.is_shared));
             let bindings = binder.bind(gateway.name(), placement, ports);
             if bindings != gateway.bindings {
                 // Only on a port of the Ingresses does a route wait for their hosts.

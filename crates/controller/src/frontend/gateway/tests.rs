@@ -9,10 +9,12 @@ use hawsepipe_routing::table::Table;
 use serde_json::{Value, json};
 
 use super::listener::DEFAULT_CERTIFICATE;
+use super::placement::Binding;
 use crate::frontend::FrontEnds;
 use crate::frontend::contribution::merge;
 use crate::objects::{Changes, Event, Objects};
 use crate::sources::manifest;
+use crate::status::PortKey;
 use crate::{GatewayOptions, Options};
 
 const NAMES: [&str; 6] = ["", "*.test", "*.a.test", "a.test", "x.a.test", "y.a.test"];
@@ -276,4 +278,33 @@ fn a_set_that_comes_changes_or_goes_builds_no_host_of_another() {
     for (parent, hostname) in [("main", "b.test"), ("main", "*.b.test"), ("other", "b.test")] {
         assert!(Arc::ptr_eq(&first, &host_after("ListenerSet", "b", set(parent, hostname))));
     }
+}
+
+#[test]
+fn a_set_cannot_take_the_port_of_the_ingresses_from_its_gateway() {
+    let on = |port: u16| json!([{"name": "web", "protocol": "HTTP", "port": port}]);
+    let all = json!({"namespaces": {"from": "All"}});
+    let gateway =
+        json!({"gatewayClassName": "hawsepipe", "listeners": on(8080), "allowedListeners": all});
+    let set = json!({"parentRef": {"name": "main"}, "listeners": on(80)});
+    let mut objects = Objects::default();
+    for (kind, spec) in [("Gateway", gateway), ("ListenerSet", set)] {
+        let metadata = json!({"namespace": "a", "name": "main"});
+        let text = json!({"kind": kind, "metadata": metadata, "spec": spec}).to_string();
+        let (name, object) = manifest::parse(text.as_bytes()).unwrap().remove(0);
+        objects.apply(Event::Apply(name, object), &mut Changes::default());
+    }
+    let name = crate::objects::Name::new("a", "main");
+    let options = Options {
+        standalone: true,
+        http_port: 8080,
+        gateway: GatewayOptions { shared: Some(name.clone()), ..GatewayOptions::default() },
+        ..Options::default()
+    };
+    let mut front_ends = FrontEnds::new(Arc::new(options)).unwrap();
+    assert!(merge(front_ends.build(&objects)).table.is_some());
+    let bindings = &front_ends.gateway.gateways[&name].bindings;
+    let binding = |number| bindings.get(&PortKey { number, is_udp: false });
+    assert!(matches!(binding(8080), Some(Binding::Shared(_))), "{bindings:?}");
+    assert!(matches!(binding(80), Some(Binding::Refused(_))), "{bindings:?}");
 }
