@@ -194,9 +194,10 @@ impl Inspection<'_> {
 
     /// The kinds of guard that the Ingress behind `rule` has, and that `no-auth-locations` waives.
     pub fn waived_guards(&self, rule: &Rule) -> Vec<&'static str> {
-        let exempt = self.builder.config.iter().flat_map(|config| &config.values.no_auth_locations);
-        let is_exempt = rule.origin.resource.is_none() && { exempt }
-            .any(|start| rule.origin.path.starts_with(start.as_str()));
+        let mut exempt =
+            self.builder.config.iter().flat_map(|config| &config.values.no_auth_locations);
+        let is_exempt = rule.origin.resource.is_none()
+            && exempt.any(|start| rule.origin.path.starts_with(start.as_str()));
         let entry =
             self.builder.ingresses.get(&Name::new(&rule.origin.namespace, &rule.origin.name));
         let Some(served) = entry.and_then(|it| it.served.as_ref()).filter(|_| is_exempt) else {

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::advice;
+use crate::finding::subject;
 use crate::objects::{Ingress, ObjectRef};
 use crate::{Finding, Severity};
 
@@ -242,10 +243,7 @@ impl fmt::Display for Remark {
         if let Some(object) = &self.object {
             write!(f, "{object}: ")?;
         }
-        match &*self.value {
-            "" => write!(f, "{} {}", self.field, self.message),
-            value => write!(f, "{} {value:?} {}", self.field, self.message),
-        }?;
+        write!(f, "{} {}", subject(&self.field, &self.value), self.message)?;
         self.rule.map_or(Ok(()), |rule| write!(f, " [{rule}]"))
     }
 }

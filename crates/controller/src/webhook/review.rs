@@ -1,6 +1,5 @@
 //! Reading an `AdmissionReview`, and answering it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -92,7 +91,7 @@ async fn validate(
         ingress.metadata.namespace = ingress.metadata.namespace.or(namespace);
         if let (_, Object::Ingress(ingress)) = ingress.into_entry() {
             verdict = queries
-                .review(Arc::clone(&ingress), bytes.len())
+                .review(ingress, bytes.len())
                 .await
                 .ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         }

@@ -322,14 +322,3 @@ impl Builder {
         }
     }
 }
-
-impl Route {
-    /// Its compiled rules, once for each certificate that its Gateways show to backends.
-    pub(crate) fn variants(&self) -> impl Iterator<Item = &Arc<Compiled>> {
-        let all = || self.parents.iter().map(|parent| &parent.compiled);
-        all()
-            .enumerate()
-            .filter(move |(at, it)| !all().take(*at).any(|earlier| Arc::ptr_eq(earlier, it)))
-            .map(|(_, it)| it)
-    }
-}

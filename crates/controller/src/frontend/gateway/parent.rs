@@ -18,8 +18,8 @@ use crate::objects::gateway::{ClassSpec, GatewaySpec, ListenerSetSpec, ListenerS
 use crate::objects::{Age, Kind, Name, ObjectRef, Resource};
 use crate::status::PortKey;
 
-/// The class that files may name without defining it.
-const BUILT_IN_CLASS: &str = "hawsepipe";
+/// The GatewayClass that the chart installs. Manifest files may name it without defining it.
+pub(crate) const BUILT_IN_CLASS: &str = "hawsepipe";
 
 /// The certificate that a Gateway shows to backends.
 #[derive(Debug, Clone, Default)]
@@ -349,6 +349,11 @@ impl Gateway {
     /// The Gateway itself, and the ListenerSets that it allows.
     pub(super) fn owners(&self) -> impl Iterator<Item = &ObjectRef> {
         self.owners.keys()
+    }
+
+    /// Whether some port still waits for the leader to allocate a private port or an address.
+    pub(super) fn is_pending(&self) -> bool {
+        self.bindings.values().any(|binding| *binding == Binding::Pending)
     }
 
     pub(crate) fn name(&self) -> &Name {

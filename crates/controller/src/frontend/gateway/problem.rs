@@ -48,10 +48,20 @@ impl Problem {
         Self::new(reason, &self.0.field, &self.0.value, self.0.cause.clone())
     }
 
+    /// The `reason` of its condition.
+    pub(crate) fn reason(&self) -> &'static str {
+        self.0.reason
+    }
+
+    /// The `message` of its condition: the field, its value, and what is wrong with it.
+    pub(crate) fn message(&self) -> String {
+        let Details { field, value, cause, .. } = &*self.0;
+        format!("{} {cause}", subject(field, value))
+    }
+
     /// The condition `kind` that it causes, whose status is `holds`.
     pub(crate) fn condition(&self, kind: &'static str, holds: bool) -> Condition {
-        let Details { reason, field, value, cause } = &*self.0;
-        Condition { kind, holds, reason, message: format!("{} {cause}", subject(field, value)) }
+        Condition { kind, holds, reason: self.reason(), message: self.message() }
     }
 
     /// Adds it to `findings`. `consequence` is a clause that says what happens.

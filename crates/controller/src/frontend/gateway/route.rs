@@ -150,6 +150,17 @@ pub(super) fn hostnames(route: &Resource<RouteSpec>) -> (Vec<Arc<str>>, Vec<Prob
     (all().flatten().collect(), all().filter_map(Result::err).collect())
 }
 
+impl Route {
+    /// Its compiled rules, once for each certificate that its Gateways show to backends.
+    pub(crate) fn variants(&self) -> impl Iterator<Item = &Arc<Compiled>> {
+        let all = || self.parents.iter().map(|parent| &parent.compiled);
+        all()
+            .enumerate()
+            .filter(move |(at, it)| !all().take(*at).any(|earlier| Arc::ptr_eq(earlier, it)))
+            .map(|(_, it)| it)
+    }
+}
+
 impl Parent {
     /// The listeners that take the route.
     pub(crate) fn attached<'a>(&self, gateway: &'a Gateway) -> impl Iterator<Item = &'a Listener> {

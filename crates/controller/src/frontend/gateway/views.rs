@@ -97,13 +97,6 @@ impl Listener {
     }
 }
 
-impl Problem {
-    /// The reason of its condition.
-    fn reason(&self) -> &'static str {
-        self.condition("", false).reason
-    }
-}
-
 impl Builder {
     /// Whether a resource is, or belongs to, a Gateway of one of our classes.
     pub(crate) fn is_ours(&self, object: &ObjectRef) -> bool {
@@ -115,13 +108,12 @@ impl Builder {
 
     /// Why a listener is not served, in words.
     pub(crate) fn fault_in_words(&self, gateway: &Gateway, listener: &Listener) -> Option<String> {
-        Some(self.fault(gateway, listener)?.condition("", false).message)
+        Some(self.fault(gateway, listener)?.message())
     }
 
     /// The Gateways that wait for the leader to give them a port or an address, oldest first.
     pub(crate) fn pending(&self, options: &Options) -> Vec<(&Name, Needs)> {
-        let is_pending = |it: &&Gateway| it.bindings.values().any(|it| *it == Binding::Pending);
-        let mut pending: Vec<_> = self.gateways.values().filter(is_pending).collect();
+        let mut pending: Vec<_> = self.gateways.values().filter(|it| it.is_pending()).collect();
         pending.sort_by_cached_key(|it| it.resource.meta.age());
         pending.into_iter().map(|it| (it.name(), self.needs(it, options))).collect()
     }

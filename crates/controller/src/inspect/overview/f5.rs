@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::resources::is_failing;
 use super::search::Rank;
-use super::{Overview, findings, replies};
-use crate::Severity;
+use super::{Overview, replies};
 use crate::frontend::f5::views::Site;
 use crate::inspect::resources::declaring;
 use crate::inspect::resources::rules::ResourceRule;
@@ -28,11 +27,8 @@ impl F5Route<'_> {
     }
 
     fn declared(&self) -> ResourceRule {
-        ResourceRule::of(self.rule).unwrap_or_else(|| {
-            let ObjectRef { kind, name } = declaring(&self.rule.origin);
-            let name = name.as_str().to_owned();
-            ResourceRule { kind: kind.name(), name, rule: None, conditions: Vec::new() }
-        })
+        ResourceRule::of(self.rule)
+            .unwrap_or_else(|| ResourceRule::of_object(&declaring(&self.rule.origin)))
     }
 }
 
@@ -62,14 +58,11 @@ impl<'a> Overview<'a> {
         Some(if self.search.leads_to(rule) { Rank::Route } else { rank })
     }
 
-    /// The findings about an object stand in the first of its rows, unless they close the rule.
+    /// `seen` holds the objects that have a row already.
     pub(super) fn f5_row(&self, route: &F5Route<'_>, seen: &mut HashSet<ObjectRef>) -> Value {
         let F5Route { host, listener, rule, is_closed, reply } = route;
         let (object, declared) = (declaring(&rule.origin), route.declared());
-        let is_first = seen.insert(object.clone());
-        let findings = self.findings.about(object.kind, &object.name).iter().copied();
-        let findings =
-            findings.filter(|it| is_first || (*is_closed && it.severity >= Severity::Closed));
+        let findings = self.findings_beside_rule(&object, *is_closed, seen);
         let key = (&host.name, &object, &rule.origin.path, &declared.conditions);
         let options = &self.inspection.builder.options;
         let is_custom = |port: &u16| ![options.http_port, options.https_port].contains(port);
@@ -87,7 +80,7 @@ impl<'a> Overview<'a> {
             "reply": reply,
             "split": self.split(&rule.backends, false, key),
             "resource": declared,
-            "findings": findings::beside(findings),
+            "findings": findings,
         })
     }
 }

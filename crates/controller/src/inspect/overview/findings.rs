@@ -73,6 +73,19 @@ fn row(finding: &Finding) -> Value {
 }
 
 impl Overview<'_> {
+    /// The findings in the row of one of `object`'s rules. All are shown in its first row, which adds
+    /// it to `seen`. Those that close a rule are repeated in the row of each closed rule.
+    pub(super) fn findings_beside_rule(
+        &self,
+        object: &ObjectRef,
+        is_closed: bool,
+        seen: &mut HashSet<ObjectRef>,
+    ) -> Value {
+        let is_first = seen.insert(object.clone());
+        let all = self.findings.about(object.kind, &object.name).iter().copied();
+        beside(all.filter(|it| is_first || (is_closed && it.severity >= Severity::Closed)))
+    }
+
     pub(super) fn findings(&self) -> Value {
         // A rejected object may have no route, and must still be found by its hosts.
         let host_names = |object: &ObjectRef| {

@@ -144,7 +144,7 @@ impl<'a> Overview<'a> {
         Some(if route.is_sought { Rank::Route } else { rank })
     }
 
-    /// The findings about a resource stand in the first of its rows, unless they close the rule.
+    /// `seen` holds the objects that have a row already.
     pub(super) fn resource_row(
         &self,
         route: &ResourceRoute<'_>,
@@ -152,10 +152,7 @@ impl<'a> Overview<'a> {
     ) -> Value {
         let ResourceRoute { gateway, listeners, host, rule, .. } = route;
         let (object, is_closed) = (declaring(&rule.origin), rule.is_unusable());
-        let is_first = seen.insert(object.clone());
-        let findings = self.findings.about(object.kind, &object.name).iter().copied();
-        let findings =
-            findings.filter(|it| is_first || (is_closed && it.severity >= crate::Severity::Closed));
+        let findings = self.findings_beside_rule(&object, is_closed, seen);
         let (first, declared) = (listeners.first(), ResourceRule::of(rule));
         let is_shared = first.is_some_and(|it| gateway.shares_port_of(it));
         let key = (
@@ -179,7 +176,7 @@ impl<'a> Overview<'a> {
             "reply": route.reply().filter(|_| !is_closed),
             "split": self.split(&rule.backends, false, key),
             "resource": declared,
-            "findings": findings::beside(findings),
+            "findings": findings,
         })
     }
 

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use crate::finding::{Cause, Findings};
+use crate::frontend::gateway::parent::BUILT_IN_CLASS;
 use crate::frontend::{Context, FrontEnds, ingress};
 use crate::inspect::audit::Snapshot;
 use crate::inspect::report::Remark;
@@ -13,9 +14,6 @@ use crate::objects::gateway::{GatewaySpec, ListenerSetSpec, Reference, RouteSpec
 use crate::objects::{Definition, Kind, Name, ObjectRef, Objects};
 use crate::status::Allocations;
 use crate::{Finding, Options, Severity};
-
-/// The GatewayClass that the chart installs.
-const USUAL_CLASS: &str = "hawsepipe";
 
 /// The result of [`FrontEnds::audit_resources`].
 #[derive(Debug, Default)]
@@ -138,7 +136,7 @@ impl Snapshot {
     /// Takes the chart's GatewayClass to be this controller's, unless it has been read.
     pub(crate) fn assume_usual_class(&mut self, options: &Options) {
         let spec = json!({"controllerName": options.gateway.controller_name});
-        let class = json!({"metadata": {"name": USUAL_CLASS}, "spec": spec});
+        let class = json!({"metadata": {"name": BUILT_IN_CLASS}, "spec": spec});
         let reduced =
             Definition::of(Kind::GatewayClass).and_then(|it| it.reduce(class, &mut drop).ok());
         if let Some((name, object)) =

@@ -67,6 +67,12 @@ impl ResourceRule {
             conditions: rule.conditions.iter().map(in_words).collect(),
         })
     }
+
+    /// Names a whole object, for traffic that is not told apart by a rule's name.
+    pub(in crate::inspect) fn of_object(object: &ObjectRef) -> Self {
+        let (kind, name) = (object.kind.name(), object.name.as_str().to_owned());
+        Self { kind, name, rule: None, conditions: Vec::new() }
+    }
 }
 
 fn in_words(condition: &Condition) -> String {
@@ -115,9 +121,7 @@ fn in_words(condition: &Condition) -> String {
 impl Entrance<'_> {
     /// The TLSRoute that gets the connections for a server name.
     pub fn tls_route(&self, name: &str) -> Option<ResourceRule> {
-        let object = self.stream_route(name)?;
-        let (kind, name) = (object.kind.name(), object.name.as_str().to_owned());
-        Some(ResourceRule { kind, name, rule: None, conditions: Vec::new() })
+        self.stream_route(name).as_ref().map(ResourceRule::of_object)
     }
 
     fn stream_route(&self, name: &str) -> Option<ObjectRef> {
@@ -168,8 +172,7 @@ impl Inspection<'_> {
     pub fn transport_server(&self, name: &str) -> Option<ResourceRule> {
         let object =
             self.front_ends.f5.owner(name).filter(|it| it.kind == Kind::TransportServer)?;
-        let (kind, name) = (object.kind.name(), object.name.as_str().to_owned());
-        Some(ResourceRule { kind, name, rule: None, conditions: Vec::new() })
+        Some(ResourceRule::of_object(object))
     }
 
     /// The timeouts and retries that a custom resource gives `rule` in fields of its own.

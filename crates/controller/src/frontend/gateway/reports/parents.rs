@@ -150,7 +150,7 @@ impl Builder {
                     class: spec.gateway_class_name.to_string(),
                     ports: ports.collect(),
                     http3_ports: https.map(|it| it.port).collect(),
-                    is_pending: gateway.bindings.values().any(|it| *it == Binding::Pending),
+                    is_pending: gateway.is_pending(),
                     address: *address,
                     labels: spec.infrastructure.labels.clone(),
                     annotations,
@@ -163,8 +163,7 @@ impl Builder {
 
 /// Why a Gateway is nowhere to be reached.
 fn unplaced(gateway: &Gateway) -> Option<Problem> {
-    let is_pending = gateway.bindings.values().any(|binding| *binding == Binding::Pending);
     let pending =
         || Problem::new("Pending", "Gateway", gateway.name(), "waits for a port or an address");
-    gateway.placement.as_ref().err().cloned().or_else(|| is_pending.then(pending))
+    gateway.placement.as_ref().err().cloned().or_else(|| gateway.is_pending().then(pending))
 }
