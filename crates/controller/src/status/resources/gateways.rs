@@ -41,6 +41,11 @@ struct Tracked {
 }
 
 impl Tracked {
+    /// Makes the next pass write its Service and EndpointSlices again.
+    fn forget_service(&mut self) {
+        (self.service, self.listed) = (None, None);
+    }
+
     fn needs(&self) -> &Needs {
         if let ResourceStatus::Gateway(status) = &self.report.status {
             &status.needs
@@ -88,7 +93,7 @@ impl Leader {
             if Instant::now() >= resync_at {
                 (resync_at, self.ingress_addresses, self.record) =
                     (Instant::now() + RESYNC, None, None);
-                self.gateways.values_mut().for_each(|it| (it.service, it.listed) = (None, None));
+                self.gateways.values_mut().for_each(Tracked::forget_service);
             }
             self.take_in(queue);
             let is_partial = queue.lock().is_partial;
@@ -123,10 +128,9 @@ impl Leader {
             self.gateways.insert(object.name, Tracked { report, written: None, service, listed });
         }
         for name in queue.take_changed_services() {
-            self.gateways
-                .get_mut(&name)
-                .into_iter()
-                .for_each(|it| (it.service, it.listed) = (None, None));
+            if let Some(tracked) = self.gateways.get_mut(&name) {
+                tracked.forget_service();
+            }
         }
     }
 

@@ -55,18 +55,14 @@ impl Entry {
     /// The parent as the route spells it, with the API's defaults.
     fn parent_json(&self) -> Value {
         let Reference { group, kind, namespace, name, section_name, port } = &self.parent;
-        let mut parent = json!({
+        without_nulls(json!({
             "group": group.as_deref().unwrap_or(GROUP),
             "kind": kind.as_deref().unwrap_or("Gateway"),
             "namespace": namespace,
             "name": name,
             "sectionName": section_name,
             "port": port,
-        });
-        if let Some(fields) = parent.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
-        }
-        parent
+        }))
     }
 }
 
@@ -203,6 +199,14 @@ impl ResourceStatus {
             .map(|(field, value)| (field.to_owned(), value))
             .collect()
     }
+}
+
+/// `object` without its fields that are null.
+pub(super) fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
 }
 
 fn items<'a>(object: &'a Value, field: &str) -> &'a [Value] {

@@ -11,7 +11,8 @@ use kube::core::Request;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::report::{Addresses, Condition, ServiceNeeds};
+use super::allocations::PortKey;
+use super::report::{Addresses, Condition, ServiceNeeds, without_nulls};
 use crate::ServiceType;
 use crate::objects::gateway::GROUP;
 use crate::objects::workload::Pod;
@@ -29,14 +30,20 @@ const MAX_ENDPOINTS: usize = 1000;
 /// `GATEWAY-CLASS`, as GEP-1762 asks. If that is no name for a Service, it is made one, and a digest
 /// keeps it distinct.
 pub(crate) fn service_name(gateway: &Name, class: &str) -> String {
-    as_label(&format!("{}-{class}", gateway.name()), true)
+    let name = format!("{}-{class}", gateway.name());
+    let is_valid = name.len() <= MAX_LABEL
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.contains('.');
+    if is_valid { name } else { with_digest(&name) }
 }
 
-fn as_label(text: &str, is_name: bool) -> String {
-    let is_name_as_is = text.starts_with(|c: char| c.is_ascii_lowercase()) && !text.contains('.');
-    if text.len() <= MAX_LABEL && (is_name_as_is || !is_name) {
-        return text.to_owned();
-    }
+/// The name of an object as the value of a label, which has a lower limit on its length.
+fn label_value(name: &str) -> String {
+    if name.len() <= MAX_LABEL { name.to_owned() } else { with_digest(name) }
+}
+
+/// A DNS label made of the start of `text` and a digest of all of it.
+fn with_digest(text: &str) -> String {
     let stem: String =
         text.chars().take(MAX_LABEL - 12).map(|c| if c == '.' { '-' } else { c }).collect();
     format!("gw-{stem}-{}", md5_hex(text).get(..8).unwrap_or_default())
@@ -107,27 +114,18 @@ impl Provision<'_> {
         if !is_reusable {
             remove(self.client, gateway).await?;
         }
-        let mut spec = json!({"type": self.kind, "ports": self.ports("port", "targetPort")});
-        let optional = [
-            ("clusterIP", cluster_ip),
-            (
-                "loadBalancerIP",
-                self.needs
-                    .address
-                    .filter(|_| self.kind == ServiceType::LoadBalancer)
-                    .map(|it| it.to_string()),
-            ),
+        let port = |(key, private): (PortKey, u16)| {
+            let (name, protocol) = name_and_protocol(key);
+            json!({"name": name, "protocol": protocol, "port": key.number, "targetPort": private})
+        };
+        let spec = without_nulls(json!({
+            "type": self.kind,
+            "ports": self.open_ports().into_iter().map(port).collect::<Value>(),
+            "clusterIP": cluster_ip,
+            "loadBalancerIP": self.needs.address.filter(|_| self.kind == ServiceType::LoadBalancer),
             // Otherwise kube-proxy replaces the client's address, and address lists could not work.
-            (
-                "externalTrafficPolicy",
-                (self.kind != ServiceType::ClusterIP).then(|| "Local".to_owned()),
-            ),
-        ];
-        for (field, value) in optional {
-            spec.as_object_mut()
-                .into_iter()
-                .for_each(|spec| spec.extend(value.clone().map(|it| (field.into(), it.into()))));
-        }
+            "externalTrafficPolicy": (self.kind != ServiceType::ClusterIP).then_some("Local"),
+        }));
         let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": self.metadata(&name, &[]), "spec": spec});
         let applied = call(api.patch(&name, &apply(), &Patch::Apply(service))).await;
         match applied {
@@ -145,13 +143,19 @@ impl Provision<'_> {
         }
     }
 
-    /// Lists our pods as the Service's endpoints, in a slice for each of these IP `families`.
+    /// Lists our pods as the Service's endpoints, in one slice for each of these IP `families`: `true`
+    /// stands for IPv4, and `false` for IPv6.
     pub(super) async fn slices(&self, pods: &[PodEndpoint], families: &[bool]) -> kube::Result<()> {
         let (service, namespace) = (self.name(), self.gateway.object.name.namespace());
         let labels = [
             ("kubernetes.io/service-name", &*service),
             ("endpointslice.kubernetes.io/managed-by", "hawsepipe.io"),
         ];
+        let port = |(key, private): (PortKey, u16)| {
+            let (name, protocol) = name_and_protocol(key);
+            json!({"name": name, "protocol": protocol, "port": private})
+        };
+        let ports: Value = self.open_ports().into_iter().map(port).collect();
         for &is_ipv4 in families {
             let family = if is_ipv4 { "IPv4" } else { "IPv6" };
             let endpoint = |it: &PodEndpoint| {
@@ -165,7 +169,7 @@ impl Provision<'_> {
                 "kind": "EndpointSlice",
                 "metadata": self.metadata(&name, &labels),
                 "addressType": family,
-                "ports": self.ports("", "port"),
+                "ports": ports,
                 "endpoints": of_family.take(MAX_ENDPOINTS).map(endpoint).collect::<Vec<_>>(),
             });
             let request = slices_in(namespace).patch(&name, &apply(), &Patch::Apply(slice));
@@ -178,32 +182,24 @@ impl Provision<'_> {
         service_name(&self.gateway.object.name, &self.needs.class)
     }
 
-    /// The ports that are open, with the Gateway's number and the private one in these fields.
-    fn ports(&self, public: &str, private: &str) -> Vec<Value> {
+    /// Each port of the Gateway that is open, with the private port behind it.
+    fn open_ports(&self) -> BTreeMap<PortKey, u16> {
         let open = self.needs.ports.iter().filter_map(|(key, private)| Some((*key, (*private)?)));
         let mut open: BTreeMap<_, _> = open.collect();
         for &number in &self.needs.http3_ports {
-            let [tcp, udp] = [false, true].map(|is_udp| super::PortKey { number, is_udp });
+            let [tcp, udp] = [false, true].map(|is_udp| PortKey { number, is_udp });
             // A UDP listener of the Gateway keeps its port.
             if let Some(&private) = open.get(&tcp).filter(|_| !self.needs.ports.contains_key(&udp))
             {
                 open.insert(udp, private);
             }
         }
-        let port = |(key, number): (super::PortKey, u16)| {
-            let name = format!("{}-{}", key.transport(), key.number);
-            let mut port = json!({"name": name, "protocol": key.transport().to_ascii_uppercase(), private: number});
-            port.as_object_mut()
-                .filter(|_| !public.is_empty())
-                .and_then(|it| it.insert(public.into(), key.number.into()));
-            port
-        };
-        open.into_iter().map(port).collect()
+        open
     }
 
     fn metadata(&self, name: &str, more_labels: &[(&str, &str)]) -> Value {
         let gateway = self.gateway.object.name.name();
-        let (own, class) = (as_label(gateway, false), as_label(&self.needs.class, false));
+        let (own, class) = (label_value(gateway), label_value(&self.needs.class));
         let mut labels: BTreeMap<_, _> =
             self.needs.labels.iter().map(|(key, value)| (&**key, &**value)).collect();
         labels.extend(
@@ -217,6 +213,11 @@ impl Provision<'_> {
     }
 }
 
+/// The name and the protocol of a port, which must be the same in a Service and in its slices.
+fn name_and_protocol(key: PortKey) -> (String, String) {
+    (format!("{}-{}", key.transport(), key.number), key.transport().to_ascii_uppercase())
+}
+
 fn apply() -> PatchParams {
     PatchParams::apply(MANAGED_BY.1).force()
 }
@@ -228,7 +229,7 @@ fn slices_in(namespace: &str) -> Request {
 fn belongs_to(service: &Service, gateway: &Name) -> bool {
     let label = |key| service.labels().get(key).map(String::as_str);
     label(MANAGED_BY.0) == Some(MANAGED_BY.1)
-        && label(GATEWAY_LABEL) == Some(&as_label(gateway.name(), false))
+        && label(GATEWAY_LABEL) == Some(&label_value(gateway.name()))
 }
 
 fn addresses_of(service: Service, wanted: Option<IpAddr>) -> Addresses {
@@ -254,7 +255,7 @@ pub(super) async fn remove(client: &Client, gateway: &Name) -> kube::Result<()> 
         "{}={},{GATEWAY_LABEL}={}",
         MANAGED_BY.0,
         MANAGED_BY.1,
-        as_label(gateway.name(), false)
+        label_value(gateway.name())
     );
     let (requests, params) =
         (Request::new(services.resource_url()), kube::api::DeleteParams::default());
