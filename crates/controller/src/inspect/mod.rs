@@ -4,11 +4,12 @@
 pub(crate) mod advice;
 pub mod audit;
 pub(crate) mod backends_json;
-pub(crate) mod describing;
 pub(crate) mod draft;
 pub(crate) mod hazards;
 pub(crate) mod inspection;
+mod metrics;
 pub(crate) mod overview;
 pub(crate) mod queries;
 pub(crate) mod report;
 pub(crate) mod resources;
+mod updates;
