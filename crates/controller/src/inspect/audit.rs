@@ -169,8 +169,8 @@ impl Snapshot {
         self.insert(name.clone(), Object::ConfigMap(Arc::new(map)));
     }
 
-    /// Whether files come with a flag that places Gateways only in a cluster. Then they are placed as
-    /// they would be there, and not on their own ports.
+    /// Whether files are audited with `--gateway-service-type` or `--gateway-addresses`, which work
+    /// only in a cluster. Their Gateways are then placed as they would be there.
     fn stands_for_cluster(&self, options: &Options) -> bool {
         self.is_from_files
             && (options.gateway.service_type.is_some() || !options.gateway.pool.is_empty())

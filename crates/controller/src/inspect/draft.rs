@@ -243,5 +243,7 @@ fn name<'a>(what: &str, text: &'a str) -> Result<&'a str, String> {
 }
 
 fn label<'a>(what: &str, text: &'a str) -> Result<&'a str, String> {
-    Some(text).filter(|text| Name::is_valid(text) && text.len() <= 63 && !text.contains('.')).ok_or_else(|| format!("{what} {text:?} must be up to 63 lower-case letters and digits, with - between them"))
+    let is_label = Name::is_valid(text) && text.len() <= 63 && !text.contains('.');
+    let form = "up to 63 lower-case letters and digits, with - between them";
+    is_label.then_some(text).ok_or_else(|| format!("{what} {text:?} must be {form}"))
 }

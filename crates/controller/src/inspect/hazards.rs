@@ -1,6 +1,5 @@
 //! Hazards: configuration that is served as written but probably not as intended. Only an audit
-//! looks for them, since they depend on endpoints, or on more work than a build
-//! should do.
+//! looks for them, since they depend on endpoints, or on more work than a build should do.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -59,7 +59,7 @@ async fn lead(client: &Client, options: &StatusOptions, pod: Option<&Name>, boar
             stale_at = Instant::now()
                 + if entries.is_empty() || outcome.is_err() { RETRY } else { options.interval };
         }
-        // No address is more likely a pod that is not ready yet than a controller that is gone.
+        // Finding no address usually means that no pod is ready yet, so statuses are left as they are.
         if !entries.is_empty() {
             outcome = outcome.and(write_all(client, board, &entries).await);
         }
@@ -122,6 +122,7 @@ pub(super) async fn write(
     Ok(())
 }
 
+/// Empties the status of all served Ingresses at a shutdown, if this is the controller's last pod.
 pub(super) async fn clear_if_last(
     client: &Client,
     options: &StatusOptions,

@@ -67,7 +67,8 @@ impl Webhook {
         Ok(Self { task, stop, sharing })
     }
 
-    /// Hands a shared port over, and finishes its reviews. Inquiries must be answered meanwhile.
+    /// Hands a shared port over, and finishes its reviews. The control loop must go on
+    /// answering queries meanwhile.
     pub(crate) async fn close(mut self) {
         if self.sharing == Sharing::Shared && self.stop.send(()).is_ok() {
             _ = timeout(review::TIMEOUT, self.task.join_next()).await;

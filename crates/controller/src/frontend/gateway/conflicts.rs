@@ -14,9 +14,9 @@ use crate::objects::{Age, Kind};
 pub(super) enum Scope {
     /// As the specification says: a route loses as a whole if any of its hosts is another's.
     Route,
-    /// A route loses only a name that another has too, on a listener with this host name. Under
-    /// delegations, a tenant could otherwise take down a delegated host with a wildcard, or by
-    /// claiming another name of its route.
+    /// With `hostname-delegations`, a route loses only the names that another has too. Otherwise a
+    /// tenant could take down a delegated host with a wildcard, or by claiming another name of its
+    /// route. This holds the listener's host name.
     Name(Arc<str>),
 }
 

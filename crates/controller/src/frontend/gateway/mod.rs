@@ -69,8 +69,9 @@ pub(crate) struct Builder {
     incumbents: Option<Incumbents>,
     /// Why the proxy could not open a listener.
     failures: HashMap<ListenerId, String>,
-    /// The resources whose findings, and those whose status, may be out of date.
+    /// The resources whose findings may be out of date.
     revised: HashSet<ObjectRef>,
+    /// The resources whose status may be out of date.
     due: HashSet<ObjectRef>,
     /// The Gateways whose Service someone has changed.
     changed_services: Vec<Name>,

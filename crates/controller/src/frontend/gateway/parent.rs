@@ -80,7 +80,7 @@ struct Owner {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum SetChange {
     Done,
-    /// It bears on other sets. The Gateway is left half changed, and must be built from nothing.
+    /// The change affects other sets. The Gateway is left half changed, and must be built from nothing.
     NeedsRebuild,
 }
 
@@ -219,7 +219,7 @@ impl Gateway {
         SetChange::Done
     }
 
-    /// Whether `listener`, of an owner of this `age`, may decide what becomes of a younger one's.
+    /// Whether `listener`, whose owner has this `age`, may conflict with a listener of a younger set.
     fn has_younger_rival(&self, listener: &Listener, age: Option<&Age>) -> bool {
         let port = self.ports.get(&listener.port_key());
         let holders = port.into_iter().flat_map(|it| [it.rival(&listener.hostname), it.first()]);

@@ -16,9 +16,9 @@ use crate::status::{Allocations, PortKey};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Placement {
-    /// On the Ingresses' ports where it has the same, and else on its own.
+    /// `--shared-gateway`: it shares the Ingresses' HTTP and HTTPS ports, and opens any others itself.
     Shared,
-    /// From files: on its own ports, at these addresses or else at all.
+    /// With `--manifests`: on its own ports, at these addresses or, without any, at every address.
     Direct(Vec<IpAddr>),
     /// At addresses from the pool; `None` asks for any.
     Pool(Vec<Option<IpAddr>>),

@@ -29,13 +29,13 @@ use crate::frontend::ingress::profile::Profile;
 /// What the hosts of all Gateways start from, under one version of the settings.
 #[derive(Debug)]
 pub(super) struct Templates {
-    /// It answers 404.
+    /// A host without rules, which answers 404.
     host: Arc<VirtualHost>,
     /// The same for the catch-all of a port that is shared with Ingresses.
     shared_catch_all: VirtualHost,
-    /// It closes every connection.
+    /// A rule without backends, which closes every connection.
     closed: Arc<StreamRule>,
-    /// It fails every handshake.
+    /// A TLS server that fails every handshake.
     refused: TlsServer,
     pub(super) services: Held,
 }
@@ -216,6 +216,7 @@ impl Port {
         covering(name).map(move |wider| self.served.get(&(id, wider.into())))
     }
 
+    /// Puts the host and the TLS server of `name` into the port's indexes, or removes them.
     fn enter(&mut self, listener: &Listener, id: usize, name: &Arc<str>, templates: &Templates) {
         let is_listeners = *name == listener.hostname;
         let served = self.served(id, name).take(if is_listeners { usize::MAX } else { 1 });
@@ -333,13 +334,14 @@ impl Port {
     }
 }
 
-/// The hosts of a route's `name` that `listener` has.
+/// The name under which `listener` serves a route's `name`: the narrower of that and its own.
 fn served_name<'a>(listener: &'a Listener, name: &'a Arc<str>) -> &'a Arc<str> {
     if covers(name, &listener.hostname) { &listener.hostname } else { name }
 }
 
-/// What the oldest rule that asks anything of the whole host `name` asks. Only the namespace of the
-/// host's oldest route may, so that a newcomer cannot rewrite or answer others' requests.
+/// The `server-snippet` and `app-root` of the host `name`, from the oldest rule that has either. Only
+/// the namespace of the host's oldest route counts, so that another tenant cannot rewrite or answer
+/// its requests.
 pub(super) fn own_host<'a>(listener: &'a Listener, name: &'a str) -> Option<&'a OwnHost> {
     let routes = || listener.attached.of_name(name).filter(|(.., has_lost)| !has_lost);
     let (oldest, ..) = routes().next()?;
@@ -362,8 +364,9 @@ fn adapted(rule: &Arc<Rule>, is_foreign: Option<&Condition>, listener: &Listener
     })
 }
 
-/// The index of `entries`, or if `is_folded` the one that finds the guarded rule which a path looks
-/// like. That has no open patterns, so that `/.*` hides no guarded prefix.
+/// The path index of `entries`. If `is_folded`, it is the second index, which finds the guarded rule
+/// that another spelling of a path (such as `/ADMIN`) would bypass. That one leaves out the patterns of
+/// unguarded rules, so that `/.*` hides no guarded prefix.
 fn index(
     entries: &[(&Match, Arc<Rule>)],
     fallback: &Arc<Rule>,

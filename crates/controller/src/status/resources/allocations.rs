@@ -125,7 +125,8 @@ impl Allocations {
             .map(|(name, _)| name)
     }
 
-    /// Releases all that Gateways hold which are no longer `is_known`, and frees what has rested.
+    /// Releases the ports and addresses of each Gateway for which `is_known` is false, and frees those
+    /// that were released at least [`REST_SECONDS`] ago.
     pub(crate) fn retain(&mut self, is_known: impl Fn(&Name) -> bool, now: i64) {
         self.resting.retain(|_, (released, _)| now.saturating_sub(*released) < REST_SECONDS);
         for (name, holdings) in self.held.extract_if(.., |name, _| !is_known(name)) {

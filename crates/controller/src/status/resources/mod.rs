@@ -39,10 +39,10 @@ use crate::objects::{Definition, Kind, Name, ObjectRef};
 const RETRY: Duration = Duration::from_secs(2);
 const CONCURRENT_WRITES: usize = 8;
 
-/// What a build has to say.
+/// What a build hands to the writers of statuses.
 #[derive(Debug, Default)]
 pub(crate) struct Reports {
-    /// A resource that is gone, or is none of our business, has `None`.
+    /// A resource that is gone, or is another controller's, has `None`.
     pub(crate) statuses: Vec<(ObjectRef, Option<Report>)>,
     /// The Gateways whose Service someone has changed or deleted.
     pub(crate) changed_services: Vec<Name>,
@@ -87,7 +87,8 @@ impl Queue {
 }
 
 impl ResourceWriter {
-    /// `first` must be about every resource, since what no Gateway in it holds is released.
+    /// `first` must cover every resource: the ports and addresses of any Gateway that it lacks are
+    /// released.
     pub(crate) fn start(client: &Client, options: &Arc<Options>, first: Reports) -> Self {
         let (gateways, others, mut tasks) =
             (Arc::<Queue>::default(), Arc::<Queue>::default(), JoinSet::new());

@@ -117,7 +117,7 @@ pub(crate) struct ServiceNeeds {
     pub(crate) annotations: BTreeMap<String, String>,
 }
 
-/// A Gateway's addresses, or its `Programmed` condition if it has none.
+/// A Gateway's addresses, or the `Programmed` condition that says why it has none.
 pub(super) type Addresses = Result<Vec<String>, Condition>;
 
 impl Condition {
@@ -139,7 +139,7 @@ pub(super) struct Stamp<'a> {
 }
 
 impl ResourceStatus {
-    /// The fields of the status that must change, given the `current` one.
+    /// The fields to write: none if the `current` status is right, and otherwise all of ours.
     pub(super) fn changes(
         &self,
         current: &Value,

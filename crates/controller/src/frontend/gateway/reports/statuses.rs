@@ -24,7 +24,7 @@ impl Builder {
         !self.due.is_empty() || !self.changed_services.is_empty()
     }
 
-    /// Forgets which statuses are due, as a pod does that is not to write them.
+    /// Forgets which statuses are due, for a pod that is not the leader.
     pub(crate) fn drop_reports(&mut self) {
         (self.due, self.changed_services) = Default::default();
     }

@@ -90,7 +90,7 @@ impl Compiler<'_, '_> {
         })?;
         let identity = match &self.compiled.identity {
             Identity::None => None,
-            // Its owner could name any host, and be taken for the Gateway there.
+            // The Service's owner could point it at any host, and pass for the Gateway there.
             Identity::Key(_)
                 if !self.context.options.standalone
                     && self

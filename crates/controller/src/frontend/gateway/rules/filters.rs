@@ -24,7 +24,7 @@ use crate::objects::gateway::{
     Text, choose,
 };
 
-/// What some filters do.
+/// The filters of a rule or of a backend, in the table's terms.
 #[derive(Default)]
 pub(super) struct Steps {
     /// Preflights are answered. That comes before any guard, since they carry no credentials.

@@ -1,7 +1,8 @@
 //! Compiling a route's rules into the table's, whichever listeners it attaches to.
 //!
-//! No fault makes a rule disappear, since its requests would then go to a wider one that may be less
+//! A faulty rule is kept, since its requests would otherwise go to a wider one that may be less
 //! guarded. A rule that cannot be applied answers 500, and one whose guards cannot be applied 503.
+//! Only an invalid match of a rule without guards is left out.
 
 mod backends;
 mod filters;
@@ -46,7 +47,8 @@ pub(crate) struct Compiled {
     pub(super) identity: Identity,
     /// The matches of an HTTPRoute or a GRPCRoute, in order.
     pub(crate) matches: Vec<Match>,
-    /// The rule of another kind of route, and for a TLSRoute the same with TLS towards the backends.
+    /// The rule of a TCPRoute, UDPRoute or TLSRoute. A TLSRoute has a second one for listeners that
+    /// terminate TLS, which applies BackendTLSPolicies.
     streams: Vec<Arc<StreamRule>>,
     /// Its first reference that leads nowhere.
     pub(super) unresolved: Option<Problem>,
@@ -56,7 +58,7 @@ pub(crate) struct Compiled {
     pub(super) findings: Vec<Finding>,
     pub(super) used: Box<[ObjectRef]>,
     pub(super) services: Held,
-    /// They are kept for as long as a route uses them.
+    /// Holding them keeps the extensions, with the counters of their rate limits, from being swept.
     extensions: Vec<Arc<Extension>>,
 }
 
@@ -68,7 +70,9 @@ pub(crate) struct Match {
     pub(super) kind: PathType,
     /// If there is one, it matches in place of `path`.
     pub(super) pattern: Option<Pattern>,
-    /// Among matches of the same path, and among patterns, the highest comes first.
+    /// Among matches of the same path, and among patterns, the highest comes first. It holds the
+    /// length of the pattern, 1 if a method is matched, and the numbers of headers and of query
+    /// parameters. For gRPC, the first two are the lengths of the service and of the method.
     pub(super) rank: [usize; 4],
     pub(crate) rule: Arc<Rule>,
     pub(super) host: Option<Arc<OwnHost>>,

@@ -32,7 +32,7 @@ struct Shared<'s> {
     spec: &'s RuleSpec,
     origin: Arc<ResourceOrigin>,
     extension: Arc<Extension>,
-    /// An `ExtensionRef` is not to a ConfigMap.
+    /// An `ExtensionRef` cannot be applied, so the rule answers 503.
     is_closed: bool,
     targets: Vec<Option<Target>>,
     host: Option<Arc<OwnHost>>,
@@ -125,8 +125,8 @@ impl Compiler<'_, '_> {
         self.compiled.unresolved.get_or_insert(problem);
     }
 
-    /// A backup is reached like the backend that it stands in for. That must not be in plain text if
-    /// it has a BackendTLSPolicy.
+    /// Whether the `backup-service` has a BackendTLSPolicy but would get plain text, which is reported.
+    /// A backup is reached with the TLS settings of the backend that it stands in for.
     fn exposes_backup(&mut self, extension: &Extension, targets: &[Option<Target>]) -> bool {
         let Some(backup) = extension.profile.backup().map(|it| &it.service) else { return false };
         self.references.note(Kind::Service, backup);
@@ -139,7 +139,8 @@ impl Compiler<'_, '_> {
         is_exposed
     }
 
-    /// A request that falls through from a narrower host would bypass a wildcard's `server-snippet`.
+    /// What the extension asks of the whole host. A route with a wildcard cannot have a
+    /// `server-snippet`, since a request that falls through from a narrower host would bypass it.
     fn own_host(&mut self, extension: &Extension) -> Result<Option<Arc<OwnHost>>, Problem> {
         let (names, snippet) = (&self.route.spec.hostnames, extension.profile.host_snippet.clone());
         if snippet.is_some() && (names.is_empty() || names.iter().any(|name| is_wide(name))) {
