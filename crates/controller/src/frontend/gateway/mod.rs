@@ -69,8 +69,9 @@ pub(crate) struct Builder {
     incumbents: Option<Incumbents>,
     /// Why the proxy could not open a listener.
     failures: HashMap<ListenerId, String>,
-    /// The resources whose findings, and those whose status, may be out of date.
+    /// The resources whose findings may be out of date.
     revised: HashSet<ObjectRef>,
+    /// The resources whose status may be out of date.
     due: HashSet<ObjectRef>,
     /// The Gateways whose Service someone has changed.
     changed_services: Vec<Name>,
@@ -320,16 +321,5 @@ impl Builder {
             self.due.extend(listeners.map(|listener| listener.owner.clone()));
             self.revised.extend(gateway.settle(templates, context));
         }
-    }
-}
-
-impl Route {
-    /// Its compiled rules, once for each certificate that its Gateways show to backends.
-    pub(crate) fn variants(&self) -> impl Iterator<Item = &Arc<Compiled>> {
-        let all = || self.parents.iter().map(|parent| &parent.compiled);
-        all()
-            .enumerate()
-            .filter(move |(at, it)| !all().take(*at).any(|earlier| Arc::ptr_eq(earlier, it)))
-            .map(|(_, it)| it)
     }
 }

@@ -18,8 +18,8 @@ use crate::objects::gateway::{ClassSpec, GatewaySpec, ListenerSetSpec, ListenerS
 use crate::objects::{Age, Kind, Name, ObjectRef, Resource};
 use crate::status::PortKey;
 
-/// The class that files may name without defining it.
-const BUILT_IN_CLASS: &str = "hawsepipe";
+/// The GatewayClass that the chart installs. Manifest files may name it without defining it.
+pub(crate) const BUILT_IN_CLASS: &str = "hawsepipe";
 
 /// The certificate that a Gateway shows to backends.
 #[derive(Debug, Clone, Default)]
@@ -80,7 +80,7 @@ struct Owner {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum SetChange {
     Done,
-    /// It bears on other sets. The Gateway is left half changed, and must be built from nothing.
+    /// The change affects other sets. The Gateway is left half changed, and must be built from nothing.
     NeedsRebuild,
 }
 
@@ -219,7 +219,7 @@ impl Gateway {
         SetChange::Done
     }
 
-    /// Whether `listener`, of an owner of this `age`, may decide what becomes of a younger one's.
+    /// Whether `listener`, whose owner has this `age`, may conflict with a listener of a younger set.
     fn has_younger_rival(&self, listener: &Listener, age: Option<&Age>) -> bool {
         let port = self.ports.get(&listener.port_key());
         let holders = port.into_iter().flat_map(|it| [it.rival(&listener.hostname), it.first()]);
@@ -349,6 +349,11 @@ impl Gateway {
     /// The Gateway itself, and the ListenerSets that it allows.
     pub(super) fn owners(&self) -> impl Iterator<Item = &ObjectRef> {
         self.owners.keys()
+    }
+
+    /// Whether some port still waits for the leader to allocate a private port or an address.
+    pub(super) fn is_pending(&self) -> bool {
+        self.bindings.values().any(|binding| *binding == Binding::Pending)
     }
 
     pub(crate) fn name(&self) -> &Name {

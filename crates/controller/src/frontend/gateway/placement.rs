@@ -16,9 +16,9 @@ use crate::status::{Allocations, PortKey};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Placement {
-    /// On the Ingresses' ports where it has the same, and else on its own.
+    /// `--shared-gateway`: it shares the Ingresses' HTTP and HTTPS ports, and opens any others itself.
     Shared,
-    /// From files: on its own ports, at these addresses or else at all.
+    /// With `--manifests`: on its own ports, at these addresses or, without any, at every address.
     Direct(Vec<IpAddr>),
     /// At addresses from the pool; `None` asks for any.
     Pool(Vec<Option<IpAddr>>),
@@ -196,7 +196,8 @@ impl<'a> Binder<'a> {
             self.options.https_port
         };
         let id = ListenerId::new(kind, port);
-        self.hosting.insert(id).then_some(Binding::Shared(id)).ok_or("belongs to an older Gateway")
+        let taken = "belongs to an older Gateway, or to this one under another port number";
+        self.hosting.insert(id).then_some(Binding::Shared(id)).ok_or(taken)
     }
 
     fn take(&mut self, ids: Vec<ListenerId>) -> Result<Binding, &'static str> {
