@@ -130,7 +130,8 @@ enum Message {
 }
 
 struct Queue {
-    messages: SyncSender<Message>,
+    /// The channel takes the memory of all its slots at once, so they hold only a pointer.
+    messages: SyncSender<Box<Message>>,
     dropped: Arc<AtomicU64>,
     settings: Mutex<ErrorLog>,
 }
@@ -154,7 +155,8 @@ impl Queue {
         let (done, written) = sync_channel(1);
         let messages = self.messages.clone();
         // The queue may stay full forever and `send` has no timeout, so another thread sends.
-        if thread::Builder::new().spawn(move || messages.send(Message::Flush(done))).is_ok() {
+        let send = move || messages.send(Message::Flush(done).into());
+        if thread::Builder::new().spawn(send).is_ok() {
             _ = written.recv_timeout(FLUSH_TIMEOUT);
         }
     }
@@ -169,7 +171,8 @@ pub(crate) struct LineWriter<'a> {
 /// The subscriber formats an event first, and so each write is one whole line.
 impl Write for LineWriter<'_> {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.queue.messages.try_send(Message::Line(line.to_vec(), self.file.clone())).is_err() {
+        let message = Message::Line(line.to_vec(), self.file.clone());
+        if self.queue.messages.try_send(message.into()).is_err() {
             self.queue.dropped.fetch_add(1, Ordering::Relaxed);
         }
         Ok(line.len())
@@ -182,7 +185,7 @@ impl Write for LineWriter<'_> {
 
 /// Writes queued lines to `output`. Write errors are ignored: there is nowhere to report them.
 fn copy(
-    messages: &Receiver<Message>,
+    messages: &Receiver<Box<Message>>,
     dropped: &AtomicU64,
     mut output: impl Write,
     format: LogFormat,
@@ -197,7 +200,7 @@ fn copy(
         if count > 0 {
             warn(&mut output, format!("{count} log lines were dropped, since stderr was not read"));
         }
-        match message {
+        match *message {
             Message::Line(line, path) => {
                 let file = path.and_then(|path| file.at(&path, |it| warn(&mut output, it)));
                 if file.is_none_or(|mut file| file.write_all(&line).is_err()) {

@@ -63,7 +63,7 @@ impl Pool {
     /// Lets other requests share a new connection, if it is one that can be shared.
     pub(crate) fn share(&self, connection: &BackendConnection, pooling: &Pooling) {
         if let Some(share) = connection.share() {
-            self.keep(share, pooling);
+            self.keep(connection.destination.clone(), IdleConnection::Ready(share), pooling);
         }
     }
 
@@ -71,20 +71,20 @@ impl Pool {
     pub(crate) fn put(&self, mut connection: Box<BackendConnection>, pooling: &Pooling) {
         let now = Instant::now();
         if connection.rest(now) && connection.is_fit(pooling, now) {
-            self.keep(connection, pooling);
+            let destination = connection.destination.clone();
+            if let Some(idle) = IdleConnection::after_request(connection) {
+                self.keep(destination, idle, pooling);
+            }
         }
     }
 
-    fn keep(&self, connection: Box<BackendConnection>, pooling: &Pooling) {
+    fn keep(&self, destination: Destination, idle: IdleConnection, pooling: &Pooling) {
         // The pool of probes is never swept, so it must not even get an empty queue.
         if pooling.max_idle == 0 {
             return;
         }
         let mut connections = self.connections.borrow_mut();
-        connections
-            .entry(connection.destination.clone())
-            .or_default()
-            .push_back(IdleConnection::Ready(connection));
+        connections.entry(destination).or_default().push_back(idle);
         self.count.update(|count| count + 1);
         if self.count.get() > pooling.max_idle && self.evict(&mut connections, pooling.max_idle) {
             self.count.update(|count| count - 1);

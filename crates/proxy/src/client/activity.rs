@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 
 use hawsepipe_routing::table::ClientLimits;
 
-use super::HEAD_GRACE;
 use super::floods::{FloodBudget, FrameMeter};
-use super::{DRAIN_GRACE, SEND_TIMEOUT};
+use super::{DRAIN_GRACE, HEAD_GRACE, SEND_TIMEOUT};
 use crate::exchange::connection::Connection;
 use crate::net::deadline::Deadline;
 use crate::net::pace::Pace;

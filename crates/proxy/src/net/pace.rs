@@ -1,7 +1,7 @@
 //! How much of a transfer is read at once: little, until its receiver has proved fast.
 
 use std::io;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub(crate) fn poll_read_at_most(
     limit: usize,
 ) -> Poll<io::Result<()>> {
     if buf.remaining() <= limit {
-        return std::pin::Pin::new(stream).poll_read(cx, buf);
+        return Pin::new(stream).poll_read(cx, buf);
     }
     pin!(stream.read_buf(&mut buf.limit(limit))).poll(cx).map_ok(drop)
 }

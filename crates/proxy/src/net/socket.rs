@@ -21,7 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 
-use crate::pressure::{self, eviction};
+use crate::pressure::{self, Held, eviction};
 use crate::system::tasks;
 
 /// The most bytes that a socket holds for a batched write. Larger writes gain nothing from a copy.
@@ -47,8 +47,9 @@ pub(crate) struct Socket(Rc<RefCell<State>>);
 struct State {
     tcp: TcpStream,
     unsent: Vec<u8>,
-    /// The task that waits to send what the kernel had no room for. Further writes wait for it.
-    stuck: Option<AbortHandle>,
+    /// The task that waits to send what the kernel had no room for, and the count of those bytes.
+    /// Further writes wait for it.
+    stuck: Option<(AbortHandle, Held)>,
     writer: Option<Waker>,
     /// The error of a deferred write, which is reported by the next write or flush.
     failure: Option<io::Error>,
@@ -138,7 +139,7 @@ impl Drop for State {
             _ = SockRef::from(&self.tcp).set_linger(Some(Duration::ZERO));
         }
         self.try_send();
-        self.stuck.iter().for_each(AbortHandle::abort);
+        self.stuck.iter().for_each(|(rescue, _)| rescue.abort());
     }
 }
 
@@ -217,7 +218,8 @@ fn send(state: &mut State, shared: &Rc<RefCell<State>>) {
         let rescue = poll_fn(move |cx| {
             shared.upgrade().map_or(Poll::Ready(()), |state| state.borrow_mut().poll_rescued(cx))
         });
-        state.stuck = Some(tokio::task::spawn_local(rescue).abort_handle());
+        let held = Held::new(state.unsent.len());
+        state.stuck = Some((tokio::task::spawn_local(rescue).abort_handle(), held));
     }
 }
 
@@ -306,6 +308,7 @@ mod tests {
     async fn what_found_no_room_holds_back_the_owner_and_is_sent_without_its_help() {
         with_pair(async |mut socket, mut peer| {
             let taken = fill(&mut socket).await;
+            assert!(pressure::Budget::now().held >= socket.0.borrow().unsent.len() as u64);
             assert!(socket.write(b"more").now_or_never().is_none());
             assert!(socket.flush().now_or_never().is_none());
             assert!(socket.shutdown().now_or_never().is_none());

@@ -1,7 +1,8 @@
 //! A connection while it waits in a pool.
 //!
 //! hyper holds about 25 KB for an HTTP/1 connection, so one that stays idle is *parked*: hyper's
-//! state is dropped, and only the stream is kept.
+//! state is dropped, and only the stream is kept. One that is new or seldom used is parked as soon
+//! as its request ends, so that light traffic to thousands of endpoints holds little.
 
 use std::rc::Rc;
 use std::task::{Context, Waker};
@@ -22,6 +23,15 @@ pub(crate) enum IdleConnection {
 }
 
 impl IdleConnection {
+    /// A connection whose request has just ended; `None` if it is not fit for another.
+    pub(crate) fn after_request(connection: Box<BackendConnection>) -> Option<Self> {
+        if connection.is_in_demand {
+            Some(Self::Ready(connection))
+        } else {
+            Parked::of(*connection).map(Self::Parked)
+        }
+    }
+
     pub(crate) fn used_at(&self) -> Instant {
         match self {
             Self::Ready(connection) => connection.usage.used_at.get(),
@@ -36,21 +46,28 @@ impl IdleConnection {
         pooling: &Pooling,
         now: Instant,
     ) -> Option<Box<BackendConnection>> {
-        match self {
-            Self::Ready(connection) => connection.is_fit(pooling, now).then_some(connection),
+        let is_in_demand = !self.is_cold(now);
+        let mut connection = match self {
+            Self::Ready(connection) => connection.is_fit(pooling, now).then_some(connection)?,
             Self::Parked(parked) => {
                 let Parked { stream, usage } = parked.if_fit(pooling, now)?;
                 // HTTP/1 has no handshake, so this does not wait.
                 BackendConnection::with_usage(stream, destination.clone(), usage)
                     .now_or_never()?
-                    .ok()
+                    .ok()?
             }
-        }
+        };
+        connection.is_in_demand = is_in_demand;
+        Some(connection)
+    }
+
+    fn is_cold(&self, now: Instant) -> bool {
+        now - self.used_at() >= PARK_AFTER
     }
 
     /// The same connection if it is still fit, and parked if it has been idle for long.
     pub(crate) fn sweep(self, pooling: &Pooling, now: Instant) -> Option<Self> {
-        let is_cold = now - self.used_at() >= PARK_AFTER;
+        let is_cold = self.is_cold(now);
         let mut connection = match self {
             Self::Ready(connection) => connection,
             Self::Parked(parked) => return parked.if_fit(pooling, now).map(Self::Parked),
@@ -75,6 +92,10 @@ pub(crate) struct Parked {
 impl Parked {
     /// Drops hyper's state from an idle HTTP/1 connection, and keeps the stream.
     fn of(connection: BackendConnection) -> Option<Self> {
+        // The rest of a request that was answered early would be lost with hyper's state.
+        if connection.shared.is_writing.get() {
+            return None;
+        }
         let Protocol::Http1 { state: state @ State::Open(_), .. } = connection.protocol else {
             return None;
         };

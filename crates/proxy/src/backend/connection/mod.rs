@@ -58,6 +58,8 @@ pub(crate) struct BackendConnection {
     /// The timeout timer, kept with the connection so that it is set up once for many requests.
     pub(crate) deadline: Deadline,
     protocol: Protocol,
+    /// It had been idle only briefly before its present request, so it is likely to get another soon.
+    is_in_demand: bool,
     usage: Rc<Usage>,
     shared: Rc<Shared>,
 }
@@ -128,7 +130,8 @@ impl BackendConnection {
         } else {
             open_http1(Peeked::new(stream, &[]), Rc::clone(&shared), None).await?
         };
-        Ok(Box::new(Self { destination, deadline: Deadline::default(), protocol, usage, shared }))
+        let deadline = Deadline::default();
+        Ok(Box::new(Self { destination, deadline, protocol, is_in_demand: false, usage, shared }))
     }
 
     /// Notes that a request is about to be sent. HTTP/1 writes its header names in this `case`.
@@ -231,6 +234,7 @@ impl BackendConnection {
                 destination: self.destination.clone(),
                 deadline: Deadline::default(),
                 protocol,
+                is_in_demand: false,
                 usage,
                 shared: Rc::clone(&self.shared),
             })

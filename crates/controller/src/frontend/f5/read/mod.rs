@@ -77,8 +77,8 @@ pub(super) fn document(
         return (None, reader.findings.into_list());
     }
     let attempt = AssertUnwindSafe(|| reader.content(object, earlier, objects));
-    let content = match catch_unwind(attempt) {
-        Ok(Some(content)) => content,
+    let parsed = match catch_unwind(attempt) {
+        Ok(Some(parsed)) => parsed,
         Ok(None) => return (None, Vec::new()),
         Err(_) => {
             reader.findings.reject(
@@ -93,7 +93,7 @@ pub(super) fn document(
     let is_rejected = findings.has(Severity::Rejected);
     let is_guarded =
         is_guarded || (is_rejected && earlier.is_some_and(|it| it.is_guarded && it.uid == uid));
-    if is_rejected && is_guarded && matches!(content, Content::Hosts(..) | Content::Subroutes(..)) {
+    if is_rejected && is_guarded && matches!(parsed, Content::Hosts(..) | Content::Subroutes(..)) {
         findings.by_rule(SafeDefault::RejectedGuard, |findings| {
             findings.note(
                 "spec",
@@ -108,7 +108,7 @@ pub(super) fn document(
         uid,
         is_rejected,
         is_guarded,
-        content,
+        content: parsed,
         declarations,
     };
     (Some(document), findings.into_list())
