@@ -1,7 +1,8 @@
 //! What F5's chart and its users expect of the process: its ports, its log, and what it refuses.
 
 use hawsepipe_harness::{
-    Authority, Backend, Client, HOST, Ingress, Proxy, Request, Response, eventually, manifest,
+    Authority, Backend, Client, FreePort, HOST, Ingress, Proxy, Request, Response, eventually,
+    manifest,
 };
 use serde_json::json;
 
@@ -118,6 +119,9 @@ fn an_upstreams_endpoints_show_in_the_metrics_and_in_service_insight() {
 fn http3_can_be_turned_on_in_f5s_settings() {
     let certificate = manifest::tls_secret("cert", &Authority::shared().issue(HOST, &[HOST]));
     let (web, app) = (Ingress::new("web").tls("cert", &[HOST]), Backend::echo("app"));
-    let proxy = f5().setting("use-http3", "true").with(&web).with(&certificate).with(&app).start();
+    // On 127.0.0.1, another test's UDP socket could have the number that the HTTPS port gets.
+    let launcher = f5().setting("bind-address", &FreePort::ADDRESS.to_string());
+    let proxy =
+        launcher.setting("use-http3", "true").with(&web).with(&certificate).with(&app).start();
     assert!(proxy.get(&https("/")).headers.get("Alt-Svc").is_some_and(|it| it.starts_with("h3=")));
 }

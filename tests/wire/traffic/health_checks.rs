@@ -82,7 +82,7 @@ fn with_no_healthy_pod_the_answer_is_503_but_only_on_the_routes_that_have_the_ch
 #[test]
 fn verdicts_need_a_streak_and_outlast_an_edit_of_the_check() {
     let app = Backend::echo("app");
-    let probes = Scripted::at("probes", app.pods()[0].ip());
+    let probes = Scripted::beside_first_pod("probes");
     let port = probes.address().port().to_string();
     let check = |passes| {
         annotated(&[
@@ -137,7 +137,7 @@ fn a_pod_is_probed_from_when_it_is_listed_until_it_is_not() {
 #[test]
 fn a_mandatory_check_holds_pods_back_that_another_ingress_uses_unchecked() {
     let app = Backend::echo("app");
-    let probes = Scripted::at("probes", app.pods()[0].ip());
+    let probes = Scripted::beside_first_pod("probes");
     let port = probes.address().port().to_string();
     let annotations = [
         HTTP,
@@ -154,7 +154,7 @@ fn a_mandatory_check_holds_pods_back_that_another_ingress_uses_unchecked() {
 #[test]
 fn one_failure_after_an_edit_takes_no_pod_out() {
     let app = Backend::echo("app");
-    let probes = Scripted::at("probes", app.pods()[0].ip());
+    let probes = Scripted::beside_first_pod("probes");
     let port = probes.address().port().to_string();
     let mut proxy = annotated_site(&[]).with(&app).start();
     proxy.apply(&annotated(&[HTTP, OFTEN, PATIENT, ("hawsepipe.io/health-check-port", &port)]));

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use serde_json::Value;
 use socket2::SockRef;
 
+use super::{Addresses, Network};
 use crate::manifest::{self, Manifest};
 use crate::{Connection, connection, eventually};
 
@@ -13,6 +14,7 @@ use crate::{Connection, connection, eventually};
 pub struct Scripted {
     name: String,
     listener: TcpListener,
+    _addresses: Option<Addresses>,
 }
 
 impl Scripted {
@@ -21,11 +23,23 @@ impl Scripted {
         Self::at(name, Ipv4Addr::LOCALHOST)
     }
 
-    /// A backend on another loopback address.
+    /// A backend on another loopback address, which must not be that of a pod.
     pub fn at(name: &str, address: impl Into<IpAddr>) -> Self {
-        let listener = TcpListener::bind((address.into(), 0)).unwrap();
+        Self::bind(name, (address.into(), 0).into(), None)
+    }
+
+    /// A backend at the IP address that the first pod of every [`Backend`](crate::Backend) has.
+    /// Its port is reserved as theirs are, since the kernel could pick one that they count on.
+    pub fn beside_first_pod(name: &str) -> Self {
+        let addresses = Addresses::reserve(Network::Loopback);
+        let address = addresses.pods(1)[0];
+        Self::bind(name, address, Some(addresses))
+    }
+
+    fn bind(name: &str, address: SocketAddr, addresses: Option<Addresses>) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         listener.set_nonblocking(true).unwrap();
-        Self { name: name.into(), listener }
+        Self { name: name.into(), listener, _addresses: addresses }
     }
 
     /// The address of its pod.
