@@ -53,6 +53,7 @@ fn start(flags: &[&str]) -> (Cluster, Process) {
         manifest::ingress_class("nginx", F5_CONTROLLER),
     ];
     cluster.apply(&manifest::in_namespace(SYSTEM_NAMESPACE, &own));
+    eventually("the role is in force", || cluster.account_may("list", "services"));
     let usual = manifest::f5_flags();
     let usual = usual
         .iter()
@@ -69,11 +70,12 @@ fn start(flags: &[&str]) -> (Cluster, Process) {
 /// Waits until the status of `object` has `state` and `reason`, and gives it.
 #[track_caller]
 fn status(cluster: &Cluster, object: &Value, state: &str, reason: &str) -> Value {
-    let read = || cluster.get(object).unwrap()["status"].take();
+    let mut status = Value::Null;
     eventually(&format!("{} is {state} with {reason}", object["kind"]), || {
-        read()["state"] == state && read()["reason"] == reason
+        status = cluster.get(object).unwrap()["status"].take();
+        status["state"] == state && status["reason"] == reason
     });
-    read()
+    status
 }
 
 #[track_caller]

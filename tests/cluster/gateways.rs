@@ -395,6 +395,9 @@ fn neither_another_gateway_nor_lost_rights_take_a_gateways_service() {
     rights["rules"][0]["resources"] = json!(["httproutes"]);
     rights["metadata"] = json!({"name": "gateways"});
     cluster.apply(&rights);
+    eventually("the right is withdrawn", || {
+        !cluster.account_may("list", "gateways.gateway.networking.k8s.io")
+    });
     cluster.apply(&Ingress::new("web"));
     let process = addressed_replica(&cluster, &flags);
     process.stderr.wait_for("may not list gateways");

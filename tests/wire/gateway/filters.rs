@@ -152,7 +152,9 @@ fn mirrored(service: &str, mirror: &str) -> Value {
 fn a_mirror_gets_the_body_and_a_missing_one_harms_nobody() {
     let mut site = Site::serving(&http_route("web", &[mirrored("a", "b")]));
     assert_eq!(site.outcome(&Request::post("/order", vec![b'x'; 100_000]).chunked()), "a");
-    eventually("the copy arrives", || !site.backends[1].requests().is_empty());
+    eventually("the copy arrives with its body", || {
+        site.backends[1].requests().iter().any(|copy| !copy.body.is_empty())
+    });
     let copy = site.backends[1].last_request();
     assert_eq!(
         (&*copy.target, copy.body.len(), copy.headers.get("Host")),

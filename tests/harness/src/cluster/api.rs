@@ -47,11 +47,14 @@ impl Api {
         list["items"].as_array().cloned().unwrap_or_default()
     }
 
-    /// Whether `user` may do that to a core resource in the controller's namespace.
+    /// Whether `user` may do that in the controller's namespace. Outside the core group, `resource`
+    /// is written as `NAME.GROUP`.
     #[track_caller]
     pub(super) fn allows(&self, user: &str, verb: &str, resource: &str) -> bool {
         let namespace = manifest::SYSTEM_NAMESPACE;
-        let attributes = json!({"namespace": namespace, "verb": verb, "resource": resource});
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+        let attributes =
+            json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource});
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
         let target = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
         outcome(self.call("POST", target, Some(&review))).unwrap()["status"]["allowed"] == true

@@ -66,11 +66,18 @@ impl Cluster {
         self.start_api_server();
     }
 
+    /// Whether the ServiceAccount may do that to `resource`, such as `pods` or `leases.coordination.k8s.io`.
+    /// A change of its roles takes a moment to show.
+    #[track_caller]
+    pub fn account_may(&self, verb: &str, resource: &str) -> bool {
+        self.api.allows(&rbac::user(), verb, resource)
+    }
+
     /// Gives the ServiceAccount its roles, less what they allow cluster-wide on `withheld`.
     #[track_caller]
     pub fn grant_all_but(&self, withheld: &[&str]) {
         self.apply(&rbac::objects(Self::LEASE, withheld));
-        let is_allowed = |verb, resource| self.api.allows(&rbac::user(), verb, resource);
+        let is_allowed = |verb, resource| self.account_may(verb, resource);
         eventually("both roles are in force", || {
             let is_right = |resource| is_allowed("list", resource) != withheld.contains(&resource);
             is_allowed("get", "pods") && ["nodes", "secrets", "services"].into_iter().all(is_right)

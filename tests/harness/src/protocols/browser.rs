@@ -126,11 +126,26 @@ impl Browser {
     /// The value of a JavaScript expression in the page.
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
+        value_of(expression, self.try_evaluate(expression))
+    }
+
+    /// The same for an expression without side effects. Chromium fails an evaluation that meets a
+    /// navigation, so that one is repeated.
+    #[track_caller]
+    fn observe(&self, expression: &str) -> Value {
+        let mut reply = Value::Null;
+        holds_within(WAIT_LIMIT, || {
+            reply = self.try_evaluate(expression);
+            reply["error"].is_null()
+        });
+        value_of(expression, reply)
+    }
+
+    #[track_caller]
+    fn try_evaluate(&self, expression: &str) -> Value {
         let parameters =
             json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
-        let mut reply = self.call("Runtime.evaluate", parameters);
-        assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
-        reply["result"]["value"].take()
+        self.try_call("Runtime.evaluate", parameters)
     }
 
     /// The visible text of the first element that `selector` finds, with each run of white space as
@@ -138,7 +153,7 @@ impl Browser {
     pub fn text(&self, selector: &str) -> String {
         let element = find(selector);
         let text =
-            self.evaluate(&format!("{element}?.checkVisibility() ? {element}.innerText : ''"));
+            self.observe(&format!("{element}?.checkVisibility() ? {element}.innerText : ''"));
         text.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
@@ -152,7 +167,7 @@ impl Browser {
     /// Waits until a JavaScript expression is true.
     #[track_caller]
     pub fn wait_until(&self, expression: &str) {
-        self.wait(WAIT_LIMIT, expression, || self.evaluate(expression) == true);
+        self.wait(WAIT_LIMIT, expression, || self.observe(expression) == true);
     }
 
     /// Waits for `condition`. A failure shows the page's text.
@@ -177,6 +192,7 @@ impl Browser {
     /// Presses Enter on a button or a link, which unlike a click cannot miss if the layout moves.
     #[track_caller]
     pub fn press(&self, selector: &str) {
+        self.wait_until(&format!("{} != null", find(selector)));
         self.evaluate(&format!("{}.focus()", find(selector)));
         for kind in ["keyDown", "keyUp"] {
             let key =
@@ -222,6 +238,14 @@ impl Browser {
 
     #[track_caller]
     fn call(&self, method: &str, parameters: Value) -> Value {
+        let mut reply = self.try_call(method, parameters);
+        assert!(reply["error"].is_null(), "{method}: {reply}");
+        reply["result"].take()
+    }
+
+    /// The whole reply, which has either a `result` or an `error`.
+    #[track_caller]
+    fn try_call(&self, method: &str, parameters: Value) -> Value {
         self.calls.set(self.calls.get() + 1);
         let mut message = json!({"id": self.calls.get(), "method": method});
         message["params"] = parameters;
@@ -230,10 +254,17 @@ impl Browser {
         }
         let sent = self.child.stdin.as_ref().unwrap().write_all(format!("{message}\0").as_bytes());
         let reply = sent.ok().and_then(|()| self.replies.recv_timeout(CALL_LIMIT).ok());
-        let Some(mut reply) = reply else { panic!("no reply to {method}:\n{}", self.stderr) };
-        assert!(reply["error"].is_null(), "{message}: {reply}");
-        reply["result"].take()
+        let Some(reply) = reply else { panic!("no reply to {method}:\n{}", self.stderr) };
+        reply
     }
+}
+
+/// The value in the reply to an evaluation, which must have succeeded.
+#[track_caller]
+fn value_of(expression: &str, mut reply: Value) -> Value {
+    let has_failed = !reply["error"].is_null() || !reply["result"]["exceptionDetails"].is_null();
+    assert!(!has_failed, "{expression}: {reply}");
+    reply["result"]["result"]["value"].take()
 }
 
 fn find(selector: &str) -> String {
