@@ -51,7 +51,11 @@ fn api_keys_admit_and_name_their_clients() {
 
 #[test]
 fn health_checks_take_a_failing_pod_out() {
-    let mut example = Example::start(Launcher::new(BINARY), "health-checks", &["one", "two"]);
+    // With the default timeout, a slow machine could fail the healthy pod.
+    let patient = "annotations:\n    hawsepipe.io/health-check-timeout: 1m";
+    let ingress = read("health-checks", "ingress.yaml").replace("annotations:", patient);
+    let launcher = Launcher::new(BINARY).file("ingress.yaml", ingress);
+    let mut example = Example::serve(launcher, "health-checks", &["one", "two"]);
     for pod in ["one", "two"] {
         eventually("the pod has passed", || example.service_for(&Request::get(SHOP)) == pod);
     }

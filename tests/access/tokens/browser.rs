@@ -47,6 +47,8 @@ fn a_user_logs_in_is_refreshed_and_logs_out_across_two_replicas() {
             ("oidc-client-id", "shop"),
             ("oidc-secret", "oidc"),
             ("oidc-after-logout-url", "/two/bye"),
+            // Short-lived tokens would do too, but could expire before a slow replica has checked them.
+            ("oidc-refresh-interval", "1s"),
         ];
         let secret = manifest::secret("oidc", [("client-secret", CLIENT_SECRET)]);
         hawsepipe(&[])

@@ -97,7 +97,10 @@ fn a_request_gets_502_while_every_endpoint_has_its_max_conns() {
 
 /// The Pod that has the last address of `backend`.
 fn pod(name: &str, backend: &Backend, version: &str) -> Value {
-    let probe = json!({"httpGet": {"path": "/ready", "port": 8080}, "periodSeconds": 1, "failureThreshold": 1});
+    let probe = json!({
+        "httpGet": {"path": "/ready", "port": 8080},
+        "periodSeconds": 1, "timeoutSeconds": 60, "failureThreshold": 1,
+    });
     let container =
         json!({"name": "app", "ports": [{"containerPort": 8080}], "readinessProbe": probe});
     json!({

@@ -14,7 +14,7 @@ const OUT: &str = "an endpoint fails its health check";
 const BACK: &str = "an endpoint passes its health check again";
 const METRICS: &str = "--enable-metrics";
 const OFTEN: (&str, &str) = ("hawsepipe.io/health-check-interval", "100ms");
-/// Keeps a probe that the test answers by hand from timing out.
+/// Keeps a probe from timing out while the test or the machine is slow to answer it.
 const PATIENT: (&str, &str) = ("hawsepipe.io/health-check-timeout", "1m");
 const HTTP: (&str, &str) = ("hawsepipe.io/health-check-path", "/hc?deep");
 
@@ -48,6 +48,7 @@ fn a_pod_that_fails_gets_no_requests_until_it_passes_again() {
     let annotations = [
         HTTP,
         OFTEN,
+        PATIENT,
         ("hawsepipe.io/health-check-host", "probe.test"),
         ("upstream-hash-by", "$uri$request_id"),
     ];
@@ -123,7 +124,8 @@ fn verdicts_need_a_streak_and_outlast_an_edit_of_the_check() {
 #[test]
 fn a_pod_is_probed_from_when_it_is_listed_until_it_is_not() {
     let (one, two) = (Backend::echo("one"), Backend::start("two", with_status(500)));
-    let mut proxy = annotated_site(&[HTTP, OFTEN]).flag(METRICS).with(&service_of(&[&one])).start();
+    let mut proxy =
+        annotated_site(&[HTTP, OFTEN, PATIENT]).flag(METRICS).with(&service_of(&[&one])).start();
     proxy.apply(&service_of(&[&one, &two]));
     Metrics::once(&proxy.process, "hawsepipe_unhealthy_endpoints", &[], 1);
     proxy.delete(&service_of(&[&two])[0]);

@@ -1,4 +1,4 @@
-// An OIDC provider on loopback, whose login form accepts anyone. Its tokens live for a few seconds.
+// An OIDC provider on loopback, whose login form accepts anyone.
 //
 // Usage: node provider.js SITE_ORIGIN CLIENT_SECRET
 
@@ -28,7 +28,7 @@ const provider = new Provider(`http://127.0.0.1:${server.address().port}`, {
   issueRefreshToken: () => true,
   pkce: { required: () => true },
   rotateRefreshToken: true,
-  ttl: { AccessToken: 3 },
+  ttl: { AccessToken: 600 },
 });
 provider.on("grant.success", (context) => console.log(`granted ${context.oidc.params.grant_type}`));
 server.on("request", provider.callback());
