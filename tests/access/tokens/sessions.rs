@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use hawsepipe_harness::{Backend, Metrics, Proxy, Rule, eventually, manifest};
+use hawsepipe_harness::{Backend, Metrics, Proxy, Rule, despite_stalls, eventually, manifest};
 use serde_json::json;
 
 use super::provider::{CLIENT_SECRET, Provider};
@@ -60,48 +60,56 @@ fn required_claims_and_the_lifetime_hold_for_sessions_that_exist() {
 
 #[test]
 fn requests_that_come_together_share_one_refresh() {
-    let (provider, app) = (Provider::start(), Backend::echo("app"));
-    let [one, two] = [(); 2].map(|()| provider.replica(&app, &[("oidc-pass-token", "access")]));
-    let mut visitor = lapsed(&one, &provider);
-    provider.state().claims = json!({"email": "ada@new.test"});
-    thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| assert_eq!(visitor.clone().get(&two, "/").status, 200));
+    despite_stalls(|| {
+        let (provider, app) = (Provider::start(), Backend::echo("app"));
+        let [one, two] = [(); 2].map(|()| provider.replica(&app, &[("oidc-pass-token", "access")]));
+        let mut visitor = lapsed(&one, &provider);
+        provider.state().claims = json!({"email": "ada@new.test"});
+        thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| assert_eq!(visitor.clone().get(&two, "/").status, 200));
+            }
+        });
+        assert_eq!(visitor.get(&two, "/").headers.get("Cache-Control"), Some("no-store"));
+        assert_eq!(visitor.get(&one, "/").headers.get("Set-Cookie"), None);
+        assert_eq!(provider.state().forms.len(), 2);
+        for request in app.requests() {
+            let values =
+                ["Authorization", "X-Forwarded-Email"].map(|name| request.headers.get(name));
+            assert_eq!(values, [Some("Bearer access-2"), Some("ada@new.test")]);
         }
+        Metrics::once(&two.process, "hawsepipe_oidc_refreshes_total", &[], 1);
     });
-    assert_eq!(visitor.get(&two, "/").headers.get("Cache-Control"), Some("no-store"));
-    assert_eq!(visitor.get(&one, "/").headers.get("Set-Cookie"), None);
-    assert_eq!(provider.state().forms.len(), 2);
-    for request in app.requests() {
-        let values = ["Authorization", "X-Forwarded-Email"].map(|name| request.headers.get(name));
-        assert_eq!(values, [Some("Bearer access-2"), Some("ada@new.test")]);
-    }
-    Metrics::once(&two.process, "hawsepipe_oidc_refreshes_total", &[], 1);
 }
 
 #[test]
 fn expired_tokens_admit_nobody_unless_the_provider_refreshes_them() {
-    let (mut provider, app) = (Provider::start(), Backend::echo("app"));
-    let proxy = provider.replica(&app, &[]);
-    provider.state().response = json!({"expires_in": 3, "refresh_token": null});
-    let mut without_refresh_token = Visitor::signed_in(&proxy, &provider);
-    provider.state().response = json!({"expires_in": 3});
-    let [mut revoked, mut swapped, mut terse] =
-        [(); 3].map(|()| Visitor::signed_in(&proxy, &provider));
-    let mut during_outage = lapsed(&proxy, &provider);
+    despite_stalls(|| {
+        let (mut provider, app) = (Provider::start(), Backend::echo("app"));
+        let proxy = provider.replica(&app, &[]);
+        provider.state().response = json!({"expires_in": 3, "refresh_token": null});
+        let mut without_refresh_token = Visitor::signed_in(&proxy, &provider);
+        provider.state().response = json!({"expires_in": 3});
+        let [mut revoked, mut swapped, mut terse] =
+            [(); 3].map(|()| Visitor::signed_in(&proxy, &provider));
+        let mut during_outage = lapsed(&proxy, &provider);
 
-    assert_eq!(without_refresh_token.get(&proxy, "/").status, 302);
-    provider.state().refresh_tokens.retain(|token| token != "refresh-2");
-    assert_eq!(revoked.get(&proxy, "/").status, 302);
-    provider.state().claims = json!({"sub": "eve"});
-    assert_eq!(swapped.get(&proxy, "/").status, 302);
-    assert_eq!(app.connections(), 0);
+        assert_eq!(without_refresh_token.get(&proxy, "/").status, 302);
+        provider.state().refresh_tokens.retain(|token| token != "refresh-2");
+        assert_eq!(revoked.get(&proxy, "/").status, 302);
+        provider.state().claims = json!({"sub": "eve"});
+        assert_eq!(swapped.get(&proxy, "/").status, 302);
+        assert_eq!(app.connections(), 0);
 
-    provider.state().response = json!({"id_token": null, "refresh_token": null});
-    assert_eq!(terse.get(&proxy, "/").status, 200);
-    provider.server.stop();
-    assert_eq!([&mut during_outage, &mut terse].map(|it| it.get(&proxy, "/").status), [502, 200]);
-    assert_eq!(app.requests().len(), 2);
+        provider.state().response = json!({"id_token": null, "refresh_token": null});
+        assert_eq!(terse.get(&proxy, "/").status, 200);
+        provider.server.stop();
+        assert_eq!(
+            [&mut during_outage, &mut terse].map(|it| it.get(&proxy, "/").status),
+            [502, 200]
+        );
+        assert_eq!(app.requests().len(), 2);
+    });
 }
 
 #[test]

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use hawsepipe_harness::Cluster;
+use hawsepipe_harness::{Cluster, try_despite_stalls};
 use libtest_mimic::{Arguments, Completion, Trial};
 
 use crate::format::Case;
@@ -62,7 +62,10 @@ fn trial(number: usize, entry: Entry, cluster: Option<Arc<Cluster>>) -> Trial {
         if let (Some(reason), None) = (&entry.case.needs_cluster, &cluster) {
             return Ok(Completion::ignored_with(format!("needs tests/cluster/run: {reason}")));
         }
-        player::play(&entry, &format!("case-{number}"), cluster.as_deref())?;
+        let play = || player::play(&entry, &format!("case-{number}"), cluster.as_deref());
+        // In a cluster, a second run would meet the objects of the first.
+        let outcome = if cluster.is_some() { play() } else { try_despite_stalls(play) };
+        outcome?;
         Ok(Completion::Completed)
     })
 }

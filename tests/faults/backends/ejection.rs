@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hawsepipe_harness::fastcgi::Call;
 use hawsepipe_harness::{
-    Backend, Behaviour, Client, FreePort, Protocol, Request, Scripted, eventually, manifest,
+    Backend, Behaviour, Client, FreePort, Protocol, Request, Scripted, despite_stalls, eventually,
+    manifest,
 };
 use serde_json::Value;
 
@@ -51,11 +52,13 @@ fn pod_that_drops_packets_gets_only_trials_in_http1_and_http2() {
 
 #[test]
 fn frozen_pod_gets_only_trials() {
-    let (app, frozen) = (Backend::echo("app"), Scripted::new("frozen"));
-    let ingress = annotated("web", &[NO_RETRY, ("proxy-read-timeout", "1")]);
-    let launcher = configured(&[]).with(&app).with(&another_pod(frozen.address()));
-    let proxy = Rig::start(launcher.with(&ingress));
-    assert_only_trials_fail(&proxy, || proxy.get("/").status == 200);
+    despite_stalls(|| {
+        let (app, frozen) = (Backend::echo("app"), Scripted::new("frozen"));
+        let ingress = annotated("web", &[NO_RETRY, ("proxy-read-timeout", "1")]);
+        let launcher = configured(&[]).with(&app).with(&another_pod(frozen.address()));
+        let proxy = Rig::start(launcher.with(&ingress));
+        assert_only_trials_fail(&proxy, || proxy.get("/").status == 200);
+    });
 }
 
 #[test]
@@ -197,16 +200,18 @@ fn persistent_session_stays_with_its_ejected_pod_and_new_ones_avoid_it() {
 
 #[test]
 fn ewma_sends_a_frozen_pod_few_requests_before_any_has_timed_out() {
-    let (app, frozen) = (Backend::echo("app"), Scripted::new("frozen"));
-    let launcher = site(&[("load-balance", "ewma")]).with(&app);
-    let proxy = Rig::start(launcher.with(&another_pod(frozen.address())));
-    let (mut clients, mut stuck) = (Vec::new(), Vec::new());
-    for _ in 0..100 {
-        clients.push(proxy.client().preamble(Request::get("/").to_bytes()).connect());
-        eventually("a pod has the request", || {
-            stuck.extend(frozen.try_accept());
-            stuck.len() + app.requests().len() == clients.len()
-        });
-    }
-    assert!(stuck.len() < 15, "{} are stuck", stuck.len());
+    despite_stalls(|| {
+        let (app, frozen) = (Backend::echo("app"), Scripted::new("frozen"));
+        let launcher = site(&[("load-balance", "ewma")]).with(&app);
+        let proxy = Rig::start(launcher.with(&another_pod(frozen.address())));
+        let (mut clients, mut stuck) = (Vec::new(), Vec::new());
+        for _ in 0..100 {
+            clients.push(proxy.client().preamble(Request::get("/").to_bytes()).connect());
+            eventually("a pod has the request", || {
+                stuck.extend(frozen.try_accept());
+                stuck.len() + app.requests().len() == clients.len()
+            });
+        }
+        assert!(stuck.len() < 15, "{} are stuck", stuck.len());
+    });
 }

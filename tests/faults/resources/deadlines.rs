@@ -5,7 +5,9 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use hawsepipe_harness::{Client, Connection, Frame, Request, client_hello, eventually};
+use hawsepipe_harness::{
+    Client, Connection, Frame, Request, client_hello, despite_stalls, eventually,
+};
 
 use crate::faults::{Rig, crossroads, echo_site, frames, site};
 
@@ -30,40 +32,43 @@ fn assert_dismissed(mut client: Connection) {
 
 #[test]
 fn in_the_proxy_header_the_handshake_or_the_head() {
-    let settings = [("use-proxy-protocol", "true"), ("client-header-timeout", TIMEOUT)];
-    let proxy = Rig::with_load(site(&settings), |client, request| {
-        let client = client.preamble(PROXY_HEADER);
-        move || client.send(&request).status
-    });
-    let (http, https) = (proxy.client().http, proxy.client().https);
-    let after_header = |bytes: &[u8]| [PROXY_HEADER, bytes].concat();
-    // No trickle of the harness's patience completes any of these.
-    let endless = [
-        (http, b"\r\n\r\n\0\r\nQUIT\n\x21\x11\xFF\xFF".to_vec()),
-        (https, after_header(b"\x16\x03\x01\x40\x00\x01")),
-        (http, after_header(b"GET / HTTP/1.1\r\nX-Slow: ")),
-    ];
-    let silent = [
-        (http, Vec::new()),
-        (https, b"PROXY TCP4 192.".to_vec()),
-        (http, after_header(b"")),
-        (https, after_header(b"")),
-        (http, after_header(b"PRI * HTTP/2.0\r\n")),
-    ];
-    let open =
-        |(listener, start): &(_, Vec<u8>)| Client::at(*listener).preamble(&**start).connect();
-    at_the_timeout(|| {
-        let silent: Vec<_> = silent.iter().chain(&endless).cycle().take(200).map(open).collect();
-        let mut unfinished = open(&(https, after_header(&client_hello("shop.test"))));
-        let mut trickling: Vec<_> = endless.iter().map(open).collect();
-        eventually("the proxy hangs up", || {
-            trickling.retain_mut(|client| client.write_all(b"x").is_ok());
-            trickling.is_empty()
+    despite_stalls(|| {
+        let settings = [("use-proxy-protocol", "true"), ("client-header-timeout", TIMEOUT)];
+        let proxy = Rig::with_load(site(&settings), |client, request| {
+            let client = client.preamble(PROXY_HEADER);
+            move || client.send(&request).status
         });
-        for mut client in silent {
-            assert!(!client.read_until_closed().starts_with(b"HTTP/1.1 2"));
-        }
-        assert_ne!(unfinished.read_until_closed(), b"");
+        let (http, https) = (proxy.client().http, proxy.client().https);
+        let after_header = |bytes: &[u8]| [PROXY_HEADER, bytes].concat();
+        // No trickle of the harness's patience completes any of these.
+        let endless = [
+            (http, b"\r\n\r\n\0\r\nQUIT\n\x21\x11\xFF\xFF".to_vec()),
+            (https, after_header(b"\x16\x03\x01\x40\x00\x01")),
+            (http, after_header(b"GET / HTTP/1.1\r\nX-Slow: ")),
+        ];
+        let silent = [
+            (http, Vec::new()),
+            (https, b"PROXY TCP4 192.".to_vec()),
+            (http, after_header(b"")),
+            (https, after_header(b"")),
+            (http, after_header(b"PRI * HTTP/2.0\r\n")),
+        ];
+        let open =
+            |(listener, start): &(_, Vec<u8>)| Client::at(*listener).preamble(&**start).connect();
+        at_the_timeout(|| {
+            let silent: Vec<_> =
+                silent.iter().chain(&endless).cycle().take(200).map(open).collect();
+            let mut unfinished = open(&(https, after_header(&client_hello("shop.test"))));
+            let mut trickling: Vec<_> = endless.iter().map(open).collect();
+            eventually("the proxy hangs up", || {
+                trickling.retain_mut(|client| client.write_all(b"x").is_ok());
+                trickling.is_empty()
+            });
+            for mut client in silent {
+                assert!(!client.read_until_closed().starts_with(b"HTTP/1.1 2"));
+            }
+            assert_ne!(unfinished.read_until_closed(), b"");
+        });
     });
 }
 

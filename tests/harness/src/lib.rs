@@ -42,6 +42,7 @@ mod protocols;
 mod proxy;
 mod random;
 mod request;
+mod stalls;
 mod wait;
 mod webhook;
 
@@ -75,6 +76,7 @@ pub use protocols::{fastcgi, proxy_protocol};
 pub use proxy::{Launcher, Proxy, Unready};
 pub use random::{pick, seeded};
 pub use request::{Request, https, patterned};
+pub use stalls::{despite_stalls, try_despite_stalls};
 pub use wait::{WAIT_LIMIT, eventually, holds_within};
 pub use webhook::WebhookFiles;
 

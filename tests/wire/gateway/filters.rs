@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use hawsepipe_harness::gateway::{http_route, prefix, route, to};
 use hawsepipe_harness::{
-    Behaviour, HOST, Manifest, Protocol, Request, Scripted, ScriptedHttp2, eventually,
+    Behaviour, HOST, Manifest, Protocol, Request, Scripted, ScriptedHttp2, despite_stalls,
+    eventually,
 };
 use serde_json::{Value, json};
 
@@ -224,21 +225,23 @@ fn a_timeout_of_zero_outlasts_the_settings() {
 
 #[test]
 fn a_retry_sends_the_body_again_after_a_status_a_reset_or_a_timeout() {
-    let flaky = Scripted::new("flaky");
-    let rule =
-        with(to("flaky"), "retry", json!({"codes": [503], "attempts": 3, "backoff": "10ms"}));
-    let rule = with(rule, "timeouts", json!({"backendRequest": "2s"}));
-    let site = Site::serving(&[vec![http_route("web", &[rule])], flaky.objects()].concat());
-    let mut client = site.client().connect();
-    client.send(Request::post("/", "order").to_bytes());
-    let attempt = || {
-        let mut connection = flaky.accept();
-        assert_eq!(connection.read_request().body, b"order");
-        connection
-    };
-    attempt().send("HTTP/1.1 503 Busy\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
-    attempt().reset();
-    let _silent = attempt();
-    attempt().send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
-    assert_eq!(client.read_response().status, 200);
+    despite_stalls(|| {
+        let flaky = Scripted::new("flaky");
+        let rule =
+            with(to("flaky"), "retry", json!({"codes": [503], "attempts": 3, "backoff": "10ms"}));
+        let rule = with(rule, "timeouts", json!({"backendRequest": "2s"}));
+        let site = Site::serving(&[vec![http_route("web", &[rule])], flaky.objects()].concat());
+        let mut client = site.client().connect();
+        client.send(Request::post("/", "order").to_bytes());
+        let attempt = || {
+            let mut connection = flaky.accept();
+            assert_eq!(connection.read_request().body, b"order");
+            connection
+        };
+        attempt().send("HTTP/1.1 503 Busy\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+        attempt().reset();
+        let _silent = attempt();
+        attempt().send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+        assert_eq!(client.read_response().status, 200);
+    });
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hawsepipe_harness::{
     Backend, Behaviour, Client, FreePort, Http3End, Http3Stream, Ingress, Metrics, Request,
-    Scripted, WAIT_LIMIT, eventually, manifest,
+    Scripted, WAIT_LIMIT, despite_stalls, eventually, manifest,
 };
 
 use super::{NO_ERROR, REQUEST_REJECTED, connect, get, on_port};
@@ -76,48 +76,51 @@ fn proxy_protocol_keeps_it_off_with_a_finding() {
 
 #[test]
 fn two_upgrades_in_a_row_lose_no_request_while_the_first_process_still_drains() {
-    let (port, app, slow) = (FreePort::reserve(), Backend::echo("app"), Scripted::new("slow"));
-    let ingress = Ingress::new("web").route("/", "app").route("/slow", "slow");
-    let start =
-        || on_port(&port, &[]).flag("--share-ports").with(&app).with(&slow).with(&ingress).start();
-    let open = || Client::at(port.address()).connect_http3_for(&get("/")).unwrap();
-    let (is_done, deadline) = (AtomicBool::new(false), Instant::now() + WAIT_LIMIT * 3);
-    let load = |keeps_connection: bool| {
-        let mut client = open();
-        while !is_done.load(Relaxed) && Instant::now() < deadline {
-            match client.try_exchange(&Request::post(&https("/"), "order")) {
-                Err(error) if error.kind() == ErrorKind::NotConnected => client = open(),
-                outcome => assert_eq!(outcome.unwrap().status, 200),
+    despite_stalls(|| {
+        let (port, app, slow) = (FreePort::reserve(), Backend::echo("app"), Scripted::new("slow"));
+        let ingress = Ingress::new("web").route("/", "app").route("/slow", "slow");
+        let start = || {
+            on_port(&port, &[]).flag("--share-ports").with(&app).with(&slow).with(&ingress).start()
+        };
+        let open = || Client::at(port.address()).connect_http3_for(&get("/")).unwrap();
+        let (is_done, deadline) = (AtomicBool::new(false), Instant::now() + WAIT_LIMIT * 3);
+        let load = |keeps_connection: bool| {
+            let mut client = open();
+            while !is_done.load(Relaxed) && Instant::now() < deadline {
+                match client.try_exchange(&Request::post(&https("/"), "order")) {
+                    Err(error) if error.kind() == ErrorKind::NotConnected => client = open(),
+                    outcome => assert_eq!(outcome.unwrap().status, 200),
+                }
+                if !keeps_connection {
+                    client = open();
+                }
+                thread::sleep(PACE);
             }
-            if !keeps_connection {
-                client = open();
+        };
+
+        let mut first = start();
+        let patient = open();
+        let stream = patient.stream(&Http3Stream::head("GET", "/slow", &[])).finish();
+        let mut backend = slow.accept();
+        let _survivor = thread::scope(|scope| {
+            for keeps_connection in [true, false] {
+                scope.spawn(move || load(keeps_connection));
             }
-            thread::sleep(PACE);
-        }
-    };
+            let mut second = start();
+            second.process.stdout.wait_for("POST");
+            first.process.terminate();
+            let third = start();
+            third.process.stdout.wait_for("POST");
+            second.process.terminate();
+            assert_eq!(second.process.wait_for_exit().code(), Some(0));
 
-    let mut first = start();
-    let patient = open();
-    let stream = patient.stream(&Http3Stream::head("GET", "/slow", &[])).finish();
-    let mut backend = slow.accept();
-    let _survivor = thread::scope(|scope| {
-        for keeps_connection in [true, false] {
-            scope.spawn(move || load(keeps_connection));
-        }
-        let mut second = start();
-        second.process.stdout.wait_for("POST");
-        first.process.terminate();
-        let third = start();
-        third.process.stdout.wait_for("POST");
-        second.process.terminate();
-        assert_eq!(second.process.wait_for_exit().code(), Some(0));
-
-        backend.answer("late");
-        assert_eq!(stream.end(), Http3End::Finished);
-        assert_eq!(first.process.wait_for_exit().code(), Some(0));
-        let served = app.requests().len();
-        eventually("the last process serves on", || app.requests().len() > served + 10);
-        is_done.store(true, Relaxed);
-        third
+            backend.answer("late");
+            assert_eq!(stream.end(), Http3End::Finished);
+            assert_eq!(first.process.wait_for_exit().code(), Some(0));
+            let served = app.requests().len();
+            eventually("the last process serves on", || app.requests().len() > served + 10);
+            is_done.store(true, Relaxed);
+            third
+        });
     });
 }

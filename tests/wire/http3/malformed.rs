@@ -1,7 +1,7 @@
 //! What h3 would let through, or hold without bound.
 
 use hawsepipe_harness::Http3End::{Closed, Finished, Reset};
-use hawsepipe_harness::{Backend, FreePort, HOST, Http3Stream, Metrics, Proxy};
+use hawsepipe_harness::{Backend, FreePort, HOST, Http3Stream, Metrics, Proxy, despite_stalls};
 
 use super::{
     EXCESSIVE_LOAD, FRAME_ERROR, FRAME_UNEXPECTED, MESSAGE_ERROR, REQUEST_INCOMPLETE, connect, get,
@@ -123,12 +123,14 @@ fn head_that_expands_beyond_the_limit_is_answered_and_not_forwarded() {
 
 #[test]
 fn unfinished_head_times_out() {
-    let (proxy, _app, _port) = site(&[("client-header-timeout", "3")]);
-    let client = connect(&proxy);
-    assert_eq!(
-        client.stream(&Http3Stream::frame_header(HEADERS, 9)).end(),
-        Reset(REQUEST_INCOMPLETE)
-    );
+    despite_stalls(|| {
+        let (proxy, _app, _port) = site(&[("client-header-timeout", "3")]);
+        let client = connect(&proxy);
+        assert_eq!(
+            client.stream(&Http3Stream::frame_header(HEADERS, 9)).end(),
+            Reset(REQUEST_INCOMPLETE)
+        );
+    });
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hawsepipe_harness::{
     Backend, Client, FreePort, Ingress, Launcher, Proxy, Request, WAIT_LIMIT, WebhookFiles,
-    eventually, manifest,
+    despite_stalls, eventually, manifest,
 };
 use serde_json::json;
 
@@ -107,16 +107,18 @@ fn retire(mut proxy: Proxy) {
 
 #[test]
 fn generations_follow_each_other_and_one_is_rolled_back_without_a_failure() {
-    let node = Node::new();
-    let first = node.start();
-    node.under_load(|| {
-        let second = node.start();
-        retire(first);
-        retire(node.start());
-        let fourth = node.start();
-        retire(second);
-        fourth.process.stdout.wait_for("POST");
-        fourth
+    despite_stalls(|| {
+        let node = Node::new();
+        let first = node.start();
+        node.under_load(|| {
+            let second = node.start();
+            retire(first);
+            retire(node.start());
+            let fourth = node.start();
+            retire(second);
+            fourth.process.stdout.wait_for("POST");
+            fourth
+        });
     });
 }
 

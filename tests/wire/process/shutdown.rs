@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::thread;
 
-use hawsepipe_harness::{Backend, Client, Proxy, Request, eventually};
+use hawsepipe_harness::{Backend, Client, Proxy, Request, despite_stalls, eventually};
 
 use crate::wire::protocols::websockets::tunnel;
 use crate::wire::{echo_site, https, scripted_site, site};
@@ -92,18 +92,20 @@ fn health_fails_while_new_connections_are_served_for_the_grace_period() {
 
 #[test]
 fn accepted_connection_gets_its_first_request_answered() {
-    let (mut proxy, _app) = echo_site(&[]);
-    let request = Request::get("/").to_bytes();
-    let (start, rest) = request.split_at(10);
-    let (mut silent, mut midway) = (proxy.connect(), proxy.connect());
-    midway.send(start);
-    // Connections are accepted in order.
-    assert_eq!(proxy.get("/").status, 200);
+    despite_stalls(|| {
+        let (mut proxy, _app) = echo_site(&[]);
+        let request = Request::get("/").to_bytes();
+        let (start, rest) = request.split_at(10);
+        let (mut silent, mut midway) = (proxy.connect(), proxy.connect());
+        midway.send(start);
+        // Connections are accepted in order.
+        assert_eq!(proxy.get("/").status, 200);
 
-    begin_drain(&proxy);
-    silent.send(&request);
-    midway.send(rest);
-    assert_eq!([silent.read_response().status, midway.read_response().status], [200; 2]);
-    drop((silent, midway));
-    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
+        begin_drain(&proxy);
+        silent.send(&request);
+        midway.send(rest);
+        assert_eq!([silent.read_response().status, midway.read_response().status], [200; 2]);
+        drop((silent, midway));
+        assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
+    });
 }

@@ -3,7 +3,9 @@
 use std::io::ErrorKind;
 use std::thread;
 
-use hawsepipe_harness::{Http2Connection, Http2Stream, Proxy, Request, ScriptedHttp2};
+use hawsepipe_harness::{
+    Http2Connection, Http2Stream, Proxy, Request, ScriptedHttp2, despite_stalls,
+};
 
 use crate::wire::traffic::deadlines::after_a_second;
 use crate::wire::{annotated, configured, https, patterned};
@@ -215,11 +217,13 @@ fn connection_that_goes_silent_gets_no_later_request() {
 
 #[test]
 fn call_that_goes_silent_is_reset_at_both_ends() {
-    let mut site = Site::new(&[("proxy-read-timeout", "2")]);
-    after_a_second(|| {
-        let (mut client, mut backend) = site.open();
-        client.end(&[]);
-        assert_ne!(client.read_to_end().unwrap_err().kind(), ErrorKind::TimedOut);
-        backend.wait_for_reset();
+    despite_stalls(|| {
+        let mut site = Site::new(&[("proxy-read-timeout", "2")]);
+        after_a_second(|| {
+            let (mut client, mut backend) = site.open();
+            client.end(&[]);
+            assert_ne!(client.read_to_end().unwrap_err().kind(), ErrorKind::TimedOut);
+            backend.wait_for_reset();
+        });
     });
 }

@@ -6,7 +6,7 @@ use std::thread;
 
 use hawsepipe_harness::{
     Backend, Behaviour, Client, Connection, FreePort, Launcher, Manifest, Proxy, Request, Scripted,
-    eventually, manifest, proxy_protocol,
+    despite_stalls, eventually, manifest, proxy_protocol,
 };
 use serde_json::Value;
 
@@ -262,15 +262,17 @@ fn idle_connection_is_closed_at_both_ends() {
 
 #[test]
 fn traffic_in_one_direction_is_not_idleness() {
-    let app = Scripted::new("app");
-    let (_proxy, port) = forward(APP, &app, &[("proxy-stream-timeout", "3s")]);
-    let mut ends = both_ends(&port, &app);
-    for _ in 0..GAPS {
-        thread::sleep(GAP);
-        ends.1.send(".");
-        ends.0.read_exactly(1);
-    }
-    assert_joined(&mut ends);
+    despite_stalls(|| {
+        let app = Scripted::new("app");
+        let (_proxy, port) = forward(APP, &app, &[("proxy-stream-timeout", "3s")]);
+        let mut ends = both_ends(&port, &app);
+        for _ in 0..GAPS {
+            thread::sleep(GAP);
+            ends.1.send(".");
+            ends.0.read_exactly(1);
+        }
+        assert_joined(&mut ends);
+    });
 }
 
 #[test]

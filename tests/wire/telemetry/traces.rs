@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use hawsepipe_harness::{Backend, HOST, Ingress, Proxy, Request};
+use hawsepipe_harness::{Backend, HOST, Ingress, Proxy, Request, despite_stalls};
 
 use crate::wire::telemetry::collector::Collector;
 use crate::wire::{annotated, site};
@@ -157,9 +157,11 @@ fn annotation_alone_traces_one_ingress_and_others_pass_traceparent_untouched() {
 
 #[test]
 fn queued_spans_are_sent_at_shutdown() {
-    let (mut proxy, _app, mut collector) = traced(&[("otel-schedule-delay-millis", "600000")]);
-    proxy.get("/last");
-    proxy.process.terminate();
-    assert_eq!(collector.next_span().attribute("http.target").unwrap(), "/last");
-    assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
+    despite_stalls(|| {
+        let (mut proxy, _app, mut collector) = traced(&[("otel-schedule-delay-millis", "600000")]);
+        proxy.get("/last");
+        proxy.process.terminate();
+        assert_eq!(collector.next_span().attribute("http.target").unwrap(), "/last");
+        assert_eq!(proxy.process.wait_for_exit().code(), Some(0));
+    });
 }

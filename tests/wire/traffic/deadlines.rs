@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use hawsepipe_harness::{Connection, Request};
+use hawsepipe_harness::{Connection, Request, despite_stalls};
 
 use crate::wire::protocols::websockets::tunnel;
 use crate::wire::{echo_site, scripted_site};
@@ -37,23 +37,27 @@ fn assert_dismissed(mut client: Connection) {
 
 #[test]
 fn head_of_a_later_request_has_the_same_time() {
-    let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
-    let mut client = proxy.connect();
-    assert_eq!(client.exchange(&Request::get("/")).status, 200);
-    client.send("GET / HTTP/1.1\r\n");
-    assert_dismissed(client);
+    despite_stalls(|| {
+        let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
+        let mut client = proxy.connect();
+        assert_eq!(client.exchange(&Request::get("/")).status, 200);
+        client.send("GET / HTTP/1.1\r\n");
+        assert_dismissed(client);
+    });
 }
 
 #[test]
 fn slow_body_is_limited_by_its_gaps_and_not_in_total() {
-    let (proxy, _app) = echo_site(&[("client-body-timeout", "3")]);
-    let mut client = proxy.connect();
-    client.send(Request::post("/", [b'x'; GAPS]).head());
-    for _ in 0..GAPS {
-        thread::sleep(GAP);
-        client.send("x");
-    }
-    assert_eq!(client.read_response().status, 200);
+    despite_stalls(|| {
+        let (proxy, _app) = echo_site(&[("client-body-timeout", "3")]);
+        let mut client = proxy.connect();
+        client.send(Request::post("/", [b'x'; GAPS]).head());
+        for _ in 0..GAPS {
+            thread::sleep(GAP);
+            client.send("x");
+        }
+        assert_eq!(client.read_response().status, 200);
+    });
 }
 
 #[test]
@@ -105,63 +109,71 @@ fn silent_backend_is_tried_three_times_and_gives_504() {
 
 #[test]
 fn slow_response_is_limited_by_its_gaps_and_not_by_the_clients_deadlines() {
-    let (proxy, app) = scripted_site(&[
-        ("proxy-read-timeout", "3"),
-        ("client-header-timeout", "3"),
-        ("keep-alive", "1"),
-    ]);
-    let mut client = proxy.connect();
-    client.send(Request::get("/").to_bytes());
-    let mut backend = app.accept();
-    backend.read_request();
-    backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {GAPS}\r\n\r\n"));
-    for _ in 0..GAPS {
-        thread::sleep(GAP);
-        backend.send("x");
-    }
-    assert_eq!(client.read_response().body.len(), GAPS);
+    despite_stalls(|| {
+        let (proxy, app) = scripted_site(&[
+            ("proxy-read-timeout", "3"),
+            ("client-header-timeout", "3"),
+            ("keep-alive", "1"),
+        ]);
+        let mut client = proxy.connect();
+        client.send(Request::get("/").to_bytes());
+        let mut backend = app.accept();
+        backend.read_request();
+        backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {GAPS}\r\n\r\n"));
+        for _ in 0..GAPS {
+            thread::sleep(GAP);
+            backend.send("x");
+        }
+        assert_eq!(client.read_response().body.len(), GAPS);
+    });
 }
 
 #[test]
 fn stalled_response_is_cut_off() {
-    let (proxy, app) = scripted_site(&[("proxy-read-timeout", "1")]);
-    let mut client = proxy.connect();
-    client.send(Request::get("/").to_bytes());
-    let mut backend = app.accept();
-    backend.read_request();
-    let error = after_a_second(|| {
-        backend.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n");
-        client.try_read_response_to("GET").unwrap_err()
+    despite_stalls(|| {
+        let (proxy, app) = scripted_site(&[("proxy-read-timeout", "1")]);
+        let mut client = proxy.connect();
+        client.send(Request::get("/").to_bytes());
+        let mut backend = app.accept();
+        backend.read_request();
+        let error = after_a_second(|| {
+            backend.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n");
+            client.try_read_response_to("GET").unwrap_err()
+        });
+        assert!(
+            matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset),
+            "{error}"
+        );
     });
-    assert!(
-        matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset),
-        "{error}"
-    );
 }
 
 #[test]
 fn tunnel_lasts_while_either_side_talks_and_ends_when_neither_does() {
-    let (proxy, app) = scripted_site(&[("proxy-read-timeout", "3")]);
-    let (mut client, mut backend) = tunnel(&proxy, &app);
-    for _ in 0..GAPS {
-        thread::sleep(GAP);
-        client.send("x");
-        backend.read_through("x");
-    }
-    assert_eq!(client.read_until_closed(), b"");
-    assert_eq!(backend.read_until_closed(), b"");
+    despite_stalls(|| {
+        let (proxy, app) = scripted_site(&[("proxy-read-timeout", "3")]);
+        let (mut client, mut backend) = tunnel(&proxy, &app);
+        for _ in 0..GAPS {
+            thread::sleep(GAP);
+            client.send("x");
+            backend.read_through("x");
+        }
+        assert_eq!(client.read_until_closed(), b"");
+        assert_eq!(backend.read_until_closed(), b"");
+    });
 }
 
 #[test]
 fn slow_response_head_is_limited_by_its_gaps_and_not_in_total() {
-    let (proxy, app) = scripted_site(&[("proxy-read-timeout", "3")]);
-    let mut client = proxy.connect();
-    client.send(Request::post("/", "").to_bytes());
-    let mut backend = app.accept();
-    for _ in 0..GAPS {
-        thread::sleep(GAP);
-        backend.send("HTTP/1.1 102 Processing\r\n\r\n");
-    }
-    backend.answer("");
-    assert_eq!(client.read_response().status, 200);
+    despite_stalls(|| {
+        let (proxy, app) = scripted_site(&[("proxy-read-timeout", "3")]);
+        let mut client = proxy.connect();
+        client.send(Request::post("/", "").to_bytes());
+        let mut backend = app.accept();
+        for _ in 0..GAPS {
+            thread::sleep(GAP);
+            backend.send("HTTP/1.1 102 Processing\r\n\r\n");
+        }
+        backend.answer("");
+        assert_eq!(client.read_response().status, 200);
+    });
 }

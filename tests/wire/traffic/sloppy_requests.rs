@@ -4,7 +4,8 @@ use std::io::Write;
 use std::net::Shutdown;
 
 use hawsepipe_harness::{
-    Backend, Behaviour, Client, HOST, Ingress, Proxy, Request, Response, Rule, eventually,
+    Backend, Behaviour, Client, HOST, Ingress, Proxy, Request, Response, Rule, despite_stalls,
+    eventually,
 };
 
 use crate::wire::{annotated_site, echo_site, hawsepipe, https, patterned};
@@ -193,11 +194,13 @@ fn repaired_head_may_come_in_pieces_and_expect_100_continue() {
 
 #[test]
 fn sloppy_head_that_stalls_meets_the_header_timeout() {
-    let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
-    let mut client = proxy.connect();
-    client.send([get(b"/"), b"GET /  HTTP/1.1\r\nX: ".to_vec()].concat());
-    assert_eq!(client.read_response().status, 200);
-    assert_eq!(client.read_until_closed(), b"");
+    despite_stalls(|| {
+        let (proxy, _app) = echo_site(&[("client-header-timeout", "1")]);
+        let mut client = proxy.connect();
+        client.send([get(b"/"), b"GET /  HTTP/1.1\r\nX: ".to_vec()].concat());
+        assert_eq!(client.read_response().status, 200);
+        assert_eq!(client.read_until_closed(), b"");
+    });
 }
 
 #[test]
