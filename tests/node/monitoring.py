@@ -17,6 +17,8 @@ from commands import ROOT, eventually
 FOLDER = ROOT / "deploy/chart/monitoring"
 VARIABLES = {"$__rate_interval": "1m", "$class": ".*", "$namespace": ".*", "$ingress": ".*"}
 SELECTOR = re.compile(r"\b(?:up|(?:hawsepipe|nginx_ingress_controller)_\w+)\b(?:\{[^}]*\})?")
+# A quantile consumes `le`, and the series of an Ingress have no `kind`.
+NOT_IN_EVERY_RESULT = {"le", "kind"}
 PATIENCE = 60
 
 
@@ -72,7 +74,7 @@ def fruitless(server: str, wanted: list[str]) -> list[str]:
 def _finds(server: str, query: str) -> bool:
     """Tell whether a query gives a number, with the labels that it groups by."""
     groups = re.findall(r" by \(([^)]*)\)", query)
-    labels = {label for group in groups for label in group.split(", ")} - {"le"}
+    labels = {label for group in groups for label in group.split(", ")} - NOT_IN_EVERY_RESULT
     return any(
         series["value"][1] != "NaN" and labels <= set(series["metric"])
         for series in _ask(server, f"query?{urlencode({'query': query})}")["result"]

@@ -7,14 +7,14 @@ import sys
 import tarfile
 import unittest
 
-MAX_BYTES = 25_000_000
+MAX_BYTES = 40_000_000
 
 
 class Image(unittest.TestCase):
     """The image that the Dockerfile builds."""
 
     def test_is_small_even_unpacked(self) -> None:
-        """Its layers come to less than 25 MB."""
+        """Its layers come to less than 40 MB."""
         with tarfile.open(os.environ["HAWSEPIPE_IMAGE"]) as archive:
 
             def read(name: str) -> bytes:

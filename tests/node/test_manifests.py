@@ -8,6 +8,7 @@ from pathlib import Path
 
 import browser
 import client
+import gateway_api
 import monitoring
 from commands import ROOT, eventually
 from node import (
@@ -195,6 +196,11 @@ class Manifests(NodeTest):
         self.route("canary", f"{HOST}/*=next:80", "canary=true", "canary-weight=50")
         self.route("orphan", "orphan.example.test/*=missing:80")
         self.route("closed", "closed.example.test/*=web:80", "auth-type=basic", "auth-secret=none")
+        gateway_api.install(self)
+        gateway_api.route("astray", ["missing", "vacant"])
+        kubectl("create", "service", "clusterip", "vacant", "--tcp=80")
+        self.addCleanup(kubectl, "delete", "service/vacant")
         urls = (URLS[0], "http://orphan.example.test/")
+        self.maxDiff = None
         with monitoring.prometheus(f"{NODE_IP}:10254") as server, client.load(NODE_IP, *urls):
             self.assertEqual(monitoring.fruitless(server, monitoring.queries(server)), [])

@@ -237,9 +237,9 @@ crate::declare! {
             auth_realm: Phrase, medium, rejects;
         }
         "External auth" {
-            /// Asks this URL about each request; variables expand.
+            /// Authorises each request by a subrequest to this URL; variables expand.
             auth_url: Opt<UrlWithVariables>, high, rejects, never_empty, turns_guard_on;
-            /// The method of that question; GET by default.
+            /// The method of the subrequest to `auth-url`; GET by default.
             auth_method: Opt<RequestMethod>, closes;
             /// Headers that are copied from its answer to the backend's request.
             auth_response_headers: HeaderNames, medium, closes;
@@ -249,7 +249,7 @@ crate::declare! {
             auth_signin_redirect_param: Word = "rd", medium;
             /// `X-Auth-Request-Redirect`; by default the request's target.
             auth_request_redirect: Opt<Url>, medium, closes;
-            /// A ConfigMap of further headers for the question.
+            /// A ConfigMap of further headers for that subrequest.
             auth_proxy_set_headers: Opt<Reference>, medium, closes;
             /// Passes on the answer's cookies whatever the response's status.
             auth_always_set_cookie: Bool = "false", closes;

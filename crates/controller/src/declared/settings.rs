@@ -148,53 +148,53 @@ crate::declare! {
             disable_proxy_intercept_errors: Bool = "false";
         }
         "Defaults of annotations" {
-            /// See the annotation.
+            /// Redirects to HTTPS on hosts that have a `tls` entry.
             ssl_redirect: Bool = "true";
-            /// See the annotation.
+            /// Redirects to HTTPS on all hosts.
             force_ssl_redirect: Bool = "false";
-            /// See the annotation.
+            /// The redirect to HTTPS keeps a final `/`.
             preserve_trailing_slash: Bool = "false";
-            /// See the annotation.
+            /// Redirects name the listener's port.
             use_port_in_redirects: Bool = "false";
-            /// See the annotation.
+            /// Sends requests to a Service's cluster IP, and not to its pods.
             service_upstream: Bool = "false";
-            /// See the annotation.
+            /// How an endpoint is chosen for each request.
             load_balance: Balancer = "round_robin";
-            /// See the annotation.
+            /// The HTTP/1 version that is spoken to backends.
             proxy_http_version: HttpVersion = "1.1";
-            /// See the annotation.
+            /// The timeout for connecting to a backend, with the TLS handshake, in each attempt.
             proxy_connect_timeout: Timeout = "5";
-            /// See the annotation.
+            /// The timeout between two writes to a backend.
             proxy_send_timeout: Timeout = "60";
-            /// See the annotation.
+            /// The timeout between two reads from a backend, and for an idle WebSocket.
             proxy_read_timeout: Timeout = "60";
-            /// See the annotation.
+            /// The failures that are retried, by the words of the annotation.
             proxy_next_upstream: RetryConditions = "error timeout";
-            /// See the annotation.
+            /// The most attempts, the first included; 0 is three rounds of the endpoints.
             proxy_next_upstream_tries: Count = "3";
-            /// See the annotation.
+            /// No attempt starts later than this after the first; 0 is no limit.
             proxy_next_upstream_timeout: Seconds = "0";
-            /// See the annotation.
+            /// A longer request body gets 413; 0 is no limit.
             proxy_body_size: Size = "1m";
-            /// See the annotation.
+            /// Reads the whole request body before the backend is contacted.
             proxy_request_buffering: Switch = "on";
-            /// See the annotation.
+            /// How much of a buffered request body stays in memory, if that is more than stays anyway.
             client_body_buffer_size: Size = "8k";
-            /// See the annotation.
+            /// Reads the response ahead of a slow client.
             proxy_buffering: Switch = "off";
-            /// See the annotation.
+            /// The most of one buffered response that waits on disk.
             proxy_max_temp_file_size: Size = "1024m";
-            /// See the annotation.
+            /// A Location or Refresh URL that starts with this is changed.
             proxy_redirect_from: Line = "off";
-            /// See the annotation.
+            /// What replaces `proxy-redirect-from` in that URL.
             proxy_redirect_to: Line = "off";
-            /// See the annotation.
+            /// `FROM TO`: changes the Domain of cookies.
             proxy_cookie_domain: Line = "off";
-            /// See the annotation.
+            /// `FROM TO`: changes the beginning of the Path of cookies.
             proxy_cookie_path: Line = "off";
-            /// See the annotation.
+            /// KiB a second for each response, with `proxy-buffering: "on"`.
             limit_rate: Count = "0";
-            /// See the annotation.
+            /// KiB of a response that are sent before `limit-rate` applies.
             limit_rate_after: Count = "0";
         }
         "Compression" {
