@@ -36,8 +36,8 @@ struct Tracked {
     written: Option<Addresses>,
     /// What its Service was last made from, with the outcome.
     service: Option<(ServiceNeeds, Addresses)>,
-    /// The pods that its slices list.
-    listed: Option<Arc<[PodEndpoint]>>,
+    /// What its EndpointSlices were last made from.
+    listed: Option<(ServiceNeeds, Arc<[PodEndpoint]>)>,
 }
 
 impl Tracked {
@@ -253,52 +253,63 @@ impl Leader {
             }
             // Another report follows as soon as the ports are open.
             (Needs::Service(needs), _) if needs.is_pending => return Ok(true),
-            (Needs::Service(needs), _) => match self.provide(tracked, needs).await? {
-                Some(addresses) => addresses,
-                None => return Ok(false),
+            (Needs::Service(needs), _) => match self.provide(tracked, needs).await {
+                Ok(Some(addresses)) => addresses,
+                Ok(None) => return Ok(false),
+                Err(error) => return self.list_pods(tracked).await.and(Err(error)),
             },
         };
-        if tracked.written.as_ref() != Some(&addresses) {
+        let listed = self.list_pods(tracked).await;
+        // A Gateway is reported as programmed only once its EndpointSlices are written.
+        if (listed.is_ok() || addresses.is_err()) && tracked.written.as_ref() != Some(&addresses) {
             write(&self.client, &tracked.report, &addresses, &self.options).await?;
             tracked.written = Some(addresses);
         }
-        Ok(true)
+        listed.map(|()| true)
     }
 
     /// The addresses of a Gateway's Service; `None` while our pods are unknown.
     async fn provide(
-        &mut self,
+        &self,
         tracked: &mut Tracked,
         needs: ServiceNeeds,
     ) -> kube::Result<Option<Addresses>> {
-        let pods = self.pods.borrow().clone();
-        let Some((pods, kind)) = pods.zip(self.options.gateway.service_type) else {
+        let knows_pods = self.pods.borrow().is_some();
+        let Some(kind) = self.options.gateway.service_type.filter(|_| knows_pods) else {
             return Ok(None);
         };
-        let provision = Provision {
-            client: &self.client,
-            gateway: tracked.report.resource.meta(),
-            needs: &needs,
-            kind,
-        };
+        let gateway = tracked.report.resource.meta();
+        let provision = Provision { client: &self.client, gateway, needs: &needs };
         let known = tracked.service.take().filter(|(made_from, _)| *made_from == needs);
         let addresses = if let Some((_, addresses)) = known {
             addresses
         } else {
             tracked.listed = None;
-            provision.service().await?
+            provision.service(kind).await?
         };
-        let has_service =
-            addresses.as_ref().err().is_none_or(|it| it.reason == "AddressNotAssigned");
-        if has_service && tracked.listed.as_ref() != Some(&pods) {
-            self.families.extend(pods.iter().map(PodEndpoint::is_ipv4));
-            self.families.sort_unstable();
-            self.families.dedup();
-            provision.slices(&pods, &self.families).await?;
-            tracked.listed = Some(pods);
-        }
         tracked.service = Some((needs, addresses.clone()));
         Ok(Some(addresses))
+    }
+
+    /// Keeps a Gateway's EndpointSlices at our pods and its open ports. This is done even if its
+    /// Service cannot be updated, since that Service still carries traffic.
+    async fn list_pods(&mut self, tracked: &mut Tracked) -> kube::Result<()> {
+        let pods = self.pods.borrow().clone();
+        let (Needs::Service(needs), Some(pods)) = (tracked.needs().clone(), pods) else {
+            return Ok(());
+        };
+        if tracked.listed.as_ref().is_some_and(|it| it.0 == needs && it.1 == pods) {
+            return Ok(());
+        }
+        self.families.extend(pods.iter().map(PodEndpoint::is_ipv4));
+        self.families.sort_unstable();
+        self.families.dedup();
+        let gateway = tracked.report.resource.meta();
+        let provision = Provision { client: &self.client, gateway, needs: &needs };
+        tracked.listed = None;
+        provision.slices(&pods, &self.families).await?;
+        tracked.listed = Some((needs, pods));
+        Ok(())
     }
 }
 

@@ -26,6 +26,8 @@ const CLASS_LABEL: &str = "gateway.networking.k8s.io/gateway-class-name";
 const MAX_LABEL: usize = 63;
 /// The most endpoints that a slice may have.
 const MAX_ENDPOINTS: usize = 1000;
+/// The status codes with which the API server refuses an object as it is written.
+const REFUSALS: [u16; 3] = [400, 403, 422];
 
 /// `GATEWAY-CLASS`, as GEP-1762 asks. If that is no name for a Service, it is made one, and a digest
 /// keeps it distinct.
@@ -88,12 +90,11 @@ pub(super) struct Provision<'a> {
     pub(super) client: &'a Client,
     pub(super) gateway: &'a Meta,
     pub(super) needs: &'a ServiceNeeds,
-    pub(super) kind: ServiceType,
 }
 
 impl Provision<'_> {
     /// Makes the Service what it should be, and gives its addresses. An error is worth another try.
-    pub(super) async fn service(&self) -> kube::Result<Addresses> {
+    pub(super) async fn service(&self, kind: ServiceType) -> kube::Result<Addresses> {
         let gateway = &self.gateway.object.name;
         let (api, name) =
             (Api::<Service>::namespaced(self.client.clone(), gateway.namespace()), self.name());
@@ -106,7 +107,7 @@ impl Provision<'_> {
         let cluster_ip = self
             .needs
             .address
-            .filter(|_| self.kind != ServiceType::LoadBalancer)
+            .filter(|_| kind != ServiceType::LoadBalancer)
             .map(|it| it.to_string());
         let is_reusable = existing.is_some_and(|it| {
             cluster_ip.is_none() || it.spec.and_then(|spec| spec.cluster_ip) == cluster_ip
@@ -119,18 +120,20 @@ impl Provision<'_> {
             json!({"name": name, "protocol": protocol, "port": key.number, "targetPort": private})
         };
         let spec = without_nulls(json!({
-            "type": self.kind,
+            "type": kind,
             "ports": self.open_ports().into_iter().map(port).collect::<Value>(),
             "clusterIP": cluster_ip,
-            "loadBalancerIP": self.needs.address.filter(|_| self.kind == ServiceType::LoadBalancer),
+            "loadBalancerIP": self.needs.address.filter(|_| kind == ServiceType::LoadBalancer),
             // Otherwise kube-proxy replaces the client's address, and address lists could not work.
-            "externalTrafficPolicy": (self.kind != ServiceType::ClusterIP).then_some("Local"),
+            "externalTrafficPolicy": (kind != ServiceType::ClusterIP).then_some("Local"),
         }));
-        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": self.metadata(&name, &[]), "spec": spec});
+        let metadata = self.metadata(&name, &[], Some(self.needs));
+        let service =
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec});
         let applied = call(api.patch(&name, &apply(), &Patch::Apply(service))).await;
         match applied {
             Ok(service) => Ok(addresses_of(service, self.needs.address)),
-            Err(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => {
+            Err(kube::Error::Api(status)) if REFUSALS.contains(&status.code) => {
                 let is_about_address =
                     self.needs.address.is_some_and(|it| status.message.contains(&it.to_string()));
                 let reason = if is_about_address { "AddressNotUsable" } else { "NoResources" };
@@ -144,9 +147,15 @@ impl Provision<'_> {
     }
 
     /// Lists our pods as the Service's endpoints, in one slice for each of these IP `families`: `true`
-    /// stands for IPv4, and `false` for IPv6.
+    /// stands for IPv4, and `false` for IPv6. Nothing is written unless the Service exists and is this
+    /// Gateway's.
     pub(super) async fn slices(&self, pods: &[PodEndpoint], families: &[bool]) -> kube::Result<()> {
         let (service, namespace) = (self.name(), self.gateway.object.name.namespace());
+        let services = Api::<Service>::namespaced(self.client.clone(), namespace);
+        let existing = call(services.get_opt(&service)).await?;
+        if !existing.is_some_and(|it| belongs_to(&it, &self.gateway.object.name)) {
+            return Ok(());
+        }
         let labels = [
             ("kubernetes.io/service-name", &*service),
             ("endpointslice.kubernetes.io/managed-by", "hawsepipe.io"),
@@ -164,17 +173,32 @@ impl Provision<'_> {
             };
             let of_family = pods.iter().filter(|it| it.address.is_ipv4() == is_ipv4);
             let name = format!("{service}-{}", family.to_ascii_lowercase());
-            let slice = json!({
-                "apiVersion": "discovery.k8s.io/v1",
-                "kind": "EndpointSlice",
-                "metadata": self.metadata(&name, &labels),
-                "addressType": family,
-                "ports": ports,
-                "endpoints": of_family.take(MAX_ENDPOINTS).map(endpoint).collect::<Vec<_>>(),
-            });
-            let request = slices_in(namespace).patch(&name, &apply(), &Patch::Apply(slice));
-            call(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
+            let endpoints: Value = of_family.take(MAX_ENDPOINTS).map(endpoint).collect();
+            let slice = |infrastructure: Option<&ServiceNeeds>| {
+                json!({
+                    "apiVersion": "discovery.k8s.io/v1",
+                    "kind": "EndpointSlice",
+                    "metadata": self.metadata(&name, &labels, infrastructure),
+                    "addressType": family,
+                    "ports": ports,
+                    "endpoints": endpoints,
+                })
+            };
+            match self.apply_slice(&name, slice(Some(self.needs))).await {
+                // A bad label or annotation of the Gateway's must not leave the endpoints stale.
+                Err(kube::Error::Api(status)) if REFUSALS.contains(&status.code) => {
+                    self.apply_slice(&name, slice(None)).await?;
+                }
+                outcome => outcome?,
+            }
         }
+        Ok(())
+    }
+
+    async fn apply_slice(&self, name: &str, slice: Value) -> kube::Result<()> {
+        let slices = slices_in(self.gateway.object.name.namespace());
+        let request = slices.patch(name, &apply(), &Patch::Apply(slice));
+        call(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
         Ok(())
     }
 
@@ -197,11 +221,18 @@ impl Provision<'_> {
         open
     }
 
-    fn metadata(&self, name: &str, more_labels: &[(&str, &str)]) -> Value {
+    /// The metadata of a Service or a slice, with the labels and annotations of `infrastructure`.
+    fn metadata(
+        &self,
+        name: &str,
+        more_labels: &[(&str, &str)],
+        infrastructure: Option<&ServiceNeeds>,
+    ) -> Value {
         let gateway = self.gateway.object.name.name();
         let (own, class) = (label_value(gateway), label_value(&self.needs.class));
-        let mut labels: BTreeMap<_, _> =
-            self.needs.labels.iter().map(|(key, value)| (&**key, &**value)).collect();
+        let annotations = infrastructure.map(|it| it.annotations.clone()).unwrap_or_default();
+        let given = infrastructure.into_iter().flat_map(|it| &it.labels);
+        let mut labels: BTreeMap<_, _> = given.map(|(key, value)| (&**key, &**value)).collect();
         labels.extend(
             [MANAGED_BY, (GATEWAY_LABEL, &own), (CLASS_LABEL, &class)]
                 .iter()
@@ -209,7 +240,7 @@ impl Provision<'_> {
                 .copied(),
         );
         let owner = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Gateway", "name": gateway, "uid": self.gateway.uid, "controller": true});
-        json!({"name": name, "labels": labels, "annotations": self.needs.annotations, "ownerReferences": [owner]})
+        json!({"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]})
     }
 }
 
