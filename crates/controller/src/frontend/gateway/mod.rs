@@ -279,6 +279,7 @@ impl Builder {
     ) -> Option<Route> {
         let age = resource.meta.age();
         let mut parents = Vec::with_capacity(resource.spec.parent_refs.len());
+        let mut left_out = BTreeMap::new();
         for (position, reference) in resource.spec.parent_refs.iter().enumerate() {
             let Some((name, parent)) = route::find_parent(reference, &self.gateways, references)
             else {
@@ -303,6 +304,7 @@ impl Builder {
                 (gateway, &parent),
                 context,
                 references,
+                &mut left_out,
             );
             for (id, names) in chosen.iter().flatten() {
                 gateway.routes_of(*id)?.add(&age, &compiled, Arc::clone(names));
@@ -310,7 +312,8 @@ impl Builder {
             let listeners = chosen.map(|chosen| chosen.iter().map(|(id, _)| *id).collect());
             parents.push(Parent { position, gateway: name, compiled, listeners });
         }
-        (!parents.is_empty()).then(|| Route { resource, parents: parents.into() })
+        let left_out = left_out.into_values().collect();
+        (!parents.is_empty()).then(|| Route { resource, parents: parents.into(), left_out })
     }
 
     /// Builds the hosts whose routes have changed.

@@ -22,6 +22,8 @@ use crate::objects::{Age, Kind, Name, ObjectRef, Resource};
 pub(crate) struct Route {
     pub(crate) resource: Arc<Resource<RouteSpec>>,
     pub(crate) parents: Box<[Parent]>,
+    /// The host names that it may not have, on parents that serve it under other names.
+    pub(super) left_out: Box<[Problem]>,
 }
 
 /// One of a route's `parentRefs`.
@@ -58,12 +60,14 @@ pub(super) fn parent_of(set: &Resource<ListenerSetSpec>) -> Option<Name> {
 }
 
 /// The listeners of `parent` that take a route, each with those of its host names that it serves.
+/// If there are any, the names that the route may not have are added to `left_out`.
 pub(super) fn choose_listeners(
     route: &Resource<RouteSpec>,
     reference: &Reference,
     (gateway, parent): (&Gateway, &ObjectRef),
     context: &Context<'_>,
     references: &mut References<'_>,
+    left_out: &mut BTreeMap<String, Problem>,
 ) -> Result<Vec<(usize, Hostnames)>, Problem> {
     let (own, delegations) = (&route.meta.object, &context.config.delegations);
     let refuse = |reason, cause: &str| Problem::new(reason, "parentRefs", &parent.name, cause);
@@ -94,7 +98,7 @@ pub(super) fn choose_listeners(
     {
         return Err(fault);
     }
-    let (mut chosen, mut foreign) = (Vec::new(), None);
+    let (mut chosen, mut foreign) = (Vec::new(), BTreeMap::new());
     for (id, listener) in listeners {
         let is_served = |name: &&Arc<str>| {
             let Some(common) = intersection(name, &listener.hostname) else { return false };
@@ -103,7 +107,10 @@ pub(super) fn choose_listeners(
                 && gateway.shares_port_of(listener)
             {
                 let cause = "is empty, which --disable-catch-all forbids on the Ingresses' ports";
-                foreign = Some(Problem::new("NotAllowedByListeners", "hostnames", "", cause));
+                foreign.insert(
+                    String::new(),
+                    Problem::new("NotAllowedByListeners", "hostnames", "", cause),
+                );
                 return false;
             }
             // A TLSRoute cannot leave out some of the names within its wildcard.
@@ -114,8 +121,9 @@ pub(super) fn choose_listeners(
                         .next()
                         .is_none());
             if !is_own {
-                foreign =
-                    Some(Problem::new("NotAllowedByListeners", "hostnames", common, NOT_DELEGATED));
+                let problem =
+                    Problem::new("NotAllowedByListeners", "hostnames", common, NOT_DELEGATED);
+                foreign.insert(common.to_owned(), problem);
             }
             is_own
         };
@@ -126,8 +134,9 @@ pub(super) fn choose_listeners(
         let disjoint = || {
             refuse("NoMatchingListenerHostname", "has no listener for any of the route's hostnames")
         };
-        return Err(foreign.unwrap_or_else(disjoint));
+        return Err(foreign.into_values().next().unwrap_or_else(disjoint));
     }
+    left_out.extend(foreign);
     Ok(chosen)
 }
 

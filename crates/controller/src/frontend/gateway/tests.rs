@@ -15,7 +15,7 @@ use crate::frontend::contribution::merge;
 use crate::objects::{Changes, Event, Objects};
 use crate::sources::manifest;
 use crate::status::PortKey;
-use crate::{GatewayOptions, Options};
+use crate::{GatewayOptions, Options, Severity};
 
 const NAMES: [&str; 6] = ["", "*.test", "*.a.test", "a.test", "x.a.test", "y.a.test"];
 /// They are too unlike for a "did you mean", which is renewed only when its route is built again.
@@ -307,4 +307,31 @@ fn a_set_cannot_take_the_port_of_the_ingresses_from_its_gateway() {
     let binding = |number| bindings.get(&PortKey { number, is_udp: false });
     assert!(matches!(binding(8080), Some(Binding::Shared(_))), "{bindings:?}");
     assert!(matches!(binding(80), Some(Binding::Refused(_))), "{bindings:?}");
+}
+
+#[test]
+fn each_name_that_a_route_loses_to_a_delegation_gets_one_warning() {
+    let on = |port: u16| json!({"name": format!("web-{port}"), "protocol": "HTTP", "port": port});
+    let gateway = json!({"gatewayClassName": "hawsepipe", "listeners": [on(81), on(82)]});
+    let parents = json!([{"name": "main"}, {"name": "main", "port": 81}]);
+    let route = json!({"parentRefs": parents, "hostnames": ["own.test", "x.b.test", "y.b.test"]});
+    let settings = json!({"hostname-delegations": "own.test=a, *.b.test=b"});
+    let mut objects = Objects::default();
+    for mut object in [
+        json!({"kind": "ConfigMap", "data": settings}),
+        json!({"kind": "Gateway", "spec": gateway}),
+        json!({"kind": "HTTPRoute", "spec": route}),
+    ] {
+        object["metadata"] = json!({"namespace": "a", "name": "main"});
+        let (name, object) = manifest::parse(object.to_string().as_bytes()).unwrap().remove(0);
+        objects.apply(Event::Apply(name, object), &mut Changes::default());
+    }
+    let settings = Some(crate::objects::Name::new("a", "main"));
+    let options = Options { standalone: true, settings, ..Options::default() };
+    let mut front_ends = FrontEnds::new(Arc::new(options)).unwrap();
+    assert!(merge(front_ends.build(&objects)).table.is_some());
+    let findings = front_ends.ingress.findings();
+    let of_names = findings.iter().filter(|it| it.field == "hostnames");
+    let found: Vec<_> = of_names.map(|it| (it.value.as_str(), it.severity)).collect();
+    assert_eq!(found, [("x.b.test", Severity::Warning), ("y.b.test", Severity::Warning)]);
 }

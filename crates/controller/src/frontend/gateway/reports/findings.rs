@@ -70,6 +70,9 @@ impl Builder {
         for problem in faults.iter().filter(|_| !names.is_empty()) {
             problem.report(findings, Severity::Warning, "it is left out");
         }
+        for problem in &route.left_out {
+            problem.report(findings, Severity::Warning, "the route is not served there");
+        }
         route.variants().take(1).flat_map(|it| &it.findings).for_each(|it| findings.take_over(it));
     }
 
