@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hawsepipe_routing::filters::Reply;
-use hawsepipe_routing::matching::{PathType, Paths};
+use hawsepipe_routing::matching::{Condition, PathType, Paths};
 use hawsepipe_routing::table::{Rule, StreamRule, VirtualHost};
 use hawsepipe_routing::tls::ServerTls;
 
@@ -24,7 +24,6 @@ use crate::frontend::backends::{Backends, Held};
 use crate::frontend::hostnames::is_wide;
 use crate::objects::certificate::Certificate;
 use crate::objects::{Name, Objects, ServicePortRef};
-use hawsepipe_routing::matching::Condition;
 
 pub(crate) struct Context<'a> {
     pub(crate) objects: &'a Objects,
@@ -126,8 +125,18 @@ fn certificate(name: &str, members: &[&Prepared], config: &Config) -> Option<Arc
     Some(Arc::clone(chosen.as_ref().unwrap_or(&config.default_certificate)))
 }
 
-/// The TLS configuration of a host. The oldest Ingress with cipher annotations decides the offer.
+/// The TLS configuration of a host. With mTLS, hosts that have the same Ingresses share it, since
+/// listing a large CA bundle once for each host would take too much time and memory.
 fn server_tls(name: &str, members: &[&Prepared], config: &Config) -> Arc<ServerTls> {
+    if name.is_empty() || shared_guards::demands(members).next().is_none() {
+        return make_server_tls(name, members, config);
+    }
+    let serials = members.iter().map(|member| member.serial).collect();
+    config.sharing.server_tls(serials, || make_server_tls(name, members, config))
+}
+
+/// The oldest Ingress with cipher annotations decides the offer.
+fn make_server_tls(name: &str, members: &[&Prepared], config: &Config) -> Arc<ServerTls> {
     let offer = members.iter().find_map(|member| member.host_overrides.offer.as_ref());
     let certificate_request = shared_guards::certificate_request(members);
     let is_refused = name.is_empty() && config.values.ssl_reject_handshake;
@@ -268,9 +277,14 @@ pub(crate) fn build(
 /// A wildcard, an alias or the catch-all may take in delegated names. Any Ingress of a host can shape
 /// all its responses, so the host serves such a name only if each of them may.
 fn foreign_names(name: &str, builder: &HostBuilder<'_, '_>, config: &Config) -> Vec<Condition> {
+    if config.delegations.is_empty() {
+        return Vec::new();
+    }
     let aliases = builder.aliases.iter().map(|alias| alias.reach());
     let wide: BTreeSet<_> = aliases.chain([name.to_owned()]).filter(|it| is_wide(it)).collect();
     let namespaces = builder.members.iter().map(|it| it.ingress.name.namespace());
     let namespaces: Vec<_> = namespaces.collect::<BTreeSet<_>>().into_iter().collect();
-    wide.iter().filter_map(|name| config.delegations.is_foreign(name, &namespaces)).collect()
+    wide.iter()
+        .filter_map(|name| config.sharing.is_foreign(&config.delegations, name, &namespaces))
+        .collect()
 }

@@ -239,7 +239,7 @@ pub(crate) fn assemble(
         &mut about_snippets,
     );
     let scope = Scope { config, options, snippets: &snippets };
-    let mut access = access::unclaimed(&config.values);
+    let mut access = config.unclaimed.access.clone();
     let mut firewall = None;
     if canary.is_none() {
         firewall =

@@ -17,6 +17,12 @@ use crate::frontend::endpoints::Via;
 use crate::objects::ServicePortRef;
 use crate::{SafeDefault, Severity};
 
+/// The most bytes of CA names in a handshake. TLS has 64 KiB for them and the other extensions of a
+/// certificate request (RFC 8446 section 4.3.2).
+const MAX_AUTHORITY_BYTES: usize = 60 * 1024;
+/// The most bytes of an alias that a finding quotes.
+const MAX_QUOTED_ALIAS: usize = 120;
+
 /// The Ingresses that ask for mTLS. A rejected one counts only if it is the host's oldest, so that
 /// it keeps its own host guarded but cannot close another's.
 pub(crate) fn demands<'a>(
@@ -51,10 +57,13 @@ pub(crate) fn certificate_request(members: &[&Prepared]) -> Option<CertificateRe
     let mut authorities: Vec<_> = checks.iter().flat_map(|auth| auth.trust.subjects()).collect();
     authorities.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
     authorities.dedup_by(|a, b| a.as_ref() == b.as_ref());
-    // With `optional_no_ca`, no CA is named, since a client may withhold a certificate whose issuer
-    // is not in the list.
-    if checks.iter().any(|auth| auth.mode == Verification::AnyIssuer) {
-        authorities.clear();
+    // Each name is sent after two bytes of length.
+    let size: usize = authorities.iter().map(|name| name.as_ref().len() + 2).sum();
+    // A client may withhold a certificate whose issuer is not in the list. So no CA is named if the
+    // list does not fit, or with `optional_no_ca`.
+    if size > MAX_AUTHORITY_BYTES || checks.iter().any(|auth| auth.mode == Verification::AnyIssuer)
+    {
+        authorities = Vec::new();
     }
     (!checks.is_empty()).then_some(CertificateRequest { authorities, required: None })
 }
@@ -82,8 +91,8 @@ impl HostBuilder<'_, '_> {
             route.policy = route.policy.closed();
         } else if let Some(alias) = self.aliases.iter().find(|alias| alias.is_open_ended()) {
             let cause = "takes its host from the request";
-            let consequence =
-                format!("requests that match only the alias {:?} answer 503", alias.text);
+            let (quoted, _) = alias.text.split_at(alias.text.floor_char_boundary(MAX_QUOTED_ALIAS));
+            let consequence = format!("requests that match only the alias {quoted:?} answer 503");
             self.report(owner, SafeDefault::ClientChosenHost, |findings| {
                 findings.warn("auth-url", "", cause, consequence);
             });
@@ -222,8 +231,11 @@ impl HostBuilder<'_, '_> {
             });
             return None;
         }
-        let guards: Box<[_]> =
-            routes.iter().filter_map(|route| route.policy.access.of_connections()).collect();
+        // Every connection is checked against each guard, so the routes of one policy give only one.
+        let guards: Box<[_]> = routes
+            .chunk_by(|a, b| Arc::ptr_eq(&a.policy, &b.policy))
+            .filter_map(|alike| alike.first()?.policy.access.of_connections())
+            .collect();
         if !guards.is_empty() {
             let cause = format!(
                 "passes on only clients that every address list of host {:?} admits",

@@ -1,4 +1,4 @@
-//! Letting routes share their equal parts, which are a fifth of a large cluster's memory.
+//! Letting routes and hosts share their equal parts, which are a fifth of a large cluster's memory.
 //!
 //! Only the most recent values are remembered. Forgetting one costs memory, and changes no behaviour.
 
@@ -8,10 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use foldhash::fast::RandomState;
 use hawsepipe_routing::filters::ResponseFilters;
+use hawsepipe_routing::matching::Condition;
+use hawsepipe_routing::tls::ServerTls;
 use lru::LruCache;
 
 use super::policy::{Access, Policy};
 use crate::Options;
+use crate::frontend::delegations::Delegations;
 use crate::objects::Ingress;
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -20,9 +23,14 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 #[derive(Debug, Default)]
 pub(crate) struct Sharing {
     /// By the annotations that they were made from.
-    policies: Recent<Vec<(String, String)>, Arc<Policy>>,
+    policies: Lru<Vec<(String, String)>, Arc<Policy>>,
     /// By the address of their policy. The weak pointer keeps another policy from getting that address.
-    responses: Recent<usize, (Weak<Policy>, Arc<ResponseFilters>)>,
+    responses: Lru<usize, (Weak<Policy>, Arc<ResponseFilters>)>,
+    /// By the serial numbers of a host's Ingresses.
+    server_tls: Lru<Vec<u64>, Arc<ServerTls>>,
+    /// By a wildcard and the namespaces that serve it. Other namespaces get a pattern of their own,
+    /// and so a regex budget of their own.
+    foreign_names: Lru<(String, Vec<String>), Option<Condition>>,
 }
 
 impl Sharing {
@@ -50,6 +58,26 @@ impl Sharing {
     ) -> Arc<ResponseFilters> {
         let entry = || (Arc::downgrade(policy), Arc::new(make()));
         self.responses.get_or_make(Arc::as_ptr(policy).addr(), entry).1
+    }
+
+    /// The TLS configuration of the hosts that have exactly the Ingresses with these `serials`.
+    pub(crate) fn server_tls(
+        &self,
+        serials: Vec<u64>,
+        make: impl FnOnce() -> Arc<ServerTls>,
+    ) -> Arc<ServerTls> {
+        self.server_tls.get_or_make(serials, make)
+    }
+
+    /// [`Delegations::is_foreign`], compiled once for all hosts that have `name` as an alias.
+    pub(crate) fn is_foreign(
+        &self,
+        delegations: &Delegations,
+        name: &str,
+        namespaces: &[&str],
+    ) -> Option<Condition> {
+        let key = (name.to_owned(), namespaces.iter().copied().map(str::to_owned).collect());
+        self.foreign_names.get_or_make(key, || delegations.is_foreign(name, namespaces))
     }
 }
 
@@ -97,15 +125,15 @@ fn depends_only_on_annotations(policy: &Policy) -> bool {
 }
 
 #[derive(Debug)]
-struct Recent<K: Hash + Eq, V>(Mutex<LruCache<K, V, RandomState>>);
+struct Lru<K: Hash + Eq, V>(Mutex<LruCache<K, V, RandomState>>);
 
-impl<K: Hash + Eq, V: Clone> Recent<K, V> {
+impl<K: Hash + Eq, V: Clone> Lru<K, V> {
     fn get_or_make(&self, key: K, make: impl FnOnce() -> V) -> V {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(key, make).clone()
     }
 }
 
-impl<K: Hash + Eq, V> Default for Recent<K, V> {
+impl<K: Hash + Eq, V> Default for Lru<K, V> {
     fn default() -> Self {
         Self(Mutex::new(LruCache::with_hasher(REMEMBERED, RandomState::default())))
     }

@@ -54,7 +54,7 @@ pub(crate) fn of_route(
         limits,
         global_limit: global_limit.map(Arc::new),
         addresses: addresses(denied, allowed.unwrap_or(&settings.whitelist_source_range)),
-        blocked: unclaimed(settings).blocked,
+        blocked: scope.config.unclaimed.access.blocked.clone(),
         reserved_headers: secret.chain(identifying.iter().cloned()).collect(),
         identity_headers: if identifying.is_empty() { Arc::default() } else { identifying.into() },
         tokens,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use crate::finding::{Cause, Findings, listed};
 use crate::frontend::reading::Reading;
 use crate::objects::certificate::Certificate;
@@ -31,17 +33,20 @@ pub(crate) fn choices(ingress: &Ingress, reading: &mut Reading<'_>) -> Box<[TlsC
         ingress.rules.iter().map(|rule| &rule.host).filter(|host| !host.is_empty()).collect();
     hosts.sort();
     hosts.dedup();
+    // Many items may name one Secret, whose certificate is still tried only once for each host.
+    let mut seen = HashSet::default();
+    let loaded = items.iter().filter_map(|(_, certificate)| certificate.as_ref());
+    let loaded: Vec<_> = loaded.filter(|it| seen.insert(it.secret.clone())).collect();
     let choose = |host: &Arc<str>| {
         let listing =
             items.iter().find(|(item, _)| item.hosts.iter().any(|listed| **listed == **host));
-        let mut loaded = items.iter().filter_map(|(_, certificate)| certificate.as_ref());
         let chosen = match listing {
             Some((_, Some(certificate))) if !certificate.covers(host) => {
                 does_not_cover(certificate, host, &mut reading.findings);
                 None
             }
             Some((_, certificate)) => certificate.clone(),
-            None => loaded.find(|certificate| certificate.covers(host)).cloned(),
+            None => loaded.iter().copied().find(|certificate| certificate.covers(host)).cloned(),
         };
         (Arc::clone(host), chosen)
     };
@@ -50,8 +55,10 @@ pub(crate) fn choices(ingress: &Ingress, reading: &mut Reading<'_>) -> Box<[TlsC
     // An item that applies to no rule was probably meant for a host that has got no certificate.
     let bare = choices.iter().filter(|(_, chosen)| chosen.is_none()).map(|(host, _)| host);
     let bare: Vec<_> = bare.take(spelling::NEIGHBOURS).collect();
+    seen.clear();
     for (item, certificate) in items.iter().take(spelling::NEIGHBOURS) {
         if let ([], Some(certificate), [host, ..]) = (&*item.hosts, certificate, &*bare)
+            && seen.insert(certificate.secret.clone())
             && !hosts.iter().any(|host| certificate.covers(host))
         {
             does_not_cover(certificate, host, &mut reading.findings);

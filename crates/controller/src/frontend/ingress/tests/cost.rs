@@ -1,6 +1,6 @@
 //! A change touches what depends on it, however much else there is.
 
-use hawsepipe_routing::table::Action;
+use hawsepipe_routing::table::{Action, Listener, TlsServer};
 
 use super::*;
 
@@ -109,4 +109,19 @@ fn routes_with_the_same_annotations_share_their_settings_but_no_counters() {
     assert_eq!((forward(&same).1, forward(&other).1), (5, 6));
     assert!(Arc::ptr_eq(&same.response, &again.response));
     assert_ne!(forward(&limited), forward(&also_limited));
+}
+
+#[test]
+fn the_hosts_of_one_ingress_share_their_list_of_client_authorities() {
+    let made = rcgen::generate_simple_self_signed(vec!["ca.test".to_owned()]).unwrap();
+    let pem = made.cert.pem();
+    let secret = format!("kind: Secret\nmetadata: {{name: ca}}\nstringData: {{ca.crt: {pem:?}}}");
+    let web = ingress("web", "a.test", "/", "app", "auth-tls-secret: default/ca");
+    let mut cluster = Cluster::new();
+    cluster.apply(&(web.replace("rules: [", "rules: [{host: b.test}, ") + &secret));
+    let tls = cluster.table.as_ref().unwrap().listeners.iter().find_map(Listener::tls).unwrap();
+    let servers = ["a.test", "b.test"].map(|name| tls.servers.find(name).host);
+    let [TlsServer::Https(one), TlsServer::Https(other)] = servers else { panic!("{servers:?}") };
+    assert_eq!(one.certificate_request.as_ref().unwrap().authorities.len(), 1);
+    assert!(Arc::ptr_eq(one, other));
 }
