@@ -13,6 +13,9 @@ use crate::frontend::nginx::is_cosmetic;
 use crate::objects::Ingress;
 use crate::{Options, SafeDefault};
 
+/// The most bytes in an annotation that [is copied for each route](is_copied_for_each_route).
+const MAX_COPIED: usize = 4096;
+
 pub(crate) fn read(
     ingress: &Ingress,
     config: &Config,
@@ -78,6 +81,10 @@ pub(crate) fn read(
             broken_guards.extend(spec.never_empty.then_some((spec, text, Cause::Empty)));
             continue;
         }
+        if text.len() > MAX_COPIED && is_copied_for_each_route(spec) {
+            findings.reject(name, text, format!("is longer than {MAX_COPIED} bytes"));
+            continue;
+        }
         match (values.set(spec, text, checks), spec.on_invalid) {
             (Ok(()), _) => findings.note_support(spec, text),
             (Err(invalid), OnInvalid::Ignored) => {
@@ -103,6 +110,14 @@ pub(crate) fn read(
         }
     }
     values
+}
+
+/// Whether each route may need its own copy of the value: in its health check, or in options that a
+/// snippet changes. Without a limit, one Ingress with many paths could take gigabytes.
+fn is_copied_for_each_route(spec: &Spec) -> bool {
+    ["health_check_", "proxy_cookie_", "proxy_redirect_", "proxy_ssl_name", "upstream_vhost"]
+        .into_iter()
+        .any(|start| spec.field.starts_with(start))
 }
 
 /// Whether a guard would not apply as meant if the invalid annotation of `spec` were ignored.

@@ -10,6 +10,9 @@ pub(crate) use self::index::{Names, twin_of, with_or_without_www};
 use crate::finding::Findings;
 use crate::nginx::host_patterns;
 
+/// The longest alias that is not a regular expression: `*.` and the longest name in DNS.
+const MAX_ALIAS: usize = 2 + 253;
+
 /// One item of `server-alias`.
 #[derive(Debug, Clone)]
 pub(crate) struct Alias {
@@ -47,6 +50,10 @@ impl Alias {
 pub(crate) fn aliases(items: &[String], findings: &mut Findings) -> Box<[Alias]> {
     let mut aliases = Vec::new();
     for item in items {
+        if item.len() > MAX_ALIAS && !item.starts_with('~') {
+            findings.ignore("server-alias", item, "is longer than a host name can be");
+            continue;
+        }
         match host_patterns(item) {
             Ok(all) => aliases.extend(all.into_iter().map(|(text, name)| Alias { text, name })),
             Err(fault) => findings.reject(

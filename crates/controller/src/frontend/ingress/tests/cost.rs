@@ -125,3 +125,17 @@ fn the_hosts_of_one_ingress_share_their_list_of_client_authorities() {
     assert_eq!(one.certificate_request.as_ref().unwrap().authorities.len(), 1);
     assert!(Arc::ptr_eq(one, other));
 }
+
+#[test]
+fn values_that_each_route_or_host_gets_have_a_limit() {
+    for (name, cause) in [
+        ("hawsepipe.io/health-check-send", "is longer than 4096 bytes; this version is rejected"),
+        ("upstream-vhost", "is longer than 4096 bytes; this version is rejected"),
+        ("server-alias", "is longer than a host name can be; it is ignored"),
+    ] {
+        let annotation = format!("{name}: {}", "a".repeat(4097));
+        let mut cluster = Cluster::new();
+        cluster.apply(&ingress("web", "a.test", "/", "app", &annotation));
+        assert!(cluster.findings.iter().any(|it| it.contains(cause)), "{:?}", cluster.findings);
+    }
+}
