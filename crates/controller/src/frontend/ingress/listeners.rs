@@ -208,8 +208,7 @@ fn services(
     options: &Options,
     reading: &mut Reading<'_>,
 ) -> Vec<StreamService> {
-    let taken: Vec<_> =
-        web.iter().map(|it| it.port).chain(options.admin_ports.iter().copied()).collect();
+    let taken: Vec<_> = web.iter().map(|it| it.port).chain(options.own_ports()).collect();
     let mut entries = Vec::new();
     let protocols =
         [(&options.tcp_services, ListenerKind::Tcp), (&options.udp_services, ListenerKind::Udp)];

@@ -63,7 +63,7 @@ fn find_or_add(
     options: &Options,
 ) -> Result<usize, &'static str> {
     let (address, port) = (listen.address.ip(), listen.address.port());
-    if options.admin_ports.contains(&port) {
+    if options.own_ports().any(|own| own == port) {
         return Err("asks for one of the controller's own ports");
     }
     let Some((position, known)) = listeners.iter_mut().enumerate().find(|(_, it)| it.port == port)
