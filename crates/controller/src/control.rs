@@ -56,8 +56,9 @@ pub enum Error {
 }
 
 /// Watches `source` until `stop` is ready. `publish` gets the current table once every kind has
-/// been read, and again after each change, including one that only swapped endpoints. It gives
-/// the listeners that could not be opened, each with the cause, or `None` if it has yet to try.
+/// been read, and again after each change, including one that only swapped endpoints. `publish`
+/// returns the listeners that could not be opened, each with the cause, or `None` if it has not
+/// tried to open them yet.
 pub async fn run(
     source: Source,
     options: Options,
@@ -114,7 +115,6 @@ pub async fn run(
                 None
             }
         };
-        // The first table is not logged here: the caller does that once it is serving.
         let is_update = batch.is_some() && control.table.is_some();
         if let Some(batch) = batch {
             control.take_batches(batch).await;
@@ -126,11 +126,13 @@ pub async fn run(
         }
         if let Some(table) = &control.table {
             // The status of a Gateway needs to know what became of its ports, even at the start.
+            // So the table is published a second time if the first call did not tell.
             let has_gateways = !control.front_ends.gateway.gateways.is_empty();
             let failures = publish(table).or_else(|| has_gateways.then(|| publish(table))?);
             control.note_failures(failures.unwrap_or_default());
             has_table.notify_one();
         }
+        // The first table is not logged here: the caller does that once it is serving.
         if from_files && is_update {
             tracing::info!("manifests applied");
         }
@@ -169,8 +171,7 @@ struct Control {
     objects: Objects,
     front_ends: FrontEnds,
     table: Option<Arc<Table>>,
-    /// Whether there was a build since the last `publish_status`, which runs next at `publish_at`
-    /// or later.
+    /// Whether `publish_status` has something to do. It runs no earlier than `publish_at`.
     is_publish_due: bool,
     publish_at: Instant,
     geoip_read_at: Instant,

@@ -31,7 +31,7 @@ pub fn found_below(root: &Path) -> impl Iterator<Item = (&'static str, String)> 
         root.join(folder.trim_start_matches('/')).read_dir().is_ok_and(|mut it| it.next().is_some())
     };
     let filled = FOLDERS.into_iter().filter(move |(folder, _)| is_filled(folder));
-    filled.map(|(folder, what)| (folder, format!("{}; {CONSEQUENCE}", not_run(what))))
+    filled.filter_map(|(folder, _)| Some((folder, about_mount(folder)?)))
 }
 
 #[cfg(test)]

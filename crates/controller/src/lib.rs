@@ -1,6 +1,6 @@
 //! Turns Kubernetes objects into a routing table.
 //!
-//! A [`Source`] reports objects, the [`Builder`] makes a table and findings of them, and [`run`]
+//! A [`Source`] reports objects, the [`FrontEnds`] make a table and findings of them, and [`run`]
 //! joins the two. This is the only crate that knows Kubernetes and the names of annotations.
 
 mod control;

@@ -53,7 +53,7 @@ pub struct Options {
     pub https_port: u16,
     /// On unknown hosts, paths that start with this get an empty 200.
     pub health_path: String,
-    /// The process's other ports.
+    /// The ports of the process's health checks, status pages and metrics.
     pub admin_ports: Vec<u16>,
     /// The zone of this pod's node is looked up at the start.
     pub follow_zone_hints: bool,
@@ -87,7 +87,12 @@ impl Options {
         [self.http_port, self.https_port]
     }
 
-    /// The ports of the process that carry no traffic.
+    /// The name under which findings about the settings are reported, even without a ConfigMap.
+    pub(crate) fn settings_name(&self) -> Name {
+        self.settings.clone().unwrap_or_else(|| Name::new("", "settings"))
+    }
+
+    /// The ports of the process that carry no traffic: the admin ports and the webhook's.
     pub(crate) fn own_ports(&self) -> impl Iterator<Item = u16> {
         let webhook =
             self.webhook.as_ref().and_then(|it| it.address.rsplit(':').next()?.parse().ok());
@@ -292,7 +297,7 @@ pub struct F5Options {
     /// Objects may have snippets.
     pub snippets: bool,
     /// The folder of the files that `crlFileName` names.
-    pub crl_directory: std::path::PathBuf,
+    pub crl_directory: PathBuf,
     /// The endpoints of upstreams keep statistics.
     pub measures_upstreams: bool,
     /// `oidc` Policies are valid.

@@ -134,8 +134,8 @@ impl Backends {
         self.get_with(target, via, BackendOptions::default(), objects)
     }
 
-    /// The same with a health check, slow start or a backup. A Service port has a backend for each
-    /// set of options, so that one object's check takes no endpoint from another's routes.
+    /// Like [`Self::get`], with a health check, slow start or a backup. A Service port has a backend
+    /// for each set of options, so that one object's check takes no endpoint from another's routes.
     pub(crate) fn get_with(
         &mut self,
         target: &ServicePortRef,
@@ -146,7 +146,7 @@ impl Backends {
         self.get_selected(target, (via, None), options, objects)
     }
 
-    /// The same with only the Pods that have these labels.
+    /// Like [`Self::get_with`], with only the Pods that have these labels.
     pub(crate) fn get_selected(
         &mut self,
         target: &ServicePortRef,
@@ -209,8 +209,8 @@ impl Backends {
         backend
     }
 
-    /// Has the health check of `upstream`, whose backend is one of `target`, speak the protocol and
-    /// the TLS that `upstream` has been given since.
+    /// Makes the health check of `upstream` use the same protocol and TLS as its requests, once those
+    /// are known. `target` is the Service port of its backend.
     pub(crate) fn align_check(
         &mut self,
         upstream: &mut Upstream,
@@ -266,7 +266,7 @@ impl Backends {
         self.build = self.build.wrapping_add(1);
     }
 
-    /// Has the next [sweep](Self::sweep) look at these Services.
+    /// Marks these Services for the next [sweep](Self::sweep), which drops their unused backends.
     pub(crate) fn release(&mut self, held: &Held) {
         for service in &held.services {
             if let Some(in_use) = self.by_service.get_mut(service) {

@@ -57,8 +57,8 @@ impl Delegations {
         foreign.map(|(narrower, _)| &**narrower)
     }
 
-    /// The condition that a request's host, which `name` covers, is not for all of `namespaces`.
-    /// `None` if that cannot be.
+    /// The condition that a request's host, which `name` covers, is delegated to a list that lacks
+    /// one of `namespaces`. `None` if `name` covers no such host.
     pub(crate) fn is_foreign(&self, name: &str, namespaces: &[&str]) -> Option<Condition> {
         let as_pattern = |name: &str| match name.strip_prefix('*') {
             Some(end) => format!(".+{}", Pattern::quote(end)),

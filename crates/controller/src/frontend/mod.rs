@@ -69,7 +69,7 @@ impl FrontEnds {
 
     /// Builds from whatever `objects` holds now, and gives all findings.
     pub(crate) fn build(&mut self, objects: &Objects) -> Contribution {
-        self.of_ingresses = self.ingress.build(objects).routing;
+        self.of_ingresses = self.ingress.build(objects);
         self.advance_others(objects, &Changes { selection: true, ..Changes::default() }, true);
         self.ingress.diagnose(objects, &Changes::default(), SystemTime::now());
         let findings = self.ingress.findings().into_iter().cloned().collect();
@@ -93,7 +93,7 @@ impl FrontEnds {
         })
     }
 
-    /// Says whether their part of the table has changed.
+    /// Advances the F5 and Gateway API front ends, and says whether their part of the table changed.
     fn advance_others(
         &mut self,
         objects: &Objects,

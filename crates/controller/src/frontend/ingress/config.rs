@@ -19,7 +19,7 @@ use crate::frontend::delegations::Delegations;
 use crate::frontend::f5;
 use crate::frontend::reading::{Reading, Reads};
 use crate::objects::certificate::Certificate;
-use crate::objects::{Kind, Name, Objects};
+use crate::objects::{Kind, Objects};
 use crate::{Finding, Options, SafeDefault, Severity, extensions};
 
 /// The content of the ConfigMap.
@@ -73,7 +73,7 @@ pub(crate) fn read(
     self_signed: &Arc<Certificate>,
     serial: u64,
 ) -> (Option<Config>, Reads, Vec<Finding>) {
-    let name = options.settings.clone().unwrap_or_else(|| Name::new("", "settings"));
+    let name = options.settings_name();
     let mut reading = Reading::of(Kind::ConfigMap, &name, objects);
     let config_map = options.settings.as_ref().and_then(|name| reading.config_map(name).ok());
     let data = stand_in.or(config_map.map(|map| &map.data)).cloned().unwrap_or_default();

@@ -130,12 +130,12 @@ impl Builder {
         }
     }
 
-    /// Builds from whatever `objects` holds now, and gives all findings.
-    pub(crate) fn build(&mut self, objects: &Objects) -> Contribution {
+    /// Builds from whatever `objects` holds now. [`Self::findings`] has the findings afterwards.
+    pub(crate) fn build(&mut self, objects: &Objects) -> Option<Routing> {
         let routing = self.step(objects, None).routing;
         let everything = Changes { selection: true, ..Changes::default() };
         self.diagnose(objects, &everything, SystemTime::now());
-        Contribution { routing, findings: self.findings().into_iter().cloned().collect() }
+        routing
     }
 
     /// Catches up with `changes`: swaps endpoints in place, and builds if the table would differ.

@@ -21,7 +21,7 @@ use super::policy::Policy;
 use super::{parse, review, snippets, sources};
 use crate::declared::Annotations;
 use crate::declared::syntax::BackendScheme;
-use crate::fault::panic_if_asked;
+use crate::fault::{PANICKED, panic_if_asked};
 use crate::finding::Findings;
 use crate::frontend::delegations::NOT_DELEGATED;
 use crate::frontend::reading::{Reading, Reads};
@@ -169,7 +169,7 @@ pub(crate) fn prepare(
     } else {
         // A panic rejects only this Ingress. Otherwise one tenant could block every build and
         // restart.
-        findings.reject("spec", "", "triggered a bug in hawsepipe (the log has the details)");
+        findings.reject("spec", "", PANICKED);
     }
     (None, Reads::default(), findings.into_list())
 }

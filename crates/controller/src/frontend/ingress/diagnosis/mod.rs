@@ -147,7 +147,7 @@ impl Builder {
     }
 
     fn examine_settings<'a>(&self, objects: &'a Objects, now: SystemTime) -> Examination<'a> {
-        let name = self.options.settings.clone().unwrap_or_else(|| Name::new("", "settings"));
+        let name = self.options.settings_name();
         let mut examination = Examination::of(Kind::ConfigMap, &name, objects, now);
         if let Some(config) = &self.config {
             examination.services_of_settings(config, &self.options);

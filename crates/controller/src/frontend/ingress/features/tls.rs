@@ -110,7 +110,8 @@ pub(crate) fn client_auth(
             Severity::Closed,
             "auth-tls-secret",
             text,
-            cause, "its routes are closed, and if it is the oldest such Ingress the whole host answers 403",
+            cause,
+            "its routes are closed, and if it is the oldest such Ingress the whole host answers 403",
         );
         Unmet
     }))

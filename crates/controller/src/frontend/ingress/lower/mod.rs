@@ -72,6 +72,7 @@ impl<'a> Lowering<'a> {
             scope: None,
         }
     }
+
     pub(crate) fn rule(self, route: &Route) -> Rule {
         let policy = &route.policy;
         let (filters, action) = self.filters_and_action(route);

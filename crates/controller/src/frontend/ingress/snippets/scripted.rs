@@ -171,7 +171,7 @@ fn install(route: &mut Route, mut level: Level) {
     let mut policy = Policy::clone(&route.policy);
     policy.access.addresses = level.addresses.clone();
     policy.access.satisfy_any = level.satisfy_any.unwrap_or_default();
-    // `apply` has moved the annotations' limits to the level.
+    // `apply_level` has moved the annotations' limits to the level.
     policy.access.limits = None;
     policy.access_log &= level.access_log.unwrap_or(true);
     if policy.scheme.is_http2() {
@@ -194,6 +194,7 @@ fn install(route: &mut Route, mut level: Level) {
         let sends_name = level.sends_tls_name.unwrap_or(usual.sends_name);
         route.backend_tls = Some(Arc::new(BackendTls { name, sends_name, ..usual }));
     }
+    // Each location starts as a copy of `route`, and must not inherit its parent's locations.
     route.locations = Vec::new();
     route.locations = locations(&level.locations, &level, route);
     route.directives = Some(Arc::new(level.directives));

@@ -40,7 +40,8 @@ pub(super) fn of_route(
     };
     let ca = ("hawsepipe.io/oidc-ca-secret", annotations.oidc_ca_secret.as_deref());
     let access = provider_access(ISSUER, url, ca, scope, reading)?;
-    // Whatever the settings allow: the client secret goes to an issuer that this tenant chooses.
+    // Even with `allow-cross-namespace-resources`, another namespace's client secret is refused: it
+    // would be sent to an issuer that this tenant chooses.
     if secret.split_once('/').is_some_and(|(it, _)| it != reading.findings.object().namespace()) {
         reading.findings.close(
             SECRET,
@@ -95,8 +96,8 @@ pub(crate) fn login_paths(guard: &OidcGuard) -> [(&'static str, &str); 2] {
     [(CALLBACK, &guard.paths.callback), (LOGOUT, &guard.paths.logout)]
 }
 
-/// Reports a callback or logout path that, on one of an Ingress's hosts, none of its `paths` leads to
-/// its guard. They are sorted by host.
+/// Warns if one of an Ingress's hosts has no path that matches the OIDC callback or logout path, so
+/// that such requests would not reach the guard. `paths` are sorted by host.
 pub(crate) fn check_paths(guards: &[Guard], paths: &[PreparedPath], findings: &mut Findings) {
     let Some(Guard::Oidc(guard)) = guards.last() else { return };
     for (field, wanted) in login_paths(guard) {
