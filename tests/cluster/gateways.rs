@@ -1,5 +1,7 @@
 //! Gateway API in a cluster: CRDs that come and go, statuses, and what the leader gives a Gateway.
 
+mod slices;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
