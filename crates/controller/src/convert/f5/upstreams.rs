@@ -39,7 +39,7 @@ pub(super) fn annotations(converter: &Converter, upstream: &Upstream) -> Result<
     all.extend(
         upstream.cookie.as_deref().map_or_else(|| vec![balance(&endpoints.balance)], of_cookie),
     );
-    all.extend(endpoints.check.iter().flat_map(of_check));
+    all.extend(endpoints.check.iter().flat_map(|it| of_check(it, &upstream.status_match)));
     all.extend((endpoints.via == Via::ClusterIp).then(|| ("service-upstream", "true".into())));
     all.extend(
         (!endpoints.slow_start.is_zero()).then(|| ("slow-start", time(endpoints.slow_start))),
@@ -132,7 +132,7 @@ fn of_cookie(cookie: &Cookie) -> Entries {
     all
 }
 
-fn of_check(check: &ActiveCheck) -> Entries {
+fn of_check(check: &ActiveCheck, status_match: &str) -> Entries {
     let (kind, subject, host) = match &check.probe {
         Probe::Http { target, host, .. } => {
             ("http", ("health-check-path", target.to_string()), host)
@@ -155,5 +155,44 @@ fn of_check(check: &ActiveCheck) -> Entries {
     ];
     all.extend(host.iter().map(|it| ("health-check-host", it.to_string())));
     all.extend(check.port.map(|it| ("health-check-port", it.to_string())));
+    if kind == "http" && !status_match.is_empty() {
+        all.push(("health-check-statuses", status_match.trim().to_owned()));
+    }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use hawsepipe_routing::backend::{StatusMatch, Timeouts};
+
+    use super::*;
+
+    #[test]
+    fn a_health_check_keeps_its_status_match() {
+        let second = Duration::from_secs(1);
+        let check = ActiveCheck {
+            probe: Probe::Http {
+                target: "/".parse().unwrap(),
+                host: None,
+                headers: Vec::new(),
+                is_http2: false,
+                statuses: StatusMatch::parse("! 500").unwrap(),
+            },
+            port: None,
+            author: crate::Options::default().tenant(),
+            tls: None,
+            timeouts: Timeouts { connect: second, send: second, read: second, total: None },
+            interval: second,
+            jitter: Duration::ZERO,
+            fails: 1,
+            passes: 1,
+            is_mandatory: false,
+        };
+        let written = |text| {
+            let mut entries = of_check(&check, text).into_iter();
+            entries.find(|(key, _)| *key == "health-check-statuses").map(|(_, value)| value)
+        };
+        assert_eq!(written("! 500").as_deref(), Some("! 500"));
+        assert_eq!(written(""), None);
+    }
 }

@@ -292,6 +292,8 @@ pub(crate) struct Upstream {
     /// It asks for something without which its requests must not be served.
     pub(crate) is_closed: bool,
     pub(crate) tuning: Tuning,
+    /// Its health check's `statusMatch` as it is written, for a conversion.
+    pub(crate) status_match: String,
 }
 
 /// Which endpoints an upstream has, and how one is picked.

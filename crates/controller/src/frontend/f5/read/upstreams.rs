@@ -43,6 +43,7 @@ impl Reader<'_> {
             cookie: cookies.find(|(name, _)| name == service).map(|(_, cookie)| Arc::clone(cookie)),
             is_tls: is_listed(&free.ssl_services),
             is_closed: false,
+            status_match: String::new(),
             tuning: Tuning {
                 is_grpc: is_listed(&free.grpc_services) && self.config.values.use_http2,
                 allows_upgrades: is_listed(&free.websocket_services),
@@ -129,8 +130,15 @@ impl Reader<'_> {
         endpoints.check =
             check.and_then(|check| self.health_check(check, &name, &tuning, spec.tls.enable));
         endpoints.labels = selects.then(|| Arc::new(spec.subselector.clone()));
-        let is_closed = spec.ntlm;
-        Some(Upstream { name, endpoints, cookie, is_tls: spec.tls.enable, is_closed, tuning })
+        Some(Upstream {
+            status_match: check.map(|it| it.status_match.clone()).unwrap_or_default(),
+            is_tls: spec.tls.enable,
+            is_closed: spec.ntlm,
+            name,
+            endpoints,
+            cookie,
+            tuning,
+        })
     }
 
     /// Parses a field, unless it is empty, into the annotation that has its name or `proxy-` before that.
