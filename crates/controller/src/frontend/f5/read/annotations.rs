@@ -1,5 +1,9 @@
 //! Parsing the annotations of an Ingress in F5's dialect.
 
+use std::sync::Arc;
+
+use hawsepipe_routing::filters::Substitutions;
+
 use super::Reader;
 use super::ingress::count_parts;
 use super::snippets::NOT_ALLOWED;
@@ -10,6 +14,7 @@ use crate::declared::f5::{
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, Declared, OWN_PREFIX, OnInvalid, Spec};
 use crate::finding::Cause;
+use crate::frontend::ingress::features::responses;
 use crate::frontend::ingress::snippets::MAX_EXPANDED;
 use crate::frontend::nginx::is_cosmetic;
 use crate::objects::Ingress;
@@ -51,6 +56,8 @@ pub(super) struct Values {
     pub(super) plus: PlusAnnotations,
     /// It asks for a protection that cannot be applied.
     pub(super) is_closed: bool,
+    /// What `proxy-redirect-from` and `proxy-redirect-to` ask for. All its routes share it.
+    pub(super) substitutions: Option<Arc<Substitutions>>,
 }
 
 impl Reader<'_> {
@@ -120,7 +127,17 @@ impl Reader<'_> {
                 self.close(key, ingress.annotation(key).unwrap_or_default(), Cause::Unsupported);
             }
         }
-        Values { free, plus, is_closed: self.findings.has(Severity::Closed) }
+        let substitutions = self.substitutions(&free).map(Arc::new);
+        Values { free, plus, is_closed: self.findings.has(Severity::Closed), substitutions }
+    }
+
+    fn substitutions(&mut self, free: &F5Annotations) -> Option<Substitutions> {
+        let (from, to) = free.proxy_redirect_from.as_ref().zip(free.proxy_redirect_to.as_ref())?;
+        if from.starts_with('~') && !self.admit_pattern() {
+            return None;
+        }
+        let location = vec![responses::location(from, to, &mut self.findings)?];
+        Some(Substitutions { location, ..Substitutions::default() })
     }
 
     /// Whoever writes one of hawsepipe's own guards expects it to hold, so it is not just ignored.

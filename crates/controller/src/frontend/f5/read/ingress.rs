@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use hawsepipe_routing::filters::{
-    AfterRewrite, RedirectTarget, Replacement, Reply, Step, Substitutions,
-};
+use hawsepipe_routing::filters::{AfterRewrite, RedirectTarget, Replacement, Reply, Step};
 use hawsepipe_routing::matching::{Case, Matcher, PathType, Pattern};
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::template::Template;
@@ -19,7 +17,6 @@ use crate::declared::f5::syntax::{Part, PathMode};
 use crate::frontend::Context;
 use crate::frontend::f5::model::{Action, Changes, Content, Host, Ports, Role, Route, Scope, Tls};
 use crate::frontend::f5::policy::{Jwt, Keys, Policy, RateLimit};
-use crate::frontend::ingress::features::responses;
 use crate::frontend::ingress::prepare::MAX_PATH;
 use crate::frontend::nginx::{self, ciphers};
 use crate::objects::{Ingress, Kind, ObjectRef, Path, ServicePortRef};
@@ -382,17 +379,12 @@ impl Reader<'_> {
             .map(|pattern| Step::Rewrite(pattern, Replacement::parse(target), AfterRewrite::Break)),
             (None, None, _) => None,
         };
-        let location = free.proxy_redirect_from.as_ref().zip(free.proxy_redirect_to.as_ref());
-        let location =
-            location.and_then(|(from, to)| responses::location(from, to, &mut self.findings));
         let changes = Changes {
             rewrite,
             sent: free.proxy_set_headers.clone(),
             hidden: free.proxy_hide_headers.clone(),
             passed: free.proxy_pass_headers.clone(),
-            substitutions: location.map(|it| {
-                Arc::new(Substitutions { location: vec![it], ..Substitutions::default() })
-            }),
+            substitutions: values.substitutions.clone(),
             ..Changes::default()
         };
         let upstream = Arc::new(self.upstream_of_ingress(backend, host, values));

@@ -216,7 +216,8 @@ impl<'a> Reader<'a> {
         self.require(parts <= MAX_PARTS, "spec", "", &cause).is_some()
     }
 
-    fn pattern(&mut self, field: &str, text: &str, case: Case) -> Option<Pattern> {
+    /// Counts a regular expression, and says whether it is within the limit.
+    fn admit_pattern(&mut self) -> bool {
         self.patterns += 1;
         if self.patterns == MAX_PATTERNS + 1 {
             self.findings.reject(
@@ -225,7 +226,11 @@ impl<'a> Reader<'a> {
                 format!("has more than {MAX_PATTERNS} regular expressions and conditions"),
             );
         }
-        let pattern = (self.patterns <= MAX_PATTERNS).then(|| Pattern::new(text, case))?;
+        self.patterns <= MAX_PATTERNS
+    }
+
+    fn pattern(&mut self, field: &str, text: &str, case: Case) -> Option<Pattern> {
+        let pattern = self.admit_pattern().then(|| Pattern::new(text, case))?;
         self.check(
             field,
             text,
