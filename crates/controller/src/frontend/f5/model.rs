@@ -87,6 +87,12 @@ impl Document {
         Some((*role, hosts.get(hosts.binary_search_by(|it| (*it.name).cmp(name)).ok()?)?))
     }
 
+    /// What it asks for, if it is a Policy that could be read.
+    pub(crate) fn policy(&self) -> Option<&Policy> {
+        let Content::Policy(policy) = &self.content else { return None };
+        policy.as_deref()
+    }
+
     /// The ports that its annotations ask for in place of 80 and 443, each with whether it has TLS.
     pub(crate) fn ports(&self) -> BTreeSet<(u16, bool)> {
         let mut all = BTreeSet::new();
@@ -278,7 +284,7 @@ pub(crate) struct ErrorPage {
     pub(crate) statuses: Vec<StatusCode>,
     /// The status that the client gets, if that is not the error's.
     pub(crate) status: Option<StatusCode>,
-    pub(crate) reply: Reply,
+    pub(crate) reply: Arc<Reply>,
     pub(crate) headers: Vec<(HeaderName, Template)>,
 }
 

@@ -56,13 +56,12 @@ impl Assembly<'_, '_> {
     }
 
     fn error_page(&mut self, frame: &Frame<'_>, page: &ErrorPage, error: StatusCode) -> Rule {
-        let route = Route::without_path();
-        let rule = self.rule(frame, &RouteFrame::bare(frame, &route), &[]);
-        let reply = match &page.reply {
-            Reply::Respond(status, body, reason) => {
-                Reply::Respond(*status, with_status(body, error), *reason)
+        let rule = self.bare_rule(frame).clone();
+        let reply = match &*page.reply {
+            Reply::Respond(status, body, reason) if !body.is_constant() => {
+                Arc::new(Reply::Respond(*status, with_status(body, error), *reason))
             }
-            other => other.clone(),
+            _ => Arc::clone(&page.reply),
         };
         let headers =
             page.headers.iter().map(|(name, value)| (name.clone(), with_status(value, error)));
@@ -71,7 +70,7 @@ impl Assembly<'_, '_> {
             [reply_headers(None, headers)].into_iter().chain(response.on_all).collect();
         Rule {
             filters: Box::default(),
-            action: Action::Reply(Arc::new(reply)),
+            action: Action::Reply(reply),
             response: Arc::new(response),
             on_error: None,
             ..rule

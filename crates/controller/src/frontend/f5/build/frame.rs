@@ -1,8 +1,10 @@
 //! What the rules of one host share, and how a level inherits from the one around it.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use hawsepipe_routing::filters::{AddressRules, RedirectStyle, ResponseFilter, ResponseFilters};
+use hawsepipe_routing::table::Rule;
 use hawsepipe_routing::template::Template;
 use http::HeaderName;
 
@@ -25,6 +27,8 @@ pub(super) struct Frame<'a> {
     pub(super) level: Option<Level>,
     pub(super) inheritance: Inheritance,
     pub(super) style: RedirectStyle,
+    /// The rule that has only what the host gives every route, once something has needed it.
+    pub(super) bare_rule: OnceCell<Rule>,
     hsts: Option<ResponseFilter>,
     /// The headers that tell a backend about the client.
     forwarded: Arc<[(HeaderName, Template)]>,
@@ -60,7 +64,8 @@ impl<'a> Frame<'a> {
             level
         });
         let forwarded = forwarded_headers(host.forwarded_proto.clone());
-        Self { owner, host, guards, level, inheritance, style, hsts, forwarded }
+        let bare_rule = OnceCell::new();
+        Self { owner, host, guards, level, inheritance, style, bare_rule, hsts, forwarded }
     }
 
     pub(super) fn lowering<'l>(&'l self, config: &'l Config) -> Lowering<'l> {

@@ -9,13 +9,12 @@ use hawsepipe_routing::template::{Template, Variable};
 use hawsepipe_routing::tls::{BackendTls, ClientAuth};
 use http::HeaderName;
 use http::header::HOST;
-use ipnet::IpNet;
 
 use super::Assembly;
 use super::limits::Limit;
 use crate::Severity;
 use crate::finding::Cause;
-use crate::frontend::f5::model::{Content, Host, Scope};
+use crate::frontend::f5::model::{Content, Document, Host, Scope};
 use crate::frontend::f5::policy::{CorsHeaders, ExternalAuth, Policy};
 use crate::frontend::f5::read::CLOSED;
 use crate::frontend::nginx::Directives;
@@ -78,8 +77,9 @@ pub(super) struct Place<'a> {
 #[derive(Default)]
 struct Pending {
     guards: Guards,
-    allowed: Option<Vec<IpNet>>,
-    denied: Option<Vec<IpNet>>,
+    /// The names of its Policies that allow addresses, and of those that deny some.
+    allowed: Vec<Name>,
+    denied: Vec<Name>,
 }
 
 /// A Policy is of a kind that an earlier one of its list has.
@@ -117,7 +117,7 @@ impl Assembly<'_, '_> {
             }
         }
         let Pending { mut guards, allowed, denied } = pending;
-        if allowed.is_some() && denied.is_some() {
+        if !allowed.is_empty() && !denied.is_empty() {
             self.report(place.owner, |findings| {
                 findings.warn(
                     "policies",
@@ -128,17 +128,40 @@ impl Assembly<'_, '_> {
             });
         }
         // The operator's lists still apply, except that a Policy's allow list replaces theirs.
-        let usual = &self.plain.policy.access.addresses.0;
+        let plain = self.plain;
+        let usual = &plain.policy.access.addresses.0;
         let blocked = usual.iter().filter(|it| matches!(it, (Verdict::Deny, Some(_)))).cloned();
-        let allowed = allowed.map(|it| {
-            blocked
-                .chain([(Verdict::Allow, Some(AddressSet::new(&it))), (Verdict::Deny, None)])
-                .collect()
-        });
-        let denied =
-            denied.map(|it| [&[(Verdict::Deny, Some(AddressSet::new(&it)))], &usual[..]].concat());
-        guards.addresses = allowed.or(denied).map(AddressRules);
+        let rules = if allowed.is_empty() {
+            self.address_set(denied).map(|it| [&[(Verdict::Deny, Some(it))], &usual[..]].concat())
+        } else {
+            let set = self.address_set(allowed);
+            set.map(|it| {
+                blocked.chain([(Verdict::Allow, Some(it)), (Verdict::Deny, None)]).collect()
+            })
+        };
+        guards.addresses = rules.map(AddressRules);
         guards
+    }
+
+    /// The ranges of these `accessControl` Policies, if there are any such Policies. The routes of
+    /// a host that name the same ones share the set.
+    fn address_set(&mut self, policies: Vec<Name>) -> Option<AddressSet> {
+        if policies.is_empty() {
+            return None;
+        }
+        let documents = self.inputs.documents;
+        let set = self.address_sets.entry(policies).or_insert_with_key(|policies| {
+            let mut all = Vec::new();
+            for name in policies {
+                let document = documents.get(&ObjectRef::new(Kind::Policy, name));
+                if let Some(Policy::AccessControl(_, ranges)) = document.and_then(Document::policy)
+                {
+                    all.extend_from_slice(ranges);
+                }
+            }
+            AddressSet::new(&all)
+        });
+        Some(set.clone())
     }
 
     fn policy(&mut self, name: &Name, owner: &ObjectRef) -> Result<Arc<Policy>, Cause> {
@@ -188,12 +211,8 @@ impl Assembly<'_, '_> {
         }
         let guards = &mut pending.guards;
         match policy {
-            Policy::AccessControl(Verdict::Allow, ranges) => {
-                pending.allowed.get_or_insert_default().extend(ranges);
-            }
-            Policy::AccessControl(Verdict::Deny, ranges) => {
-                pending.denied.get_or_insert_default().extend(ranges);
-            }
+            Policy::AccessControl(Verdict::Allow, _) => pending.allowed.push(name.clone()),
+            Policy::AccessControl(Verdict::Deny, _) => pending.denied.push(name.clone()),
             Policy::RateLimit(limit) => {
                 self.add_limit(limit, name, place.owner, &mut guards.limits)?;
             }

@@ -21,7 +21,7 @@ use std::sync::{Arc, Weak};
 use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::backend::Upstream;
 use hawsepipe_routing::credentials::OidcGuard;
-use hawsepipe_routing::filters::LimitCounters;
+use hawsepipe_routing::filters::{AddressSet, LimitCounters};
 use hawsepipe_routing::matching::HostPattern;
 use hawsepipe_routing::table::{Listener, ListenerId, Location, TlsServer, VirtualHost};
 
@@ -155,6 +155,8 @@ struct Assembly<'a, 'c> {
     sign_ins: Vec<(String, Upstream)>,
     /// The locations of the host's error pages.
     error_pages: Vec<Location>,
+    /// The joined ranges of each list of `accessControl` Policies.
+    address_sets: HashMap<Vec<Name>, AddressSet>,
 }
 
 /// Builds a unit, unless there is nothing in it.
@@ -192,6 +194,7 @@ pub(super) fn unit(
         oidc: None,
         sign_ins: Vec::new(),
         error_pages: Vec::new(),
+        address_sets: HashMap::default(),
     };
     if is_first {
         shared.unknown = Some((assembly.empty_host(""), assembly.default_handshake()));

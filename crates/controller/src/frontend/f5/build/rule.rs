@@ -146,6 +146,12 @@ impl Assembly<'_, '_> {
             resource: resource(owner, route),
             ..Origin::default()
         };
+        if route.choices.is_empty() {
+            let refuse = Reply::Refuse(StatusCode::NOT_FOUND, Reason::RuleClosed);
+            let action = table::Action::Reply(Arc::new(refuse));
+            let bare = self.bare_rule(frame).clone();
+            return vec![Arc::new(Rule { origin, action, is_guarded: true, ..bare })];
+        }
         let error_pages = self.error_redirects(frame, &origin, route);
         let route_frame = RouteFrame {
             owner,
@@ -155,17 +161,6 @@ impl Assembly<'_, '_> {
             guards: own.within(&frame.guards),
             error_pages,
         };
-        if route.choices.is_empty() {
-            let action = table::Action::Reply(Arc::new(Reply::Refuse(
-                StatusCode::NOT_FOUND,
-                Reason::RuleClosed,
-            )));
-            return vec![Arc::new(Rule {
-                action,
-                is_guarded: true,
-                ..self.rule(frame, &route_frame, &[])
-            })];
-        }
         let mut rules = Vec::new();
         for choice in &route.choices {
             let with =
@@ -270,10 +265,15 @@ impl Assembly<'_, '_> {
         rule
     }
 
+    /// The rule that has only what the host gives every route. Its clones share all of that.
+    pub(super) fn bare_rule<'f>(&mut self, frame: &'f Frame<'_>) -> &'f Rule {
+        let route = Route::without_path();
+        frame.bare_rule.get_or_init(|| self.rule(frame, &RouteFrame::bare(frame, &route), &[]))
+    }
+
     /// The rule for the paths that no route has.
     pub(super) fn not_found(&mut self, frame: &Frame<'_>) -> Rule {
-        let route = Route::without_path();
-        let mut rule = self.rule(frame, &RouteFrame::bare(frame, &route), &[]);
+        let mut rule = self.bare_rule(frame).clone();
         // Only a host that no object owns, such as the default server, has this kind of owner.
         if frame.owner.kind == Kind::ConfigMap {
             rule.access_log &= !self.context.config.f5.values.default_server_access_log_off;

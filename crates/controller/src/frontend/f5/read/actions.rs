@@ -287,17 +287,17 @@ impl Reader<'_> {
         match (&spec.redirect, &spec.r#return) {
             (Some(redirect), None) => {
                 let (status, url) = self.redirect(redirect, text::IN_ERROR_REDIRECT)?;
-                let reply = Reply::Redirect(status, url, Reason::ErrorPage);
+                let reply = Arc::new(Reply::Redirect(status, url, Reason::ErrorPage));
                 Some(ErrorPage { statuses, status: Some(status), reply, headers: Vec::new() })
             }
             (None, Some(fixed)) => Some(ErrorPage {
                 statuses,
                 status: self.return_status(fixed)?,
-                reply: Reply::Respond(
+                reply: Arc::new(Reply::Respond(
                     StatusCode::OK,
                     self.template("return.body", &fixed.body, text::IN_ERROR_PAGE)?,
                     Reason::Fixed,
-                ),
+                )),
                 headers: self.return_headers(fixed, "text/html", text::IN_ERROR_PAGE)?,
             }),
             _ => self.check("errorPages", "", Err("needs either redirect or return")),
