@@ -6,6 +6,7 @@
 
 mod build;
 pub(crate) mod class;
+mod copies;
 pub(crate) mod defaults;
 pub(crate) mod model;
 pub(crate) mod policy;
@@ -14,6 +15,8 @@ mod read;
 mod reports;
 pub(crate) mod secret_types;
 pub(crate) mod settings;
+#[cfg(test)]
+mod tests;
 pub(crate) mod views;
 
 use std::sync::Arc;

@@ -20,7 +20,7 @@ use crate::Options;
 use crate::declared::f5::syntax::{Added, Inheritance};
 use crate::finding::Unit;
 use crate::frontend::endpoints::Via;
-use crate::frontend::nginx::{Declarations, Fault, Level};
+use crate::frontend::nginx::{Declarations, Fault, Footprint, Level};
 use crate::objects::f5::Selector;
 use crate::objects::pod::Labels;
 use crate::objects::{Name, ObjectRef, PortRef, Service, ServicePortRef};
@@ -38,6 +38,10 @@ pub(crate) struct Document {
     pub(crate) content: Content,
     /// What its `http-snippets` declare.
     pub(crate) declarations: Option<Declarations>,
+    /// The number of its routes, actions and other parts.
+    pub(crate) parts: usize,
+    /// If it is a Policy, the bytes that each rule copies from it.
+    pub(crate) copied: usize,
 }
 
 #[derive(Debug)]
@@ -182,12 +186,15 @@ pub(crate) struct Scope {
     pub(crate) inheritance: Option<Inheritance>,
     /// It asks for a protection that cannot be applied, so it answers 500.
     pub(crate) is_closed: bool,
+    /// The bytes that each of its rules copies from an Ingress's annotations.
+    pub(crate) copied: usize,
 }
 
 #[derive(Debug)]
 pub(crate) struct Snippet {
     pub(crate) text: Box<str>,
     pub(crate) level: Level,
+    pub(crate) footprint: Footprint,
     /// The variables that it sets.
     pub(crate) declared: BTreeSet<String>,
     /// Those that it reads, and the host's snippet must set.
@@ -300,6 +307,8 @@ pub(crate) struct Upstream {
     pub(crate) tuning: Tuning,
     /// Its health check's `statusMatch` as it is written, for a conversion.
     pub(crate) status_match: String,
+    /// The bytes that each rule copies from it, beside those that [`Scope::copied`] counts.
+    pub(crate) copied: usize,
 }
 
 /// Which endpoints an upstream has, and how one is picked.

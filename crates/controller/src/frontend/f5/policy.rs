@@ -12,6 +12,7 @@ use hawsepipe_routing::tls::{TlsOffer, Verification};
 use http::StatusCode;
 use ipnet::IpNet;
 
+use super::copies::estimate;
 use crate::frontend::nginx::Directives;
 use crate::objects::{Name, ServicePortRef};
 
@@ -46,6 +47,14 @@ pub(crate) enum Policy {
 }
 
 impl Policy {
+    /// The bytes that each rule copies from it. The rules of a host share some kinds.
+    pub(crate) fn copied(&self) -> usize {
+        match self {
+            Self::AccessControl(..) | Self::Cors(_) | Self::Oidc(_) => 0,
+            _ => estimate(self),
+        }
+    }
+
     /// Whether an Ingress may name it.
     pub(crate) fn is_for_ingresses(&self) -> bool {
         !matches!(

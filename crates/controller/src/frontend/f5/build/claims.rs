@@ -5,17 +5,19 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::matching::Matcher;
 
+use super::budget::Budget;
 use super::{Assembly, Outcome, Served};
 use crate::fault::panic_if_asked;
 use crate::finding::Cause;
 use crate::frontend::delegations::NOT_DELEGATED;
+use crate::frontend::f5::copies::too_large;
 use crate::frontend::f5::model::{Content, Delegate, Document, Host, Role, Route};
 use crate::frontend::f5::read;
 use crate::frontend::ingress::route::ACME_CHALLENGES;
 use crate::objects::{Kind, ObjectRef};
 
 /// A route of a host, and the object that declares it. One without choices answers 404: it holds
-/// the path of a guarded object that is not served.
+/// the path of an object that is not served.
 pub(super) type Claim<'a> = (&'a ObjectRef, Route);
 
 impl<'a> Assembly<'a, '_> {
@@ -74,23 +76,36 @@ impl<'a> Assembly<'a, '_> {
         if winner.is_rejected {
             return self.placeholder(&winner.object, host);
         }
+        let mut budget = Budget::new(self.inputs.documents, winner, (role, host));
+        if !budget.admit_host(host) {
+            self.used.extend(budget.used);
+            self.leave_out(winner, Outcome::Lost, ("host", name), too_large());
+            return self.placeholder(&winner.object, host);
+        }
         let own = host.routes.iter().filter(|route| route.delegate.is_none());
         let mut claims: Vec<_> = own.map(|route| (&winner.object, route.clone())).collect();
         match role {
-            Role::Master => self.add_minions(name, winner, &mut claims),
+            Role::Master => self.add_minions(name, winner, &mut budget, &mut claims),
             Role::VirtualServer => {
-                self.add_subroutes(&winner.object, host, &mut claims);
-                self.add_solvers(name, &mut claims);
+                self.add_subroutes(&winner.object, host, &mut budget, &mut claims);
+                self.add_solvers(name, &mut budget, &mut claims);
                 // F5 writes the routes that have matches or splits first.
                 claims.sort_by_key(|(_, route)| !route.branches());
             }
             _ => {}
         }
+        self.used.extend(budget.used);
         self.web(&winner.object, host, &claims)
     }
 
     /// Gives each path to the oldest minion that has it.
-    fn add_minions(&mut self, name: &Arc<str>, master: &Document, claims: &mut Vec<Claim<'a>>) {
+    fn add_minions(
+        &mut self,
+        name: &Arc<str>,
+        master: &Document,
+        budget: &mut Budget<'_>,
+        claims: &mut Vec<Claim<'a>>,
+    ) {
         let (objects, mut owners) = (self.context.objects, HashMap::default());
         for &minion in self.inputs.members.iter().filter(|it| it.competes()) {
             let Some((Role::Minion, host)) = minion.host(name) else { continue };
@@ -98,15 +113,16 @@ impl<'a> Assembly<'a, '_> {
                 continue;
             }
             self.outcomes.insert(minion.object.clone(), Outcome::Served);
-            let routes = match objects
+            let routes = objects
                 .ingress(&minion.object.name)
                 .zip(objects.ingress(&master.object.name))
-            {
-                Some((own, master)) if !minion.is_rejected => {
-                    read::minion_routes(own, master, self.context)
-                }
-                _ => host.routes.iter().map(held).collect(),
-            };
+                .filter(|_| !minion.is_rejected)
+                .and_then(|(own, master)| read::minion_routes(own, master, self.context))
+                .filter(|routes| budget.admit(routes.iter()));
+            if routes.is_none() && !minion.is_rejected {
+                self.leave_out(minion, Outcome::Lost, ("host", name), too_large());
+            }
+            let routes = routes.unwrap_or_else(|| host.routes.iter().map(held).collect());
             for route in routes {
                 let first = *owners.entry(Arc::clone(&route.path)).or_insert(&minion.object);
                 if *first == minion.object {
@@ -127,10 +143,14 @@ impl<'a> Assembly<'a, '_> {
     }
 
     /// A solver gets nothing but the paths of challenges, since any namespace can make one.
-    fn add_solvers(&mut self, name: &str, claims: &mut Vec<Claim<'a>>) {
+    fn add_solvers(&mut self, name: &str, budget: &mut Budget<'_>, claims: &mut Vec<Claim<'a>>) {
         for &solver in self.inputs.members.iter().filter(|it| !it.is_rejected) {
             let Some((Role::Solver, host)) = solver.host(name) else { continue };
             if !self.may_have(name, solver) {
+                continue;
+            }
+            if !budget.admit(&host.routes) {
+                self.leave_out(solver, Outcome::Lost, ("host", name), too_large());
                 continue;
             }
             self.outcomes.insert(solver.object.clone(), Outcome::Served);
@@ -145,6 +165,7 @@ impl<'a> Assembly<'a, '_> {
         &mut self,
         server: &'a ObjectRef,
         host: &'a Host,
+        budget: &mut Budget<'_>,
         claims: &mut Vec<Claim<'a>>,
     ) {
         let delegating: Vec<_> =
@@ -177,7 +198,9 @@ impl<'a> Assembly<'a, '_> {
             let fault = if member.is_rejected {
                 Some("is invalid".to_owned())
             } else {
+                let inherited = fitting.clone().map(|(parent, route)| inherit(route, parent));
                 misfit(subroutes, &parents, &taken)
+                    .or_else(|| (!budget.admit(inherited)).then(too_large))
             };
             if let Some(fault) = fault {
                 self.report(server, |findings| {

@@ -1,6 +1,7 @@
 //! The second stage of a build: one host or listener, from all the objects that name it.
 
 mod backends;
+mod budget;
 mod claims;
 mod extras;
 mod frame;
@@ -88,7 +89,8 @@ pub(super) enum Served {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
     Served,
-    /// Another object has its host or listener, or that listener does not exist.
+    /// Another object has its host or listener, that listener does not exist, or its routes would
+    /// take too much memory.
     Lost,
     NoMaster,
     NoVirtualServer,

@@ -14,8 +14,8 @@ use crate::declared::f5::{
 use crate::declared::syntax::Checks;
 use crate::declared::{Annotations, Declared, OWN_PREFIX, OnInvalid, Spec};
 use crate::finding::Cause;
+use crate::frontend::f5::copies::{ITEM, MAX_COPIED, too_large};
 use crate::frontend::ingress::features::responses;
-use crate::frontend::ingress::snippets::MAX_EXPANDED;
 use crate::frontend::nginx::is_cosmetic;
 use crate::objects::Ingress;
 use crate::{SafeDefault, Severity};
@@ -32,18 +32,17 @@ const DEPENDENT: [(&str, &str); 6] = [
     ("nginx.com/health-checks-mandatory-queue", "nginx.com/health-checks-mandatory"),
 ];
 
-/// The number of routes that a master is assumed to have, since its minions are read apart from it.
-const ROUTES_OF_MASTER: usize = 1000;
-
 /// Roughly how many bytes each route of an Ingress takes for its own copy of an annotation's value.
 fn size_in_route(spec: &Spec, text: &str) -> usize {
-    /// What an item of a list, or a variable, takes beside its text.
-    const ITEM: usize = 128;
     match spec.field {
         // A route has only the entry of its own Service.
         "rewrites" => text.split(';').map(str::len).max().unwrap_or_default(),
-        // Snippets have a limit of their own, and lists of Services are not copied.
-        _ if spec.is_snippet || spec.topic == FOR_PATHS => 0,
+        // Snippets are counted apart, and lists of Services are not copied.
+        field
+            if spec.is_snippet || spec.topic == FOR_PATHS || field == "sticky_cookie_services" =>
+        {
+            0
+        }
         _ => text.len() + ITEM * text.matches([',', '$']).count(),
     }
 }
@@ -71,7 +70,11 @@ impl Reader<'_> {
             let is_passed_on = |it: &&Spec| {
                 [FOR_HOSTS, INHERITED].contains(&it.topic) || it.field == "proxy_set_headers"
             };
-            spec.filter(is_passed_on).inspect(|spec| _ = free.set(spec, text, Checks::Off));
+            if let Some(spec) = spec.filter(is_passed_on)
+                && self.admit_copies(ingress, spec, key, text)
+            {
+                _ = free.set(spec, text, Checks::Off);
+            }
         }
         let of_master = std::mem::take(&mut free.proxy_set_headers);
         let misplaced = match ingress.annotation("nginx.org/mergeable-ingress-type").map(str::trim)
@@ -129,6 +132,19 @@ impl Reader<'_> {
         }
         let substitutions = self.substitutions(&free).map(Arc::new);
         Values { free, plus, is_closed: self.findings.has(Severity::Closed), substitutions }
+    }
+
+    /// Counts an annotation if each route of `ingress` can have a copy, and else rejects the object.
+    /// Reading makes those copies, so this cannot wait until the hosts are built.
+    fn admit_copies(&mut self, ingress: &Ingress, spec: &Spec, key: &str, text: &str) -> bool {
+        let copied = self.copied + size_in_route(spec, text);
+        let fits = copied.saturating_mul(count_parts(ingress)) <= MAX_COPIED;
+        if fits {
+            self.copied = copied;
+        } else {
+            self.findings.reject(key, text, too_large());
+        }
+        fits
     }
 
     fn substitutions(&mut self, free: &F5Annotations) -> Option<Substitutions> {
@@ -193,13 +209,12 @@ impl Reader<'_> {
             };
             return self.findings.ignore(key, text, cause);
         }
+        if !self.admit_copies(ingress, spec, key, text) {
+            return;
+        }
         let may_be_empty = spec.is_snippet || spec.field == "server_tokens";
-        let is_master = matches!(misplaced, Some((_, Part::Master)));
-        let routes = if is_master { ROUTES_OF_MASTER } else { count_parts(ingress) };
         let outcome = if text.trim().is_empty() && !may_be_empty {
             Err(Cause::Empty)
-        } else if size_in_route(spec, text).saturating_mul(routes) > MAX_EXPANDED {
-            Err(Cause::from(format!("is too large to be copied to {routes} routes")))
         } else {
             values.set(spec, text, Checks::Off).map_err(Cause::from)
         };
@@ -210,22 +225,5 @@ impl Reader<'_> {
             }
             Err(cause) => self.findings.fall_back(key, text, cause, spec.default),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_list_of_headers_is_too_large_for_many_routes_but_one_of_services_is_not() {
-        let fits = |name: &str, text: &str| {
-            let spec = F5Annotations::spec(name).unwrap();
-            size_in_route(spec, text) * ROUTES_OF_MASTER <= MAX_EXPANDED
-        };
-        assert!(fits("proxy-set-headers", &"a,".repeat(50)));
-        assert!(!fits("proxy-set-headers", &"a,".repeat(1000)));
-        assert!(fits("websocket-services", &"a,".repeat(1000)));
-        assert!(fits("rewrites", &"serviceName=a rewrite=/;".repeat(1000)));
     }
 }

@@ -12,6 +12,7 @@ use http::{HeaderValue, StatusCode};
 use super::Reader;
 use super::annotations::Values;
 use super::policy::rate;
+use crate::Severity;
 use crate::declared::f5::F5Annotations;
 use crate::declared::f5::syntax::{Part, PathMode};
 use crate::frontend::Context;
@@ -21,16 +22,19 @@ use crate::frontend::ingress::prepare::MAX_PATH;
 use crate::frontend::nginx::{self, ciphers};
 use crate::objects::{Ingress, Kind, ObjectRef, Path, ServicePortRef};
 
-/// The routes of `minion`, with what they inherit from `master`.
+/// The routes of `minion`, with what they inherit from `master`; `None` if that is too large.
 pub(in crate::frontend::f5) fn minion_routes(
     minion: &Ingress,
     master: &Ingress,
     context: &Context<'_>,
-) -> Vec<Route> {
+) -> Option<Vec<Route>> {
     let mut reader =
         Reader::new(&ObjectRef::new(Kind::Ingress, &minion.name), context.config, context.options);
     let values = reader.annotations(minion, Some(master));
-    reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect()
+    if reader.findings.has(Severity::Rejected) {
+        return None;
+    }
+    Some(reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect())
 }
 
 /// The number of its rules and paths.
@@ -215,6 +219,7 @@ impl Reader<'_> {
             added: free.add_header.clone(),
             inheritance: free.add_header_inherit,
             is_closed: values.is_closed,
+            copied: self.copied,
             ..Scope::default()
         };
         let secret = free

@@ -52,6 +52,8 @@ struct Reader<'a> {
     parts: usize,
     /// The number of its regular expressions so far.
     patterns: usize,
+    /// The bytes that each of its routes copies from the annotations so far.
+    copied: usize,
     /// What its `http-snippets` declare.
     declarations: Option<Declarations>,
     /// The variables that its snippets have set so far.
@@ -89,7 +91,7 @@ pub(super) fn document(
             Content::Unknown
         }
     };
-    let Reader { mut findings, is_guarded, declarations, .. } = reader;
+    let Reader { mut findings, is_guarded, declarations, parts, .. } = reader;
     let is_rejected = findings.has(Severity::Rejected);
     let is_guarded =
         is_guarded || (is_rejected && earlier.is_some_and(|it| it.is_guarded && it.uid == uid));
@@ -102,6 +104,10 @@ pub(super) fn document(
             );
         });
     }
+    let copied = match &content {
+        Content::Policy(Some(policy)) => policy.copied(),
+        _ => 0,
+    };
     let document = Document {
         object: object.clone(),
         created,
@@ -110,6 +116,8 @@ pub(super) fn document(
         is_guarded,
         content,
         declarations,
+        parts,
+        copied,
     };
     (Some(document), findings.into_list())
 }
@@ -123,6 +131,7 @@ impl<'a> Reader<'a> {
             is_guarded: false,
             parts: 0,
             patterns: 0,
+            copied: 0,
             declarations: None,
             declared: BTreeSet::new(),
         }

@@ -39,9 +39,14 @@ impl Reader<'_> {
         match self.compile(field, text, context) {
             Ok(None) => {}
             Ok(Some(Compiled { level, needed, .. })) => {
-                let declared = nginx::declared_in(text);
-                scope.snippet =
-                    Some(Arc::new(Snippet { text: text.into(), level, declared, needed }));
+                let (declared, footprint) = (nginx::declared_in(text), Footprint::of(text));
+                scope.snippet = Some(Arc::new(Snippet {
+                    text: text.into(),
+                    level,
+                    footprint,
+                    declared,
+                    needed,
+                }));
             }
             Err(Closed) => scope.is_closed = true,
         }

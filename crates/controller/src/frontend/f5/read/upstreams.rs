@@ -15,6 +15,7 @@ use crate::declared::f5::syntax::sticky_cookie;
 use crate::declared::syntax::{Checks, Time};
 use crate::finding::Cause;
 use crate::frontend::endpoints::Via;
+use crate::frontend::f5::copies::estimate;
 use crate::frontend::f5::model::{Endpoints, Tuning, Upstream};
 use crate::objects::f5::{SessionCookie, UpstreamSpec};
 use crate::objects::{Name, PortRef, ServicePortRef};
@@ -44,6 +45,7 @@ impl Reader<'_> {
             is_tls: is_listed(&free.ssl_services),
             is_closed: false,
             status_match: String::new(),
+            copied: 0,
             tuning: Tuning {
                 is_grpc: is_listed(&free.grpc_services) && self.config.values.use_http2,
                 allows_upgrades: is_listed(&free.websocket_services),
@@ -132,6 +134,7 @@ impl Reader<'_> {
         endpoints.labels = selects.then(|| Arc::new(spec.subselector.clone()));
         Some(Upstream {
             status_match: check.map(|it| it.status_match.clone()).unwrap_or_default(),
+            copied: estimate(&(&name, &tuning.retry, &endpoints.check)),
             is_tls: spec.tls.enable,
             is_closed: spec.ntlm,
             name,
