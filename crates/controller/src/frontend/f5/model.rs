@@ -20,7 +20,7 @@ use crate::Options;
 use crate::declared::f5::syntax::{Added, Inheritance};
 use crate::finding::Unit;
 use crate::frontend::endpoints::Via;
-use crate::frontend::nginx::{Declarations, Fault, Level};
+use crate::frontend::nginx::{Declarations, Fault, Footprint, Level};
 use crate::objects::f5::Selector;
 use crate::objects::pod::Labels;
 use crate::objects::{Name, ObjectRef, PortRef, Service, ServicePortRef};
@@ -38,6 +38,10 @@ pub(crate) struct Document {
     pub(crate) content: Content,
     /// What its `http-snippets` declare.
     pub(crate) declarations: Option<Declarations>,
+    /// The number of its routes, actions and other parts.
+    pub(crate) parts: usize,
+    /// If it is a Policy, the bytes that each rule copies from it.
+    pub(crate) copied: usize,
 }
 
 #[derive(Debug)]
@@ -85,6 +89,12 @@ impl Document {
     pub(crate) fn host(&self, name: &str) -> Option<(Role, &Host)> {
         let Content::Hosts(role, hosts) = &self.content else { return None };
         Some((*role, hosts.get(hosts.binary_search_by(|it| (*it.name).cmp(name)).ok()?)?))
+    }
+
+    /// What it asks for, if it is a Policy that could be read.
+    pub(crate) fn policy(&self) -> Option<&Policy> {
+        let Content::Policy(policy) = &self.content else { return None };
+        policy.as_deref()
     }
 
     /// The ports that its annotations ask for in place of 80 and 443, each with whether it has TLS.
@@ -176,12 +186,15 @@ pub(crate) struct Scope {
     pub(crate) inheritance: Option<Inheritance>,
     /// It asks for a protection that cannot be applied, so it answers 500.
     pub(crate) is_closed: bool,
+    /// The bytes that each of its rules copies from an Ingress's annotations.
+    pub(crate) copied: usize,
 }
 
 #[derive(Debug)]
 pub(crate) struct Snippet {
     pub(crate) text: Box<str>,
     pub(crate) level: Level,
+    pub(crate) footprint: Footprint,
     /// The variables that it sets.
     pub(crate) declared: BTreeSet<String>,
     /// Those that it reads, and the host's snippet must set.
@@ -278,7 +291,7 @@ pub(crate) struct ErrorPage {
     pub(crate) statuses: Vec<StatusCode>,
     /// The status that the client gets, if that is not the error's.
     pub(crate) status: Option<StatusCode>,
-    pub(crate) reply: Reply,
+    pub(crate) reply: Arc<Reply>,
     pub(crate) headers: Vec<(HeaderName, Template)>,
 }
 
@@ -292,6 +305,10 @@ pub(crate) struct Upstream {
     /// It asks for something without which its requests must not be served.
     pub(crate) is_closed: bool,
     pub(crate) tuning: Tuning,
+    /// Its health check's `statusMatch` as it is written, for a conversion.
+    pub(crate) status_match: String,
+    /// The bytes that each rule copies from it, beside those that [`Scope::copied`] counts.
+    pub(crate) copied: usize,
 }
 
 /// Which endpoints an upstream has, and how one is picked.

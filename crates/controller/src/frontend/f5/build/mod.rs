@@ -1,6 +1,7 @@
 //! The second stage of a build: one host or listener, from all the objects that name it.
 
 mod backends;
+mod budget;
 mod claims;
 mod extras;
 mod frame;
@@ -21,7 +22,7 @@ use std::sync::{Arc, Weak};
 use foldhash::{HashMap, HashSet};
 use hawsepipe_routing::backend::Upstream;
 use hawsepipe_routing::credentials::OidcGuard;
-use hawsepipe_routing::filters::LimitCounters;
+use hawsepipe_routing::filters::{AddressSet, LimitCounters};
 use hawsepipe_routing::matching::HostPattern;
 use hawsepipe_routing::table::{Listener, ListenerId, Location, TlsServer, VirtualHost};
 
@@ -88,7 +89,8 @@ pub(super) enum Served {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
     Served,
-    /// Another object has its host or listener, or that listener does not exist.
+    /// Another object has its host or listener, that listener does not exist, or its routes would
+    /// take too much memory.
     Lost,
     NoMaster,
     NoVirtualServer,
@@ -155,6 +157,8 @@ struct Assembly<'a, 'c> {
     sign_ins: Vec<(String, Upstream)>,
     /// The locations of the host's error pages.
     error_pages: Vec<Location>,
+    /// The joined ranges of each list of `accessControl` Policies.
+    address_sets: HashMap<Vec<Name>, AddressSet>,
 }
 
 /// Builds a unit, unless there is nothing in it.
@@ -192,6 +196,7 @@ pub(super) fn unit(
         oidc: None,
         sign_ins: Vec::new(),
         error_pages: Vec::new(),
+        address_sets: HashMap::default(),
     };
     if is_first {
         shared.unknown = Some((assembly.empty_host(""), assembly.default_handshake()));

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use hawsepipe_routing::filters::{
-    AfterRewrite, RedirectTarget, Replacement, Reply, Step, Substitutions,
-};
+use hawsepipe_routing::filters::{AfterRewrite, RedirectTarget, Replacement, Reply, Step};
 use hawsepipe_routing::matching::{Case, Matcher, PathType, Pattern};
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::template::Template;
@@ -14,26 +12,29 @@ use http::{HeaderValue, StatusCode};
 use super::Reader;
 use super::annotations::Values;
 use super::policy::rate;
+use crate::Severity;
 use crate::declared::f5::F5Annotations;
 use crate::declared::f5::syntax::{Part, PathMode};
 use crate::frontend::Context;
 use crate::frontend::f5::model::{Action, Changes, Content, Host, Ports, Role, Route, Scope, Tls};
 use crate::frontend::f5::policy::{Jwt, Keys, Policy, RateLimit};
-use crate::frontend::ingress::features::responses;
 use crate::frontend::ingress::prepare::MAX_PATH;
 use crate::frontend::nginx::{self, ciphers};
 use crate::objects::{Ingress, Kind, ObjectRef, Path, ServicePortRef};
 
-/// The routes of `minion`, with what they inherit from `master`.
+/// The routes of `minion`, with what they inherit from `master`; `None` if that is too large.
 pub(in crate::frontend::f5) fn minion_routes(
     minion: &Ingress,
     master: &Ingress,
     context: &Context<'_>,
-) -> Vec<Route> {
+) -> Option<Vec<Route>> {
     let mut reader =
         Reader::new(&ObjectRef::new(Kind::Ingress, &minion.name), context.config, context.options);
     let values = reader.annotations(minion, Some(master));
-    reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect()
+    if reader.findings.has(Severity::Rejected) {
+        return None;
+    }
+    Some(reader.hosts(minion, &values).1.into_iter().flat_map(|host| host.routes).collect())
 }
 
 /// The number of its rules and paths.
@@ -218,6 +219,7 @@ impl Reader<'_> {
             added: free.add_header.clone(),
             inheritance: free.add_header_inherit,
             is_closed: values.is_closed,
+            copied: self.copied,
             ..Scope::default()
         };
         let secret = free
@@ -382,17 +384,12 @@ impl Reader<'_> {
             .map(|pattern| Step::Rewrite(pattern, Replacement::parse(target), AfterRewrite::Break)),
             (None, None, _) => None,
         };
-        let location = free.proxy_redirect_from.as_ref().zip(free.proxy_redirect_to.as_ref());
-        let location =
-            location.and_then(|(from, to)| responses::location(from, to, &mut self.findings));
         let changes = Changes {
             rewrite,
             sent: free.proxy_set_headers.clone(),
             hidden: free.proxy_hide_headers.clone(),
             passed: free.proxy_pass_headers.clone(),
-            substitutions: location.map(|it| {
-                Arc::new(Substitutions { location: vec![it], ..Substitutions::default() })
-            }),
+            substitutions: values.substitutions.clone(),
             ..Changes::default()
         };
         let upstream = Arc::new(self.upstream_of_ingress(backend, host, values));

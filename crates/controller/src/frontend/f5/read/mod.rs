@@ -52,6 +52,8 @@ struct Reader<'a> {
     parts: usize,
     /// The number of its regular expressions so far.
     patterns: usize,
+    /// The bytes that each of its routes copies from the annotations so far.
+    copied: usize,
     /// What its `http-snippets` declare.
     declarations: Option<Declarations>,
     /// The variables that its snippets have set so far.
@@ -89,7 +91,7 @@ pub(super) fn document(
             Content::Unknown
         }
     };
-    let Reader { mut findings, is_guarded, declarations, .. } = reader;
+    let Reader { mut findings, is_guarded, declarations, parts, .. } = reader;
     let is_rejected = findings.has(Severity::Rejected);
     let is_guarded =
         is_guarded || (is_rejected && earlier.is_some_and(|it| it.is_guarded && it.uid == uid));
@@ -102,6 +104,10 @@ pub(super) fn document(
             );
         });
     }
+    let copied = match &content {
+        Content::Policy(Some(policy)) => policy.copied(),
+        _ => 0,
+    };
     let document = Document {
         object: object.clone(),
         created,
@@ -110,6 +116,8 @@ pub(super) fn document(
         is_guarded,
         content: parsed,
         declarations,
+        parts,
+        copied,
     };
     (Some(document), findings.into_list())
 }
@@ -123,6 +131,7 @@ impl<'a> Reader<'a> {
             is_guarded: false,
             parts: 0,
             patterns: 0,
+            copied: 0,
             declarations: None,
             declared: BTreeSet::new(),
         }
@@ -216,7 +225,8 @@ impl<'a> Reader<'a> {
         self.require(parts <= MAX_PARTS, "spec", "", &cause).is_some()
     }
 
-    fn pattern(&mut self, field: &str, text: &str, case: Case) -> Option<Pattern> {
+    /// Counts a regular expression, and says whether it is within the limit.
+    fn admit_pattern(&mut self) -> bool {
         self.patterns += 1;
         if self.patterns == MAX_PATTERNS + 1 {
             self.findings.reject(
@@ -225,7 +235,11 @@ impl<'a> Reader<'a> {
                 format!("has more than {MAX_PATTERNS} regular expressions and conditions"),
             );
         }
-        let pattern = (self.patterns <= MAX_PATTERNS).then(|| Pattern::new(text, case))?;
+        self.patterns <= MAX_PATTERNS
+    }
+
+    fn pattern(&mut self, field: &str, text: &str, case: Case) -> Option<Pattern> {
+        let pattern = self.admit_pattern().then(|| Pattern::new(text, case))?;
         self.check(
             field,
             text,
