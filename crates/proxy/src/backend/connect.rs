@@ -16,6 +16,7 @@ use super::{ClientPermits, Failure, HealthCheck, Permit, Picker, permit};
 use crate::capacity;
 use crate::net::socket::Socket;
 use crate::net::stream::Stream;
+use crate::telemetry::allowance::{Allowances, Topic};
 use crate::tls::backend::Connector;
 
 /// Opens a connection for HTTP, if that leaves `headroom` descriptors free; see [`Permit`].
@@ -59,6 +60,7 @@ pub(crate) async fn tcp_to_any(
     upstream: &Upstream,
     rule: &StreamRule,
     client: IpAddr,
+    error_lines: &Allowances,
 ) -> Option<(TcpStream, Permit)> {
     let (backend, retry, mut now) = (&upstream.backend, &rule.retry, Instant::now());
     let mut picker = Picker::for_stream(upstream, client);
@@ -83,7 +85,11 @@ pub(crate) async fn tcp_to_any(
             Err(Failure::Overloaded) => return None,
             Err(failure) => failure,
         };
-        tracing::warn!(backend = backend.name(), endpoint = %endpoint.address, "backend failed: {failure}");
+        if let Some(skipped) = error_lines.take(Topic::StreamFailed, backend.name(), Instant::now())
+        {
+            let skipped = (skipped > 0).then_some(skipped);
+            tracing::warn!(backend = backend.name(), endpoint = %endpoint.address, skipped, "backend failed: {failure}");
+        }
         now = tries.next(&endpoint, Err(&failure))?;
     }
 }

@@ -31,6 +31,9 @@ const RESPONDER: [u8; 8] = [0, 1, 0, 0, 0, 0, 0, 0];
 const MAX_CONTENT: usize = u16::MAX as usize;
 const MAX_HEAD: usize = 256 * 1024;
 
+/// Takes each record of the backend's standard error.
+pub(crate) type StderrLog = Box<dyn Fn(&[u8])>;
+
 /// The parameters of a request, encoded as records.
 #[derive(Default)]
 pub(crate) struct Parameters {
@@ -82,13 +85,15 @@ pub(crate) async fn attempt(
     payload: &Payload,
     timeouts: Timeouts,
     headroom: u32,
+    stderr: StderrLog,
     record: &mut Attempt,
 ) -> Result<Response<Content>, Failure> {
     let (stream, input) =
         connect::tcp(record.address, timeouts.connect, headroom).await?.into_split();
     record.connected = Some(record.started.elapsed());
     let sending = Some(send(input, parameters, Upload::of(payload), timeouts.send).boxed_local());
-    let mut output = Output { stream, sending, unread: BytesMut::new(), timeout: timeouts.read };
+    let mut output =
+        Output { stream, sending, stderr, unread: BytesMut::new(), timeout: timeouts.read };
     let mut start = Head::default();
     let (head, start) = loop {
         let piece = output
@@ -141,6 +146,7 @@ struct Output {
     stream: OwnedReadHalf,
     /// The upload continues while the output is read, since a script may write before it reads.
     sending: Option<LocalBoxFuture<'static, Result<(), Failure>>>,
+    stderr: StderrLog,
     unread: BytesMut,
     timeout: Duration,
 }
@@ -151,10 +157,7 @@ impl Output {
             match take_record(&mut self.unread)? {
                 Some((STDOUT, content)) if !content.is_empty() => return Ok(Some(content)),
                 Some((END_REQUEST, _)) => return Ok(None),
-                Some((STDERR, content)) if !content.is_empty() => {
-                    let text = content.get(..1024).unwrap_or(&content).trim_ascii().escape_ascii();
-                    tracing::warn!("a FastCGI backend wrote: {text}");
-                }
+                Some((STDERR, content)) if !content.is_empty() => (self.stderr)(&content),
                 Some(_) => {}
                 None => self.read_more().await?,
             }

@@ -4,6 +4,8 @@
 //! Text from clients, backends and tenants is cut short, and has no control characters.
 
 use std::fmt::Display;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use hawsepipe_routing::backend::Backend;
@@ -11,6 +13,7 @@ use hawsepipe_routing::filters::Limits;
 use hawsepipe_routing::log_level::LogLevel;
 use hawsepipe_routing::reason::Reason;
 use hawsepipe_routing::table::Aspect;
+use hawsepipe_routing::tls::Untrusted;
 use http::StatusCode;
 use tracing::Level;
 
@@ -18,12 +21,15 @@ use super::Exchange;
 use super::answer::{Answer, Cause};
 use super::page::Detail;
 use crate::backend::Failure;
+use crate::backend::fastcgi::StderrLog;
 use crate::body::BodyFault;
 use crate::repair::HeadFault;
 use crate::telemetry::allowance::Topic;
 
 /// The most bytes of one value in a line.
 const MAX_TEXT: usize = 256;
+/// The most bytes that are logged of one record of a FastCGI backend's standard error.
+const MAX_STDERR: usize = 1024;
 
 /// What a line says besides the facts of the request.
 struct Line<'a> {
@@ -113,6 +119,38 @@ impl Exchange {
         self.log(&Line::about(failure, Topic::CutOff, "backend failed during the response"));
     }
 
+    pub(super) fn log_untrusted_certificate(&self, subject: &str, fault: Untrusted) {
+        if let Some(skipped) = self.take_allowance(Topic::UntrustedCertificate) {
+            let (subject, skipped) = (text(subject), (skipped > 0).then_some(skipped));
+            tracing::info!(subject, skipped, "a client certificate is not trusted: {fault}");
+        }
+    }
+
+    pub(crate) fn log_failed_revocation(&self, failure: &dyn Display) {
+        if let Some(skipped) = self.take_allowance(Topic::RevocationFailed) {
+            let skipped = (skipped > 0).then_some(skipped);
+            tracing::warn!(skipped, "a logout has not revoked its refresh token: {failure}");
+        }
+    }
+
+    /// Logs a FastCGI backend's standard error, which goes on while the response's body is read.
+    pub(crate) fn fastcgi_stderr_log(&self) -> StderrLog {
+        let (worker, host) = (Rc::clone(&self.connection.worker), Arc::clone(&self.host.name));
+        Box::new(move |record: &[u8]| {
+            let allowances = &worker.shared.error_lines;
+            if let Some(skipped) = allowances.take(Topic::FastCgiStderr, &host, Instant::now()) {
+                let start = record.get(..MAX_STDERR).unwrap_or(record).trim_ascii().escape_ascii();
+                let skipped = (skipped > 0).then_some(skipped);
+                tracing::warn!(host = &*host, skipped, "a FastCGI backend wrote: {start}");
+            }
+        })
+    }
+
+    /// If this host may log a line on `topic`, how many were skipped since the last one.
+    fn take_allowance(&self, topic: Topic) -> Option<u64> {
+        self.connection.worker.shared.error_lines.take(topic, &self.host.name, Instant::now())
+    }
+
     /// The backend that the request is for, whether or not it got there.
     fn backend(&self) -> Option<&Backend> {
         let position = self.decisions.backend.map_or(0, |choice| choice.position);
@@ -128,10 +166,7 @@ impl Exchange {
             LogLevel::Warn => tracing::enabled!(Level::WARN),
             LogLevel::Error => tracing::enabled!(Level::ERROR),
         };
-        let allowances = &self.connection.worker.shared.error_lines;
-        let granted =
-            is_enabled.then(|| allowances.take(line.topic, &self.host.name, Instant::now()));
-        if let Some(skipped) = granted.flatten() {
+        if is_enabled && let Some(skipped) = self.take_allowance(line.topic) {
             self.write_line(line, skipped);
         }
     }

@@ -1,11 +1,12 @@
 //! The values of variables, for annotations and log formats alike.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use hawsepipe_routing::backend::Protocol;
 use hawsepipe_routing::fields;
 use hawsepipe_routing::template::Variable;
-use hawsepipe_routing::tls::Verification;
+use hawsepipe_routing::tls::{ClientAuth, Untrusted, Verification};
 use http::header::{SET_COOKIE, UPGRADE};
 use http::{HeaderMap, HeaderName, Version};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -21,6 +22,19 @@ pub(crate) const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'\'').remove(b'(').remove(b')').remove(b',').remove(b'@').remove(b'$');
 
 impl Exchange {
+    /// Whether `client_auth` trusts the client's certificate. `None` if the client has sent none.
+    pub(crate) fn client_verdict(
+        &self,
+        client_auth: &Arc<ClientAuth>,
+    ) -> Option<Result<(), Untrusted>> {
+        let client = self.connection.tls()?.client.as_deref()?;
+        Some(
+            client.verdict(client_auth, |fault| {
+                self.log_untrusted_certificate(&client.subject, fault)
+            }),
+        )
+    }
+
     /// Appends a variable's value. If it has none, `out` stays as it is.
     #[expect(clippy::too_many_lines, reason = "one arm for each variable")]
     pub(crate) fn write_value(&self, variable: &Variable, out: &mut Vec<u8>) -> Option<()> {
@@ -111,12 +125,10 @@ impl Exchange {
             Variable::TlsVersion => out.text(connection.tls()?.version()?),
             Variable::TlsCipher => out.text(connection.tls()?.cipher()?),
             Variable::TlsServerName => out.text(connection.tls()?.server_name.as_deref()?),
-            Variable::ClientVerdict => match connection.tls()?.client.as_ref().zip(client_auth) {
-                None => out.text("NONE"),
-                Some((client, client_auth)) => match client.verdict(client_auth) {
-                    Ok(()) => out.text("SUCCESS"),
-                    Err(fault) => out.text("FAILED:").display(fault),
-                },
+            Variable::ClientVerdict => match client_auth.and_then(|it| self.client_verdict(it)) {
+                None => out.text(connection.tls().map(|_| "NONE")?),
+                Some(Ok(())) => out.text("SUCCESS"),
+                Some(Err(fault)) => out.text("FAILED:").display(fault),
             },
             Variable::ClientSubject => out.text(&certificate()?.subject),
             Variable::ClientIssuer => out.text(&certificate()?.issuer),

@@ -70,6 +70,7 @@ pub(super) async fn send(
         let mut record = Attempt::new(endpoint.address, now);
         let outcome = if let Protocol::FastCgi(settings) = &upstream.protocol {
             let parameters = super::fastcgi::parameters(exchange, settings, payload)?;
+            let stderr = exchange.fastcgi_stderr_log();
             let record = exchange.record.attempts.begin(record);
             let mut check = HealthCheck::begin(upstream, &endpoint, record);
             let outcome = Box::pin(backend::fastcgi::attempt(
@@ -77,6 +78,7 @@ pub(super) async fn send(
                 payload,
                 timeouts,
                 headroom,
+                stderr,
                 check.record,
             ))
             .await;

@@ -40,7 +40,7 @@ impl Allowance {
     }
 }
 
-/// What a line about a request is about.
+/// What a line about a request or a connection is about.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Topic {
     Answer(Reason),
@@ -48,14 +48,28 @@ pub(crate) enum Topic {
     CutOff,
     /// A firewall's rule has matched.
     Firewall,
+    /// A FastCGI backend has written to its standard error.
+    FastCgiStderr,
+    /// An endpoint has not accepted the connection of a TCP stream.
+    StreamFailed,
+    UntrustedCertificate,
+    /// An OIDC logout has not revoked its refresh token.
+    RevocationFailed,
 }
+
+/// The number of topics besides [`Topic::Answer`].
+const OTHER_TOPICS: usize = 7;
 
 impl Topic {
     pub(crate) fn reason(self) -> Reason {
         match self {
             Self::Answer(reason) => reason,
             Self::Firewall => Reason::Firewall,
-            Self::Retry | Self::CutOff => Reason::BackendFailed,
+            Self::Retry | Self::CutOff | Self::FastCgiStderr | Self::StreamFailed => {
+                Reason::BackendFailed
+            }
+            Self::UntrustedCertificate => Reason::ClientCertificate,
+            Self::RevocationFailed => Reason::ProviderFailed,
         }
     }
 }
@@ -68,13 +82,17 @@ pub(crate) struct Allowances(Box<[Mutex<Allowance>]>);
 const HOST_GROUPS: usize = 16;
 
 impl Allowances {
-    /// As [`Allowance::take`].
+    /// As [`Allowance::take`]. For a TCP stream, its backend's name takes the place of `host`.
     pub(crate) fn take(&self, topic: Topic, host: &str, now: Instant) -> Option<u64> {
         let row = match topic {
             Topic::Retry => 0,
             Topic::CutOff => 1,
             Topic::Firewall => 2,
-            Topic::Answer(reason) => 3 + reason as usize,
+            Topic::FastCgiStderr => 3,
+            Topic::StreamFailed => 4,
+            Topic::UntrustedCertificate => 5,
+            Topic::RevocationFailed => 6,
+            Topic::Answer(reason) => OTHER_TOPICS + reason as usize,
         };
         let lines = if matches!(topic, Topic::Firewall) { FIREWALL_LINES } else { LOG_LINES };
         let mut hasher = DefaultHasher::new();
@@ -87,7 +105,11 @@ impl Allowances {
 
 impl Default for Allowances {
     fn default() -> Self {
-        Self((0..(3 + Reason::ALL.len()) * HOST_GROUPS).map(|_| Mutex::default()).collect())
+        Self(
+            (0..(OTHER_TOPICS + Reason::ALL.len()) * HOST_GROUPS)
+                .map(|_| Mutex::default())
+                .collect(),
+        )
     }
 }
 
@@ -99,7 +121,15 @@ mod tests {
     fn each_topic_is_bounded_by_itself_however_many_hosts_there_are() {
         let (allowances, now) = (Allowances::default(), Instant::now());
         let answers = Reason::ALL.iter().copied().map(Topic::Answer);
-        for topic in answers.chain([Topic::Retry, Topic::CutOff]) {
+        let others = [
+            Topic::Retry,
+            Topic::CutOff,
+            Topic::FastCgiStderr,
+            Topic::StreamFailed,
+            Topic::UntrustedCertificate,
+            Topic::RevocationFailed,
+        ];
+        for topic in answers.chain(others) {
             let granted =
                 (0..1000).filter_map(|it| allowances.take(topic, &format!("{it}.test"), now));
             assert_eq!(granted.count(), 80, "{topic:?}");

@@ -83,7 +83,12 @@ impl ClientCertificate {
         })
     }
 
-    pub(crate) fn verdict(&self, client_auth: &Arc<ClientAuth>) -> Result<(), Untrusted> {
+    /// `report` is called for a fault that has just been found, and not for a cached one.
+    pub(crate) fn verdict(
+        &self,
+        client_auth: &Arc<ClientAuth>,
+        report: impl FnOnce(Untrusted),
+    ) -> Result<(), Untrusted> {
         let mut verdicts = self.verdicts.borrow_mut();
         verdicts.retain(|checked| {
             checked.under.strong_count() > 0 && checked.at.elapsed() <= VERDICT_LIFE
@@ -101,7 +106,7 @@ impl ClientCertificate {
             UnixTime::now(),
         );
         if let Err(fault) = verdict {
-            tracing::info!(subject = self.subject, "a client certificate is not trusted: {fault}");
+            report(fault);
         }
         verdicts.push(Checked { under: Arc::downgrade(client_auth), at: Instant::now(), verdict });
         verdict

@@ -73,7 +73,7 @@ fn check_tls(
         {
             return Err(Answer::new(StatusCode::MISDIRECTED_REQUEST, Reason::ClientCertificate));
         }
-        let passes = match (client.map(|client| client.verdict(client_auth)), client_auth.mode) {
+        let passes = match (exchange.client_verdict(client_auth), client_auth.mode) {
             (None, mode) => mode != Verification::Required,
             (Some(Ok(())), _) | (_, Verification::Advisory) => true,
             (Some(Err(fault)), mode) => {

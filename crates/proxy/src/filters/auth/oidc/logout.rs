@@ -41,7 +41,7 @@ impl Flow {
                 Err(failure) => Some(failure),
             };
             if let Some(failure) = failure {
-                tracing::warn!("a logout has not revoked its refresh token: {failure}");
+                exchange.log_failed_revocation(&failure);
             }
         }
         let after = self.guard.after_logout.as_deref().map(|target| {
