@@ -26,6 +26,8 @@ struct Session {
     local: SocketAddr,
     /// The name that a TLS client asked for (SNI).
     server_name: Option<String>,
+    /// The rule's guards have refused the client.
+    is_refused: bool,
     /// Absent if no endpoint could be reached.
     endpoint: Option<SocketAddr>,
     started: Instant,
@@ -49,10 +51,17 @@ impl Session {
             client,
             local,
             server_name: None,
+            is_refused: false,
             endpoint: None,
             started: Instant::now(),
             traffic: Traffic::default(),
         })
+    }
+
+    /// Whether the rule's guards let the client in. A refusal is noted for the log.
+    fn admit(&mut self) -> bool {
+        self.is_refused = !self.rule.admits(self.client.ip().to_canonical());
+        !self.is_refused
     }
 
     fn write_value(&self, variable: &Variable, out: &mut Vec<u8>) -> Option<()> {
@@ -66,6 +75,8 @@ impl Session {
                 out.text(if self.kind == ListenerKind::Tcp { "TCP" } else { "UDP" })
             }
             Variable::TlsServerName => out.text(self.server_name.as_deref()?),
+            // The statuses are those of nginx's stream module.
+            Variable::Status if self.is_refused => out.text("403"),
             Variable::Status => out.text(self.endpoint.map_or("502", |_| "200")),
             Variable::BytesSent | Variable::UpstreamBytesReceived => {
                 out.number(self.traffic.sent.get())

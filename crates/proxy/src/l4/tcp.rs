@@ -45,7 +45,7 @@ pub(crate) async fn serve(
         ends = told.filter(|_| expected.trusted.contains(peer.ip())).unwrap_or(ends);
         session.client = ends.source;
     }
-    if let Some((backend, _permit)) = connect(&session, ends).await? {
+    if let Some((backend, _permit)) = connect(&mut session, ends).await? {
         session.endpoint = backend.peer_addr().ok();
         let (client, backend) = (Box::new(client), Box::new(Socket::new(backend)));
         tunnel::run(client, backend, session.rule.idle_timeout, &session.traffic).await;
@@ -64,7 +64,7 @@ pub(crate) async fn pass_through(
     let begun = Session::begin(worker, ListenerKind::Tcp, rule, ends.source, ends.destination);
     let Some(mut session) = begun else { return Ok(()) };
     session.server_name = Some(server_name).filter(|name| !name.is_empty());
-    if let Some((backend, _permit)) = connect(&session, ends).await? {
+    if let Some((backend, _permit)) = connect(&mut session, ends).await? {
         let endpoint = backend.peer_addr().ok();
         let backend: Stream = match &session.upstream.tls {
             None => Box::new(Socket::new(backend)),
@@ -83,13 +83,13 @@ pub(crate) async fn pass_through(
 
 /// `None` if no endpoint accepts. It is an error if the rule's guards refuse the client.
 async fn connect(
-    session: &Session,
+    session: &mut Session,
     ends: ProxyAddresses,
 ) -> io::Result<Option<(TcpStream, backend::Permit)>> {
-    let (rule, error_lines) = (&session.rule, &session.worker.shared.error_lines);
-    if !rule.admits(ends.source.ip().to_canonical()) {
+    if !session.admit() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
+    let (rule, error_lines) = (&session.rule, &session.worker.shared.error_lines);
     let mut backend =
         backend::tcp_to_any(&session.upstream, rule, ends.source.ip(), error_lines).await;
     if let Some((backend, _)) = backend.as_mut().filter(|_| rule.sends_proxy_header) {

@@ -72,9 +72,10 @@ pub(crate) async fn serve(
         let session = table.accepting(id, local.ip()).and_then(|it| {
             Session::begin(&worker, it.id().kind, it.stream()?, client.sender, local)
         });
-        let Some(mut session) = session.filter(|it| it.rule.admits(client.sender.ip())) else {
+        let Some(mut session) = session else { continue };
+        if !session.admit() {
             continue;
-        };
+        }
         let (sender, mut later) = mpsc::channel(QUEUED);
         serial += 1;
         open.put(key, Open { sender, serial, room: session.rule.max_requests.saturating_sub(1) });
