@@ -98,7 +98,7 @@ pub(super) fn describe(page: &mut Page, proxy: &Proxy, flags: &Flags) {
         (
             MetricType::Counter,
             "hawsepipe_dropped_spans",
-            "Spans that found the queue full",
+            "Spans that found the queue full, or whose export failed",
             Counter::DroppedSpans,
         ),
         (

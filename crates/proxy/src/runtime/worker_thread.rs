@@ -130,6 +130,7 @@ async fn keep_sweeping(worker: Rc<Worker>) {
     for round in 0_u64.. {
         sleep(SWEEP_PERIOD).await;
         worker.counters.add(Counter::Heartbeats, 1);
+        worker.counters.add(Counter::DroppedSpans, worker.shared.exporter.take_lost() as u64);
         let table = worker.shared.table.load();
         let mut pooling = table.settings.pooling;
         // Idle connections make way when descriptors or memory are scarce.

@@ -54,7 +54,7 @@ pub enum Counter {
     FailedProbes,
     /// OIDC sessions whose tokens were refreshed.
     SessionRefreshes,
-    /// Spans that were dropped because the queue for the collector was full.
+    /// Spans that were dropped because the queue for the collector was full, or their export failed.
     DroppedSpans,
 }
 

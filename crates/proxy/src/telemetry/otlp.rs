@@ -2,6 +2,8 @@
 //! `opentelemetry.proto.collector.trace.v1` that a server span needs.
 
 use std::error::Error;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{io, thread};
@@ -119,6 +121,8 @@ struct Shared {
     waiting: Mutex<Waiting>,
     has_spans: Notify,
     is_urgent: Notify,
+    /// The spans of failed exports that no worker has counted yet.
+    lost: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -156,6 +160,11 @@ impl Exporter {
         true
     }
 
+    /// How many spans were lost in failed exports since the last call.
+    pub(crate) fn take_lost(&self) -> usize {
+        self.0.lost.swap(0, Relaxed)
+    }
+
     /// Sends what is queued, and ends the thread.
     pub(crate) fn finish(&self) {
         let (flush, flushed) = mpsc::sync_channel(0);
@@ -179,10 +188,14 @@ impl Shared {
             _ = timeout(delay.unwrap_or_default(), self.is_urgent.notified()).await;
             let Waiting { mut spans, settings, flush } = std::mem::take(&mut *self.waiting());
             while let Some(settings) = settings.as_ref().filter(|_| !spans.is_empty()) {
-                let batch = spans.drain(..settings.max_batch.clamp(1, spans.len())).collect();
+                let count = settings.max_batch.clamp(1, spans.len());
+                let batch = spans.drain(..count).collect();
                 let outcome = timeout(EXPORT_TIMEOUT, export(&mut connection, settings, batch))
                     .await
                     .unwrap_or_else(|late| Err(late.into()));
+                if outcome.is_err() {
+                    self.lost.fetch_add(count, Relaxed);
+                }
                 if let (Err(error), false) =
                     (&outcome, std::mem::replace(&mut is_failing, outcome.is_err()))
                 {
@@ -238,4 +251,30 @@ async fn export(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_spans_of_failed_exports_are_counted_once() {
+        let settings = Arc::new(Tracing {
+            // This is no address, so every export fails before it connects.
+            collector: String::new(),
+            service: String::new(),
+            share: 1.0,
+            follows_parent: true,
+            max_queued: 8,
+            max_batch: 2,
+            delay: Duration::ZERO,
+        });
+        let exporter = Exporter::default();
+        for _ in 0..3 {
+            assert!(exporter.queue(Span::default(), &settings));
+        }
+        exporter.0.waiting().flush = Some(mpsc::sync_channel(0).0);
+        exporter.0.run().await;
+        assert_eq!([exporter.take_lost(), exporter.take_lost()], [3, 0]);
+    }
 }
