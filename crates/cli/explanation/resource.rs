@@ -125,10 +125,7 @@ impl ResourceFacts {
         }
         for (verb, headers) in [("sets", &modifier.set), ("adds", &modifier.add)] {
             for (name, value) in headers {
-                let is_secret = ["auth", "cookie", "key", "secret", "token"]
-                    .iter()
-                    .any(|it| name.as_str().contains(it));
-                let value = if is_secret {
+                let value = if is_credential(name.as_str()) {
                     "(not shown)".into()
                 } else {
                     String::from_utf8_lossy(value.as_bytes())
@@ -174,6 +171,11 @@ impl ResourceFacts {
     }
 }
 
+/// Whether a header's name, in lower case, suggests that its value is a secret.
+fn is_credential(name: &str) -> bool {
+    ["auth", "cookie", "key", "passw", "secret", "token"].iter().any(|it| name.contains(it))
+}
+
 /// Whether a backend stands for a Service, and not for a reference that leads nowhere.
 pub(super) fn is_usable(backend: &Weighted) -> bool {
     !matches!(backend.if_empty, IfEmpty::Refuse(_, Reason::InvalidBackend))
@@ -210,4 +212,15 @@ pub(super) fn gateway(facts: &GatewayFacts) -> String {
         (None, _) => "no listener has this host".to_owned(),
     };
     format!("{}, port {}, {listener}", facts.name, facts.port)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_count_as_credentials() {
+        let names = ["x-db-password", "x-passwd", "authorization", "x-cache-bypass"];
+        assert_eq!(names.map(is_credential), [true, true, true, false]);
+    }
 }
