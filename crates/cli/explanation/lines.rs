@@ -124,7 +124,8 @@ impl Explanation {
                     .to_owned()
             }
             Outcome::HandshakeRefused => {
-                "the handshake fails, by the setting ssl-reject-handshake".to_owned()
+                "the handshake fails, since there is no usable certificate for this name (for unknown \
+                 names, see ssl-reject-handshake, or F5's --default-server-tls-secret)".to_owned()
             }
         }
     }
