@@ -115,6 +115,24 @@ fn scores_add_up_wherever_the_value_is() {
 }
 
 #[test]
+fn arguments_over_a_lowered_limit_do_not_pass_uninspected() {
+    let form = [("Content-Type", "application/x-www-form-urlencoded")];
+    let cause = |more: &str, target: &str, body: &str| {
+        let firewall = blocking(&format!("SecArgumentsLimit 2\n{more}"));
+        inspect(&firewall, target, &form, body).1.map(|denial| denial.cause)
+    };
+    assert_eq!(cause("", "/?a=1", "b=2"), None);
+    assert_eq!(cause("", "/?a=1&b=2&c=3", ""), Some(DenialCause::ArgumentsLimit));
+    assert_eq!(cause("", "/?a=1", "b=2&c=3"), Some(DenialCause::ArgumentsLimit));
+    for exemption in [
+        "SecAction id:1,phase:1,nolog,allow",
+        "SecAction id:1,phase:1,nolog,ctl:ruleEngine=DetectionOnly",
+    ] {
+        assert_eq!(cause(exemption, "/?a=1&b=2&c=3", ""), None, "{exemption}");
+    }
+}
+
+#[test]
 fn exclusions_reach_rules_that_are_loaded_later() {
     for text in [
         "SecRuleRemoveById 1 942000-942999",

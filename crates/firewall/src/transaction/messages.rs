@@ -129,14 +129,16 @@ impl State {
         }
     }
 
-    /// Arguments over the limit are left out, which rule 200007 of the base notices by their count.
+    /// Arguments over the limit are left out, and a firewall that blocks refuses the request in phase 2.
     fn take_form(&mut self, text: &[u8], list: List, settings: &Settings) {
         if decode::has_bad_percent(text) {
             self.set(Scalar::UrlEncodedError, b"1");
         }
-        _ = body::form(text, settings.argument_separator, list, &mut |list, name, value| {
-            self.add_argument(list, name, value, settings)
-        });
+        let outcome =
+            body::form(text, settings.argument_separator, list, &mut |list, name, value| {
+                self.add_argument(list, name, value, settings)
+            });
+        self.has_unread_arguments |= outcome.is_err();
     }
 
     fn add_argument(

@@ -82,6 +82,8 @@ pub(crate) struct State {
     args_size: usize,
     /// Arguments were left out for lack of memory.
     is_overfull: bool,
+    /// The rules were not given all arguments of the query or the form.
+    has_unread_arguments: bool,
     pub(crate) client: SocketAddr,
     /// `REMOTE_ADDR`, once it has been read.
     client_address: Option<Id>,
@@ -123,6 +125,7 @@ impl Transaction {
             multipart: None,
             args_size: 0,
             is_overfull: false,
+            has_unread_arguments: false,
             client: request.client,
             client_address: None,
             server: request.server,
@@ -198,7 +201,7 @@ impl Transaction {
             let is_whole = body.len() as u64 == length || !self.state.reads_request_body;
             self.state.take_request_body(body, is_whole, &self.firewall.settings);
         }
-        self.run_on_body(Phase::RequestBody)
+        self.run_on_body(Phase::RequestBody).or_else(|| self.check_arguments())
     }
 
     /// Phase 3.
@@ -288,6 +291,14 @@ impl Transaction {
         let cause = DenialCause::BodyLimit(directive);
         (is_over && limit.rejects && self.is_blocking())
             .then(|| self.deny(Denial { status: 403, location: None, cause }))
+    }
+
+    /// Refuses a request with arguments that no rule has seen. libmodsecurity leaves that to rule
+    /// 200007, which may be absent, or may count to more than `SecArgumentsLimit`.
+    fn check_arguments(&mut self) -> Option<Denial> {
+        let cause = DenialCause::ArgumentsLimit;
+        (self.state.has_unread_arguments && self.is_blocking() && self.will_run(Phase::RequestBody))
+            .then(|| self.deny(Denial { status: 400, location: None, cause }))
     }
 
     fn run_on_body(&mut self, phase: Phase) -> Option<Denial> {

@@ -26,6 +26,9 @@ pub enum DenialCause {
     /// The body is over the limit that this directive sets.
     #[error("the body is over {0}")]
     BodyLimit(&'static str),
+    /// The query and the form have more arguments than the rules were given.
+    #[error("the request has more arguments than SecArgumentsLimit")]
+    ArgumentsLimit,
     /// The rules could not be run to their end.
     #[error(transparent)]
     Failure(Failure),
