@@ -39,6 +39,11 @@ impl Content {
         })))
     }
 
+    /// Reads the body to its end and throws it away, which lets its connection be reused.
+    pub(crate) async fn drain(&mut self) {
+        while let Some(Ok(_)) = self.frame().await {}
+    }
+
     /// Makes `length` count the bytes as they are now, unless it counts already. A filter calls
     /// this before it changes a backend's body, so that the log has the backend's own length.
     pub(crate) fn counted(self, length: &mut Option<Rc<Cell<u64>>>) -> Self {

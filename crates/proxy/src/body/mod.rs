@@ -1,6 +1,7 @@
 //! Request bodies. One is received as a [`Payload`], of which each attempt sends an [`Upload`].
 //! [`Spool`] and [`Throttle`] serve the bodies of responses too.
 
+pub(crate) mod grpc;
 mod payload;
 mod spool;
 mod tee;

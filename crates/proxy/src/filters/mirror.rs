@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use hawsepipe_routing::filters::{Guard, Mirror};
 use http::header::HOST;
-use http_body_util::BodyExt;
 
 use super::subrequest;
 use crate::backend::{Failure, Subrequest};
@@ -46,8 +45,7 @@ fn start(exchange: &Exchange, mirror: &Mirror, payload: &Payload) {
     };
     tasks::spawn(tokio::time::timeout(MIRROR_LIFE, async move {
         match subrequest::send(request, author, &worker, &settings).await {
-            // Reading it to its end lets the connection be reused.
-            Ok(mut response) => while let Some(Ok(_)) = response.frame().await {},
+            Ok(mut response) => response.body_mut().drain().await,
             Err(Failure::Overloaded) => worker.counters.add(Counter::DroppedMirrors, 1),
             Err(failure) => tracing::debug!("a mirror failed: {failure}"),
         }

@@ -8,7 +8,6 @@ use std::time::Instant;
 use hawsepipe_routing::backend::{Protocol, Upstream};
 use hawsepipe_routing::table::{BodyPolicy, Forward};
 use http::header::{CONNECTION, UPGRADE};
-use http_body_util::BodyExt;
 
 use super::backend_head::{self, Purpose};
 use crate::backend::attempt::{self, Attempt, AttemptOptions};
@@ -80,8 +79,7 @@ fn send(
             case: &case,
         };
         match attempt::make(options, request, &mut Attempt::new(destination.address, now)).await {
-            // Reading it to its end lets the connection be reused.
-            Ok(mut response) => while let Some(Ok(_)) = response.frame().await {},
+            Ok(mut response) => response.body_mut().drain().await,
             Err(failure) => tracing::debug!("a mirror failed: {failure}"),
         }
         drop((permit, slot));

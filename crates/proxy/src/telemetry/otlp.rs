@@ -18,6 +18,7 @@ use prost::Message;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::body::grpc;
 use crate::system::lock;
 
 const METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
@@ -231,9 +232,8 @@ async fn export(
         attributes: vec![Attribute::text("service.name", settings.service.clone())],
     });
     let message =
-        Export { resources: vec![ResourceSpans { resource, scopes: vec![ScopeSpans { spans }] }] }
-            .encode_to_vec();
-    let body = [&[0][..], &u32::try_from(message.len())?.to_be_bytes(), &message].concat();
+        Export { resources: vec![ResourceSpans { resource, scopes: vec![ScopeSpans { spans }] }] };
+    let body = grpc::encode(&message).ok_or("the batch is too large")?;
     let request = Request::post(format!("http://{collector}{METHOD}"))
         .header("content-type", "application/grpc")
         .header("te", "trailers");

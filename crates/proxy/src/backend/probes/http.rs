@@ -16,7 +16,7 @@ use prost::Message;
 use super::{MAX_ANSWER, Miss};
 use crate::backend::attempt::{self, Attempt, AttemptOptions};
 use crate::backend::{Client, Content, Destination};
-use crate::body::{Payload, Upload};
+use crate::body::{Payload, Upload, grpc};
 use crate::headers::is_hop_by_hop;
 use crate::spelling::Case;
 use crate::tls::backend::Tls;
@@ -24,8 +24,6 @@ use crate::tls::backend::Tls;
 const NO_POOLING: Pooling =
     Pooling { max_idle: 0, max_requests: 1, max_age: Duration::ZERO, idle_timeout: Duration::ZERO };
 const CHECK_METHOD: &str = "/grpc.health.v1.Health/Check";
-/// The flag for compression and the length, before each gRPC message.
-const PREFIX: usize = 5;
 const SERVING: i32 = 1;
 
 #[derive(Message)]
@@ -81,9 +79,8 @@ async fn request(address: SocketAddr, check: &ActiveCheck) -> Option<Request<Upl
         }
         Probe::Grpc { service, host, headers: more, .. } => {
             headers.extend([(CONTENT_TYPE, text("application/grpc")), (TE, text("trailers"))]);
-            let message = HealthCheckRequest { service: service.to_string() }.encode_to_vec();
-            let length = u32::try_from(message.len()).ok()?.to_be_bytes();
-            let payload = Payload::of(&[&[0][..], &length, &message].concat()).await;
+            let message = HealthCheckRequest { service: service.to_string() };
+            let payload = Payload::of(&grpc::encode(&message)?).await;
             (PathAndQuery::from_static(CHECK_METHOD), host, more, true, payload)
         }
         Probe::Tcp(_) | Probe::Udp(_) => return None,
@@ -120,8 +117,7 @@ async fn judge_call(
     match status.and_then(|status| status.to_str().ok()?.parse().ok()) {
         None => Err("its answer has no gRPC status".into()),
         Some(0) => {
-            let body = body.to_bytes();
-            let message = body.get(PREFIX..).and_then(|it| HealthCheckResponse::decode(it).ok());
+            let message = grpc::decode::<HealthCheckResponse>(&body.to_bytes());
             let is_serving = message.is_some_and(|message| message.status == SERVING);
             is_serving.then_some(()).ok_or_else(|| "it does not answer SERVING".into())
         }
