@@ -28,11 +28,8 @@ impl Exchange {
         client_auth: &Arc<ClientAuth>,
     ) -> Option<Result<(), Untrusted>> {
         let client = self.connection.tls()?.client.as_deref()?;
-        Some(
-            client.verdict(client_auth, |fault| {
-                self.log_untrusted_certificate(&client.subject, fault)
-            }),
-        )
+        let report = |fault| self.log_untrusted_certificate(&client.subject, fault);
+        Some(client.verdict(client_auth, report))
     }
 
     /// Appends a variable's value. If it has none, `out` stays as it is.
