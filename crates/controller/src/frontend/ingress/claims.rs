@@ -13,7 +13,7 @@ use super::lower::Lowering;
 use super::names::Alias;
 use super::prepare::{Prepared, PreparedPath, VersionState, path_pattern};
 use super::route::{self, Route};
-use super::snippets::scripted;
+use super::snippets::{MAX_EXPANDED, scripted};
 use super::uses::fallback_owner;
 use crate::finding::{Cause, Findings};
 use crate::objects::{Kind, Name, ServicePortRef};
@@ -250,6 +250,20 @@ findings.note("path", &path.text, "lies below a guarded path, so it is matched a
                 findings.close("configuration-snippet", &fault.directive, fault);
             });
             route.policy = route.policy.closed();
+        }
+        // The host's snippet may hold a guard, so a route that cannot have it is closed.
+        if let Some((owner, other)) = owner.zip(self.snippet_owner)
+            && !owner.snippets.can_inherit_from(&other.snippets)
+        {
+            let cause = format!(
+                "of {} on host {:?} amounts to more than {} MiB for the paths of this Ingress",
+                other.ingress.name,
+                self.name,
+                MAX_EXPANDED >> 20
+            );
+            self.warn(owner, |findings| findings.close("server-snippet", "", cause));
+            route.policy = route.policy.closed();
+            return route;
         }
         let own = owner.and_then(|owner| owner.snippets.route.as_deref());
         let config = self.context.config;

@@ -38,6 +38,19 @@ pub(crate) struct Own {
     /// another Ingress's, must set them.
     pub(crate) needed: Vec<(String, Fault)>,
     pub(crate) closes_routes: bool,
+    /// The bytes of `host` that are copied into each route of its hosts.
+    inherited_bytes: usize,
+    /// How many copies of a `server-snippet` the Ingress needs: one for each of its hosts and paths,
+    /// and for each `location` inside them.
+    copies: usize,
+}
+
+impl Own {
+    /// Whether the routes of this Ingress have room for the `server-snippet` of `other`. Its routes
+    /// on all hosts count, so that the copies for all of them together stay within the limit.
+    pub(crate) fn can_inherit_from(&self, other: &Self) -> bool {
+        other.inherited_bytes.saturating_mul(self.copies) <= MAX_EXPANDED
+    }
 }
 
 /// Compiles the snippets of an Ingress. They may read the named groups of its `aliases`.
@@ -65,7 +78,8 @@ pub(crate) fn of_ingress(
         ignored: &settings.ignore_snippet_directives,
         is_setting: false,
     };
-    let too_large = oversized(ingress, annotations);
+    let sizes = Sizes::of(ingress, annotations);
+    let too_large = sizes.oversized();
     let [host, route, auth] = texts.map(|(field, text, context)| {
         let text = text?;
         let compiled = if settings.allow_snippet_annotations && too_large == Some(context) {
@@ -118,6 +132,8 @@ pub(crate) fn of_ingress(
     let (route, needed) =
         route.flatten().map(|compiled| (Box::new(compiled.level), compiled.needed)).unzip();
     Own {
+        inherited_bytes: if matches!(host, Some(Some(_))) { sizes.host.inherited } else { 0 },
+        copies: sizes.copies(),
         host: host.map(|compiled| compiled.map(|compiled| Box::new(compiled.level))),
         route,
         auth: auth.flatten().map(|compiled| Arc::new(compiled.level.directives)),
@@ -190,17 +206,39 @@ pub(crate) fn grpc_directives(own: &Own, global: &Global) -> Option<GrpcTls> {
     Some(all.fold(innermost, GrpcTls::within))
 }
 
-/// The snippet that would take too much memory, if any.
-fn oversized(ingress: &Ingress, annotations: &Annotations) -> Option<Context> {
-    let [host, route] = [&annotations.server_snippet, &annotations.configuration_snippet]
-        .map(|text| text.as_deref().map(Footprint::of).unwrap_or_default());
-    let hosts = ingress.rules.len().max(1);
-    let routes = hosts + ingress.rules.iter().map(|rule| rule.paths.len()).sum::<usize>();
-    let levels = routes.saturating_mul(route.levels.max(1));
-    let of_host =
-        host.total.saturating_mul(hosts).saturating_add(host.inherited.saturating_mul(levels));
-    let sizes = [(Context::Host, of_host), (Context::Route, route.total.saturating_mul(routes))];
-    sizes.into_iter().find(|(_, size)| *size > MAX_EXPANDED).map(|(context, _)| context)
+/// What decides how much memory the snippets of an Ingress take.
+struct Sizes {
+    /// The `server-snippet`.
+    host: Footprint,
+    /// The `configuration-snippet`.
+    route: Footprint,
+    hosts: usize,
+    routes: usize,
+}
+
+impl Sizes {
+    fn of(ingress: &Ingress, annotations: &Annotations) -> Self {
+        let [host, route] = [&annotations.server_snippet, &annotations.configuration_snippet]
+            .map(|text| text.as_deref().map(Footprint::of).unwrap_or_default());
+        let hosts = ingress.rules.len().max(1);
+        let routes = hosts + ingress.rules.iter().map(|rule| rule.paths.len()).sum::<usize>();
+        Self { host, route, hosts, routes }
+    }
+
+    /// How many routes and locations inherit a `server-snippet`.
+    fn copies(&self) -> usize {
+        self.routes.saturating_mul(self.route.levels.max(1))
+    }
+
+    /// The snippet that would take too much memory, if any.
+    fn oversized(&self) -> Option<Context> {
+        let inherited = self.host.inherited.saturating_mul(self.copies());
+        let sizes = [
+            (Context::Host, self.host.total.saturating_mul(self.hosts).saturating_add(inherited)),
+            (Context::Route, self.route.total.saturating_mul(self.routes)),
+        ];
+        sizes.into_iter().find(|(_, size)| *size > MAX_EXPANDED).map(|(context, _)| context)
+    }
 }
 
 /// Refuses a `proxy_pass` with `https` on a route whose backend would get plain text.

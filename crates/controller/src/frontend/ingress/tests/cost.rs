@@ -139,3 +139,32 @@ fn values_that_each_route_or_host_gets_have_a_limit() {
         assert!(cluster.findings.iter().any(|it| it.contains(cause)), "{:?}", cluster.findings);
     }
 }
+
+/// The Ingress `yaml` with a new first rule, which has `count` paths. Each is `path` with its number
+/// in place of `N`.
+fn with_paths(yaml: &str, host: &str, path: &str, count: usize) -> String {
+    let backend = "{service: {name: app, port: {number: 80}}}";
+    let item = format!("{{path: '{path}', backend: {backend}}}");
+    let items: Vec<_> = (0..count).map(|number| item.replace('N', &number.to_string())).collect();
+    let rule = format!("{{host: {host}, http: {{paths: [{}]}}}}", items.join(", "));
+    yaml.replace("rules: [", &format!("rules: [{rule}, "))
+}
+
+#[test]
+fn only_the_ingress_with_too_many_paths_for_a_neighbours_server_snippet_is_closed() {
+    let snippet = format!("deny all; add_header X-Long {};", "a".repeat(100_000));
+    let manifests = [
+        settings("allow-snippet-annotations: true, annotations-risk-level: Critical"),
+        ingress("own", "a.test", "/own", "app", "server-snippet: 'TEXT'").replace("TEXT", &snippet),
+        ingress("small", "a.test", "/small", "app", ""),
+        with_paths(&ingress("large", "a.test", "/large", "app", ""), "b.test", "/N", 200),
+    ];
+    let mut cluster = Cluster::new();
+    cluster.apply(&manifests.concat());
+    let rules = ["/own", "/small", "/large"].map(|path| cluster.rule("a.test", path));
+    assert!(rules.iter().all(|rule| rule.is_guarded));
+    assert_eq!(rules.map(|rule| rule.is_closed()), [false, false, true]);
+    assert!(!cluster.rule("b.test", "/0").is_closed());
+    let start = r#"default/large: server-snippet "" of default/own on host "a.test" amounts"#;
+    assert!(cluster.findings.iter().any(|it| it.starts_with(start)), "{:?}", cluster.findings);
+}
