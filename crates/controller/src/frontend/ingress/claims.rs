@@ -5,19 +5,27 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hawsepipe_routing::backend::Balance;
-use hawsepipe_routing::matching::{BadPattern, Case, PathType, Pattern, SearchBudget};
+use hawsepipe_routing::matching::{BadPattern, Case, PathType, Pattern, SearchBudget, TooCostly};
 use hawsepipe_routing::table::{Location, Rule};
 
 use super::host::Context;
 use super::lower::Lowering;
 use super::names::Alias;
-use super::prepare::{Prepared, PreparedPath, VersionState, path_pattern};
+use super::prepare::{MAX_PATH, MAX_PATTERNS, Prepared, PreparedPath, VersionState, path_pattern};
 use super::route::{self, Route};
 use super::snippets::{MAX_EXPANDED, scripted};
 use super::uses::fallback_owner;
 use crate::finding::{Cause, Findings};
 use crate::objects::{Kind, Name, ServicePortRef};
 use crate::{Finding, SafeDefault};
+
+/// The most comparisons of an open path with a guarded one, on one regex host.
+const MAX_COMPARISONS: usize = 1_000_000;
+/// The comparisons of this many open paths may together take the CPU time that one request has for
+/// regular expressions.
+const PATHS_PER_BUDGET: usize = 100;
+const BELOW_GUARD: &str =
+    "lies below a guarded path, so it is matched as written and not as a regular expression";
 
 /// An Ingress path that is served on the host, since no older Ingress has the same one.
 pub(crate) struct Claim<'a> {
@@ -26,6 +34,8 @@ pub(crate) struct Claim<'a> {
     pub(crate) route: Route,
     /// `route`, lowered to the table's form.
     pub(crate) rule: Arc<Rule>,
+    /// On a regex host, it matches only what it would on any other host.
+    is_as_written: bool,
 }
 
 impl Claim<'_> {
@@ -41,6 +51,16 @@ impl Claim<'_> {
             && self.path.backend == path.backend
             && is_plain(&self.route)
             && is_plain(route)
+    }
+
+    /// The pattern for what starts with the path's text and then `ending`, in any letter case.
+    fn as_text(&self, ending: &str) -> Result<Pattern, BadPattern> {
+        let mut text = format!("{}{ending}", self.path.text);
+        // Quoting may double the length, and a pattern that is too long would lose the guard.
+        if self.rule.is_guarded {
+            text.truncate(text.floor_char_boundary(MAX_PATH / 2 - 1));
+        }
+        path_pattern(&Pattern::quote(&text))
     }
 }
 
@@ -140,7 +160,8 @@ impl<'a> HostBuilder<'a, '_> {
                     {
                         rule.backends = Arc::clone(&last.rule.backends);
                     }
-                    claims.push(Claim { owner, path, route, rule: Arc::new(rule) });
+                    let rule = Arc::new(rule);
+                    claims.push(Claim { owner, path, route, rule, is_as_written: false });
                 }
             }
         }
@@ -177,15 +198,22 @@ impl<'a> HostBuilder<'a, '_> {
 
     /// The paths of a regex host, in the order in which ingress-nginx tries them.
     pub(crate) fn patterns(&mut self, mut claims: Vec<Claim<'a>>) -> Vec<(Pattern, Arc<Rule>)> {
+        self.keep_open_paths_from_guards(&mut claims);
         claims.sort_by_key(|claim| Reverse((claim.path.text.len(), &*claim.path.text)));
-        let guarded: Vec<_> = claims
-            .iter()
-            .filter(|it| it.rule.is_guarded)
-            .filter_map(|it| it.path.pattern().as_ref().ok())
-            .collect();
         let mut patterns = Vec::new();
         for same_text in claims.chunk_by(|a, b| a.path.text == b.path.text) {
-            for Claim { owner, path, rule, .. } in same_text {
+            for claim in same_text {
+                let Claim { owner, path, rule, .. } = claim;
+                if path.is_beyond_limit {
+                    let cause = format!(
+                        "has more than {MAX_PATTERNS} paths with special characters, which host \
+                         {:?} would read as regular expressions",
+                        self.name
+                    );
+                    self.warn(owner, |findings| {
+                        findings.warn("spec", "", cause, "the further ones are matched as text");
+                    });
+                }
                 // If an Exact path has the same text, a Prefix path that did not ask for regular
                 // expressions matches only what is below it.
                 let yields = same_text.len() > 1
@@ -193,22 +221,10 @@ impl<'a> HostBuilder<'a, '_> {
                     && !owner.wants_regex(&path.text)
                     && !path.text.ends_with('/');
                 let slash = if yields { "/" } else { "" };
-                // As a pattern, the open path `/admin/health` would also take `/admin/healthy` and
-                // `/ADMIN/HEALTH` from a guarded `/admin`, although its owner asked for no pattern.
-                let is_guarded = |wider: &&Pattern| {
-                    wider.is_match(path.text.as_bytes(), &SearchBudget::default()) != Ok(false)
-                };
-                let pattern = if !rule.is_guarded
-                    && !owner.wants_regex(&path.text)
-                    && &*path.text != "/"
-                    && guarded.iter().any(is_guarded)
-                {
-                    self.report(owner, SafeDefault::PathConfusion, |findings| {
-findings.note("path", &path.text, "lies below a guarded path, so it is matched as written and not as a regular expression");
-});
+                let pattern = if claim.is_as_written {
                     as_written(path, yields)
                 } else if yields {
-                    path_pattern(&format!("{}/", path.text))
+                    path_pattern(&format!("{}/", path.expression()))
                 } else {
                     path.pattern().clone()
                 };
@@ -220,12 +236,57 @@ findings.note("path", &path.text, "lies below a guarded path, so it is matched a
                     self.warn(owner, |findings| {
                         findings.warn("path", &path.text, cause, "it is matched as text");
                     });
-                    path_pattern(&format!("{}{slash}", Pattern::quote(&path.text)))
+                    claim.as_text(slash)
                 });
                 patterns.extend(pattern.map(|pattern| (pattern, Arc::clone(rule))));
             }
         }
         patterns
+    }
+
+    /// Marks the open paths that must be matched as written. As a pattern, the open path
+    /// `/admin/health` would also take `/admin/healthy` and `/ADMIN/HEALTH` from a guarded `/admin`,
+    /// although its owner asked for no pattern.
+    ///
+    /// A path that cannot be checked within the limits is marked too. `claims` has the oldest
+    /// Ingress's paths first, so those are the first to be checked.
+    fn keep_open_paths_from_guards(&mut self, claims: &mut [Claim<'a>]) {
+        let guarded: Vec<_> = claims
+            .iter()
+            .filter(|it| it.rule.is_guarded)
+            .filter_map(|it| it.path.pattern().clone().or_else(|_| it.as_text("")).ok())
+            .collect();
+        let Some(most_checked) = MAX_COMPARISONS.checked_div(guarded.len()) else { return };
+        let open = claims.iter_mut().filter(|it| {
+            !it.rule.is_guarded && !it.owner.wants_regex(&it.path.text) && &*it.path.text != "/"
+        });
+        let mut budget = SearchBudget::default();
+        for (position, claim) in open.enumerate() {
+            if position.is_multiple_of(PATHS_PER_BUDGET) {
+                budget = SearchBudget::default();
+            }
+            let (owner, path) = (claim.owner, claim.path);
+            let found = if position < most_checked {
+                let matches = |wider: &Pattern| wider.is_match(path.text.as_bytes(), &budget);
+                guarded.iter().map(matches).find(|outcome| *outcome != Ok(false))
+            } else {
+                Some(Err(TooCostly))
+            };
+            let Some(outcome) = found else { continue };
+            claim.is_as_written = true;
+            if outcome.is_ok() {
+                self.report(owner, SafeDefault::PathConfusion, |findings| {
+                    findings.note("path", &path.text, BELOW_GUARD);
+                });
+            } else {
+                let cause = format!(
+                    "has paths that are too costly to compare with the guarded ones of host {:?}",
+                    self.name
+                );
+                let consequence = "they are matched as written and not as regular expressions";
+                self.warn(owner, |findings| findings.warn("spec", "", cause, consequence));
+            }
+        }
     }
 
     pub(super) fn route(

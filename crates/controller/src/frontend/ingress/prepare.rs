@@ -101,6 +101,9 @@ pub(crate) struct PreparedPath {
     pub(crate) text: Arc<str>,
     pub(crate) kind: PathType,
     pub(crate) backend: ServicePortRef,
+    /// It has special characters, and so have [`MAX_PATTERNS`] earlier paths of its Ingress. A regex
+    /// host matches it as text.
+    pub(crate) is_beyond_limit: bool,
     pattern: OnceLock<Result<Pattern, BadPattern>>,
 }
 
@@ -108,7 +111,12 @@ impl PreparedPath {
     /// The path as a regular expression, for a regex host: one on which some Ingress has
     /// `use-regex` or `rewrite-target`, so that all paths are read as patterns.
     pub(crate) fn pattern(&self) -> &Result<Pattern, BadPattern> {
-        self.pattern.get_or_init(|| path_pattern(&self.text))
+        self.pattern.get_or_init(|| path_pattern(&self.expression()))
+    }
+
+    /// The text that [`Self::pattern`] compiles.
+    pub(crate) fn expression(&self) -> String {
+        if self.is_beyond_limit { Pattern::quote(&self.text) } else { String::from(&*self.text) }
     }
 }
 
@@ -298,7 +306,7 @@ pub(crate) fn assemble(
 }
 
 fn compile(paths: &[PreparedPath], findings: &mut Findings) {
-    if paths.iter().filter(|path| !Pattern::is_plain(&path.text)).count() > MAX_PATTERNS {
+    if paths.iter().any(|path| path.is_beyond_limit) {
         let cause = format!("has more than {MAX_PATTERNS} paths that are regular expressions");
         return findings.reject("spec", "", cause);
     }
@@ -399,10 +407,14 @@ fn paths(ingress: &Ingress, findings: &mut Findings) -> Box<[PreparedPath]> {
                     text: Arc::clone(&path.text),
                     kind: *kind,
                     backend: backend.clone(),
+                    is_beyond_limit: false,
                     pattern: OnceLock::new(),
                 }),
             }
         }
+    }
+    for path in paths.iter_mut().filter(|it| !Pattern::is_plain(&it.text)).skip(MAX_PATTERNS) {
+        path.is_beyond_limit = true;
     }
     paths.sort_by(|a, b| a.host.cmp(&b.host));
     paths.into()

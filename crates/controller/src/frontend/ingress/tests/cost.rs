@@ -168,3 +168,48 @@ fn only_the_ingress_with_too_many_paths_for_a_neighbours_server_snippet_is_close
     let start = r#"default/large: server-snippet "" of default/own on host "a.test" amounts"#;
     assert!(cluster.findings.iter().any(|it| it.starts_with(start)), "{:?}", cluster.findings);
 }
+
+#[test]
+fn open_paths_beyond_the_limit_on_comparisons_are_matched_as_written() {
+    let annotations = "use-regex: true; whitelist-source-range: 10.0.0.0/8";
+    // With 1,001 guarded paths, 999 open ones are checked. The name that sorts last counts as oldest.
+    let manifests = [
+        with_paths(&ingress("guarded", "a.test", "/g", "app", annotations), "a.test", "/gN", 1000),
+        with_paths(&ingress("old", "a.test", "/old", "app", ""), "a.test", "/N", 998),
+        ingress("new", "a.test", "/newest", "app", ""),
+    ];
+    let mut cluster = Cluster::new();
+    cluster.apply(&manifests.concat());
+    for (path, taken_by) in [("/OLDER", "/old"), ("/newest/a", "/newest"), ("/NEWEST", "/")] {
+        assert_eq!(&*cluster.rule("a.test", path).origin.path, taken_by);
+    }
+    let is_reported = |it: &String| it.starts_with("default/new:") && it.contains("too costly");
+    assert!(cluster.findings.iter().any(is_reported));
+}
+
+#[test]
+fn a_neighbour_makes_no_more_paths_regular_expressions_than_the_limit() {
+    let wide = with_paths(&ingress("wide", "a.test", "/a.c", "wide", ""), "b.test", "/N.", 1000);
+    let mut cluster = Cluster::new();
+    cluster.apply(&(wide + &ingress("regex", "a.test", "/", "regex", "use-regex: true")));
+    for (path, service) in [("/a.c", "wide"), ("/abc", "regex")] {
+        assert_eq!(&*cluster.rule("a.test", path).origin.service, service);
+    }
+    assert!(cluster.findings.iter().any(|it| it.contains("the further ones are matched as text")));
+}
+
+#[test]
+fn a_guarded_path_that_is_matched_as_text_keeps_its_requests() {
+    let (guard, long) = ("whitelist-source-range: 10.0.0.0/8", format!("/({}", ".".repeat(4100)));
+    let manifests = [
+        ingress("regex", "a.test", "/", "regex", "use-regex: true"),
+        ingress("long", "a.test", &long, "long", guard),
+        ingress("short", "a.test", "/x(", "short", guard),
+        ingress("open", "a.test", "/x(/health", "open", ""),
+    ];
+    let mut cluster = Cluster::new();
+    cluster.apply(&manifests.concat());
+    for (path, service) in [(&*long, "long"), ("/x(/health", "open"), ("/x(/healthy", "short")] {
+        assert_eq!(&*cluster.rule("a.test", path).origin.service, service);
+    }
+}
