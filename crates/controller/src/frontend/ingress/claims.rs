@@ -324,6 +324,9 @@ impl<'a> HostBuilder<'a, '_> {
             );
             self.warn(owner, |findings| findings.close("server-snippet", "", cause));
             route.policy = route.policy.closed();
+            // An error page or a redirect to sign in would copy the snippet's response directives.
+            route.error_pages = None;
+            Arc::make_mut(&mut route.policy).access.sign_in = None;
             return route;
         }
         let own = owner.and_then(|owner| owner.snippets.route.as_deref());

@@ -157,13 +157,19 @@ fn only_the_ingress_with_too_many_paths_for_a_neighbours_server_snippet_is_close
         settings("allow-snippet-annotations: true, annotations-risk-level: Critical"),
         ingress("own", "a.test", "/own", "app", "server-snippet: 'TEXT'").replace("TEXT", &snippet),
         ingress("small", "a.test", "/small", "app", ""),
-        with_paths(&ingress("large", "a.test", "/large", "app", ""), "b.test", "/N", 200),
+        with_paths(
+            &ingress("large", "a.test", "/large", "app", "custom-http-errors: '503'"),
+            "b.test",
+            "/N",
+            200,
+        ),
     ];
     let mut cluster = Cluster::new();
     cluster.apply(&manifests.concat());
     let rules = ["/own", "/small", "/large"].map(|path| cluster.rule("a.test", path));
     assert!(rules.iter().all(|rule| rule.is_guarded));
     assert_eq!(rules.map(|rule| rule.is_closed()), [false, false, true]);
+    assert!(cluster.rule("a.test", "/large").on_error.is_none());
     assert!(!cluster.rule("b.test", "/0").is_closed());
     let start = r#"default/large: server-snippet "" of default/own on host "a.test" amounts"#;
     assert!(cluster.findings.iter().any(|it| it.starts_with(start)), "{:?}", cluster.findings);
