@@ -45,14 +45,17 @@ pub struct Changes {
     pub resources: HashSet<ObjectRef>,
     /// The custom resources that have a new version with the same spec.
     pub resource_statuses: HashSet<ObjectRef>,
-    /// Whether RBAC has begun or ceased to forbid listing one of those kinds.
+    /// Whether RBAC has begun or ceased to forbid listing a kind other than IngressClass.
     pub permissions: bool,
 }
 
 impl Changes {
     fn note_permission(&mut self, kind: Kind) {
-        *if kind == Kind::IngressClass { &mut self.selection } else { &mut self.permissions } =
-            true;
+        if kind == Kind::IngressClass {
+            self.selection = true;
+        } else {
+            self.permissions = true;
+        }
     }
 }
 
@@ -97,8 +100,9 @@ impl Objects {
                 }
             }
             Event::Forbidden(kind) => {
-                self.forbidden.insert(kind);
-                changes.note_permission(kind);
+                if self.forbidden.insert(kind) {
+                    changes.note_permission(kind);
+                }
             }
         }
     }
@@ -263,5 +267,23 @@ impl Objects {
     /// Whether RBAC forbids listing this kind.
     pub fn is_forbidden(&self, kind: Kind) -> bool {
         self.forbidden.contains(&kind)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_refusal_is_no_change() {
+        let mut objects = Objects::default();
+        let refusal = || Event::Forbidden(Kind::Pod);
+        let events = [refusal(), refusal(), Event::Replace(Kind::Pod, Vec::new()), refusal()];
+        let noted = events.map(|event| {
+            let mut changes = Changes::default();
+            objects.apply(event, &mut changes);
+            changes.permissions
+        });
+        assert_eq!(noted, [true, false, true, true]);
     }
 }
