@@ -140,7 +140,7 @@ impl<T: Clone> Hosts<T> {
     }
 
     /// Also finds the `Exact` and `Under` names of `other`, at a cost that does not depend on their
-    /// number. The narrower name wins, and of equal ones the own.
+    /// number. The narrower name wins; if both indexes have a name, this one's host gets it.
     pub fn adopt(&mut self, other: Self) {
         self.adopted.push(other);
     }
@@ -150,8 +150,9 @@ impl<T: Clone> Hosts<T> {
         (self.catch_all, self.has_adopted_catch_all) = (host, true);
     }
 
-    /// Says whether an exact name or a `*.DOMAIN` only keeps requests from the wider names of this
-    /// index. It then takes none from an index that adopts this one.
+    /// Marks an exact name or a `*.DOMAIN` as a placeholder, or removes the mark. A placeholder,
+    /// such as a Gateway's listener without routes, hides the wider names of this index, but takes
+    /// no request from the names of an index that [adopts](Self::adopt) this one.
     pub fn set_placeholder(&mut self, name: &str, is_placeholder: bool) {
         let key = name.trim_start_matches('*');
         if self.placeholders.get(key).is_some() != is_placeholder {
@@ -159,18 +160,21 @@ impl<T: Clone> Hosts<T> {
         }
     }
 
-    /// Lets the wildcards within `domain` win over all wider names and patterns.
+    /// Lets the `OneLabelUnder` names within `domain` win over all wider names and all patterns, so
+    /// that a host outside a delegated domain cannot take its requests.
     pub fn fence(&mut self, domain: &str) {
         self.fenced.set(domain.into(), Some(()));
     }
 
     /// The narrowest `Exact` or `Under` name that covers `name`, as the end of `name` that it fixes.
     fn narrowest<'n>(&self, name: &'n str) -> Option<(&'n str, &T)> {
+        self.exact.get(name).map(|host| (name, host)).or_else(|| self.narrowest_under(name))
+    }
+
+    /// As [`Self::narrowest`], among the `Under` names alone.
+    fn narrowest_under<'n>(&self, name: &'n str) -> Option<(&'n str, &T)> {
         let under = |(at, _)| Some((name.get(at..)?, self.under.get(name.get(at + 1..)?)?));
-        self.exact
-            .get(name)
-            .map(|host| (name, host))
-            .or_else(|| name.match_indices('.').find_map(under))
+        name.match_indices('.').find_map(under)
     }
 
     /// The host that has `name` as an `Exact` name, or under an `Under` name.
@@ -192,6 +196,7 @@ impl<T: Clone> Hosts<T> {
         }
     }
 
+    /// The host of a name that is not one of this index's own `Exact` names.
     fn find_inexact(&self, name: &str) -> HostMatch<'_, T> {
         for other in &self.adopted {
             if let Some(host) = other.exact.get(name)
@@ -204,7 +209,7 @@ impl<T: Clone> Hosts<T> {
             || name.match_indices('.').filter_map(|(at, _)| name.get(..at).zip(name.get(at + 1..)));
         let wildcard = splits().next().filter(|(label, _)| is_plain_label(label));
         let wildcard = wildcard.and_then(|(_, domain)| self.one_label_under.get(domain));
-        let (mut listed, mut catch_all) = (self.narrowest(name), &self.catch_all);
+        let (mut listed, mut catch_all) = (self.narrowest_under(name), &self.catch_all);
         for other in &self.adopted {
             let Some((end, host)) = other.narrowest(name) else { continue };
             if other.placeholders.get(end).is_some() {
