@@ -20,13 +20,10 @@ mod split;
 mod statistics;
 mod upstream;
 
-pub use self::directory::*;
-
-pub use self::upstream::*;
-
 pub use self::active_check::*;
 pub use self::affinity::*;
 pub use self::balance::*;
+pub use self::directory::*;
 pub use self::endpoint::*;
 pub use self::health::{Baseline, Fault, ejected_endpoints, ejections};
 pub use self::in_flight::InFlight;
@@ -38,6 +35,7 @@ pub use self::roster::{
 pub use self::rotation::Rotation;
 pub use self::split::*;
 pub use self::statistics::{EndpointReport, LATENCY_BOUNDS, Latencies, Statistics};
+pub use self::upstream::*;
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;

@@ -17,17 +17,7 @@ impl Cors {
         let Some(allowed) = &self.origins else { return Some(HeaderValue::from_static("*")) };
         let value = headers.get(http::header::ORIGIN)?;
         let origin = value.to_str().ok()?.to_ascii_lowercase();
-        let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
-        };
-        let matches = |allowed: &String| match allowed.split_once('*') {
-            Some((start, end)) => origin
-                .strip_prefix(start)
-                .and_then(|rest| rest.strip_suffix(end))
-                .is_some_and(is_label),
-            None => *allowed == origin,
-        };
-        allowed.iter().any(matches).then(|| value.clone())
+        allowed.iter().any(|it| covers(it, &origin, b"-")).then(|| value.clone())
     }
 }
 
@@ -53,19 +43,15 @@ impl CorsPolicy {
     /// Whether requests from `origin` are allowed.
     pub fn allows(&self, origin: &HeaderValue) -> bool {
         let Ok(origin) = origin.to_str().map(str::to_ascii_lowercase) else { return false };
-        let are_labels = |labels: &str| {
-            !labels.is_empty()
-                && labels
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'.' | b'_'))
-        };
-        self.origins.iter().any(|allowed| match allowed.split_once('*') {
-            Some(("", "")) => true,
-            Some((start, end)) => origin
-                .strip_prefix(start)
-                .and_then(|it| it.strip_suffix(end))
-                .is_some_and(are_labels),
-            None => *allowed == origin,
-        })
+        self.origins.iter().any(|it| it == "*" || covers(it, &origin, b"-._"))
     }
+}
+
+/// Whether `origin` is `allowed`, in which a `*` stands for one or more letters, digits and bytes of
+/// `punctuation`.
+fn covers(allowed: &str, origin: &str, punctuation: &[u8]) -> bool {
+    let Some((start, end)) = allowed.split_once('*') else { return allowed == origin };
+    let matched = origin.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || punctuation.contains(&byte);
+    matched.is_some_and(|text| !text.is_empty() && text.bytes().all(is_allowed))
 }

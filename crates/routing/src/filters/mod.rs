@@ -19,26 +19,24 @@ mod responses;
 mod rewrite;
 mod script;
 
-pub use self::referers::*;
-
 use std::sync::Arc;
 
 use http::HeaderName;
 
 use crate::matching::{Condition, Pattern};
 
+pub use self::addresses::*;
 pub use self::cors::*;
 pub use self::external_auth::*;
 pub use self::firewall::*;
 pub use self::guard::*;
 pub use self::headers::*;
+pub use self::limits::*;
 pub use self::mirror::*;
 pub use self::modifiers::*;
-pub use self::reply::*;
-
-pub use self::addresses::*;
-pub use self::limits::*;
 pub use self::passwords::*;
+pub use self::referers::*;
+pub use self::reply::*;
 pub use self::responses::*;
 pub use self::rewrite::*;
 pub use self::script::*;

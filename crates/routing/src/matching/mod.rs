@@ -10,12 +10,13 @@ mod pattern;
 mod plain_paths;
 mod regex_budget;
 mod search_budget;
+mod value_set;
 
 pub use self::by_text::Matcher;
 pub use self::condition::*;
-
 pub use self::hosts::*;
 pub use self::paths::*;
 pub use self::pattern::*;
 pub use self::plain_paths::PathType;
 pub use self::search_budget::*;
+pub use self::value_set::ValueSet;
