@@ -1,8 +1,8 @@
 //! The routing table as plain data, and choosing a rule from it.
 //!
 //! This crate does no I/O, and knows neither Kubernetes nor any front end. A controller makes a
-//! [`Table`](table::Table), and the proxy reads it. A table never changes once built; only a
-//! [`Backend`](backend::Backend)'s endpoints are swapped in place.
+//! [`Table`](table::Table), and the proxy reads it. A table's hosts and rules never change once
+//! built. What they point to may: a [`Backend`](backend::Backend)'s endpoints, counters and caches.
 
 pub mod backend;
 pub mod cache;

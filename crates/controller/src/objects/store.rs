@@ -258,7 +258,7 @@ impl Objects {
             .filter_map(|name| self.slice(name))
     }
 
-    /// The events that would fill an empty store with the same.
+    /// The events that would give an empty store this content.
     pub fn into_events(self) -> Vec<Event> {
         let objects = self.all.into_iter().map(|((_, name), object)| Event::Apply(name, object));
         objects.chain(self.forbidden.into_iter().map(Event::Forbidden)).collect()

@@ -94,7 +94,7 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
         kind,
         collection,
         changes: changes.clone(),
-        lapses: cluster.lapses.clone(),
+        outages: cluster.outages.clone(),
     };
     let of_ingresses = Collection::of::<Ingress>(client, namespace, all());
     feed(Kind::Ingress, of_ingresses, &to_contents).start::<Ingress>();
@@ -120,7 +120,7 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
             client.clone(),
             options.clone(),
             cluster.index.clone(),
-            cluster.lapses.clone(),
+            cluster.outages.clone(),
         ),
         classes: feed(
             Kind::IngressClass,
@@ -133,14 +133,14 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
         plain,
         unlisted,
         start_optional: {
-            let (client, options, lapses) =
-                (client.clone(), options.clone(), cluster.lapses.clone());
+            let (client, options, outages) =
+                (client.clone(), options.clone(), cluster.outages.clone());
             Box::new(move || {
                 optional::start_all(&client, &options, |kind, collection| Feed {
                     kind,
                     collection,
                     changes: to_contents.clone(),
-                    lapses: lapses.clone(),
+                    outages: outages.clone(),
                 })
             })
         },
@@ -154,6 +154,7 @@ pub(super) fn watch(client: Client, options: &Options, batches: mpsc::Sender<Bat
     cluster
 }
 
+/// Gathers the changes of all feeds into batches.
 struct Collector {
     contents: Contents,
     classes: Feed,
@@ -188,7 +189,8 @@ impl Collector {
         let mut take = |event| early.apply(event, &mut Changes::default());
         let required = vec![Kind::Ingress, Kind::Secret, Kind::ConfigMap];
         contents.await_lists(required, &mut naming, &mut take).await;
-        // A refusal of the other kinds counts only once those are allowed: a pod may start before its roles.
+        // A pod may start before its roles exist. So the kinds that RBAC may withhold are asked for
+        // only now, when a 403 means that they really are withheld.
         if may_watch_classes {
             classes.start_classes();
         } else {

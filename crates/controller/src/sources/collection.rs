@@ -34,7 +34,7 @@ pub(super) enum Failure {
     #[error("the API server's answer cannot be decoded")]
     Undecodable,
     #[error("the API server does not answer")]
-    Silence,
+    TimedOut,
     #[error("the watch was cut short")]
     Ended,
 }
@@ -52,7 +52,7 @@ impl From<kube::Error> for Failure {
             kube::Error::Api(status) => {
                 Self::Refused { code: status.code, message: status.message.trim().to_owned() }
             }
-            // Only the first cause tells a refused connection from a bad certificate.
+            // Only the root cause tells a refused connection from a bad certificate.
             error => {
                 let causes = std::iter::successors(error.source(), |&cause| cause.source());
                 Self::Client(causes.last().unwrap_or(&error).to_string())
@@ -61,11 +61,12 @@ impl From<kube::Error> for Failure {
     }
 }
 
+/// Runs `call`, and fails if it takes longer than `limit`.
 pub(super) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Failure> {
-    Ok(tokio::time::timeout(limit, call).await.or(Err(Failure::Silence))??)
+    Ok(tokio::time::timeout(limit, call).await.or(Err(Failure::TimedOut))??)
 }
 
 /// One version of an object.
@@ -109,6 +110,7 @@ impl Keep for Names {
     }
 }
 
+/// An [`Entry`] that is deserialised as `K` keeps it.
 #[derive(Clone)]
 pub(super) struct Decoded<K>(pub(super) Entry, pub(super) PhantomData<K>);
 
@@ -230,11 +232,11 @@ impl Collection {
     async fn page<K: Keep>(
         &self,
         params: &ListParams,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<(Page<K>, usize), Failure> {
         let ask = if K::IS_NAME_ONLY { Request::list_metadata } else { Request::list };
         let request = ask(&Request::new(&self.path), params)?;
-        let text = within(patience, self.client.request_text(request)).await?;
+        let text = within(timeout, self.client.request_text(request)).await?;
         Ok((serde_json::from_str(&text).or(Err(Failure::Undecodable))?, text.len()))
     }
 }

@@ -16,16 +16,19 @@ use super::contents::Index;
 
 const PERIOD: Duration = Duration::from_secs(15);
 /// A watch that is restored sooner than this is no outage.
-const BRIEF_LAPSE: Duration = Duration::from_secs(2);
+const MIN_OUTAGE: Duration = Duration::from_secs(2);
 
+/// The connection to an API server, and what is known of its health.
 pub(crate) struct Cluster {
     pub(crate) client: Client,
     pub(crate) index: Index,
-    pub(super) lapses: Lapses,
+    pub(super) outages: Outages,
+    /// When the API server last answered a probe.
     heard: watch::Receiver<Instant>,
 }
 
 impl Cluster {
+    /// Starts a task that probes the API server until the result is dropped.
     pub(super) fn probing(client: Client) -> Self {
         let (hear, heard) = watch::channel(Instant::now());
         let own = client.clone();
@@ -37,19 +40,19 @@ impl Cluster {
                 }
             }
         });
-        Self { client, index: Index::default(), lapses: Lapses::default(), heard }
+        Self { client, index: Index::default(), outages: Outages::default(), heard }
     }
 
     /// The time since the API server last answered, or since a watch broke if that is longer.
     pub(crate) fn silence(&self) -> Duration {
         let heard = *self.heard.borrow();
-        self.lapses.all().values().copied().fold(heard, Instant::min).elapsed()
+        self.outages.all().values().copied().fold(heard, Instant::min).elapsed()
     }
 
     /// What has been unreadable for more than a moment, such as `ingresses`, in order.
     pub(crate) fn failing(&self) -> Vec<String> {
-        let all = self.lapses.all();
-        let lasting = all.iter().filter(|(_, since)| since.elapsed() >= BRIEF_LAPSE);
+        let all = self.outages.all();
+        let lasting = all.iter().filter(|(_, since)| since.elapsed() >= MIN_OUTAGE);
         let mut failing: Vec<_> = lasting.map(|(what, _)| what.clone()).collect();
         failing.sort_unstable();
         failing
@@ -63,9 +66,9 @@ impl Cluster {
 
 /// What cannot be read at present, and since when.
 #[derive(Clone, Default)]
-pub(super) struct Lapses(Arc<Mutex<HashMap<String, Instant>>>);
+pub(super) struct Outages(Arc<Mutex<HashMap<String, Instant>>>);
 
-impl Lapses {
+impl Outages {
     pub(super) fn begin(&self, what: &str) {
         self.all().entry(what.to_owned()).or_insert_with(Instant::now);
     }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Batch;
 use super::backoff::Backoff;
 use super::collection::{Collection, Entry, Failure};
-use super::contact::Lapses;
+use super::contact::Outages;
 use super::feed::Change;
 use crate::Options;
 use crate::objects::{Event, Kind, Name, Object, mentions};
@@ -29,9 +29,10 @@ const CONCURRENT_FETCHES: usize = 4;
 const LIST_THRESHOLD: usize = 64;
 /// After this many failures an Ingress goes on without what it names, as if that were missing.
 const MAX_ATTEMPTS: u32 = 3;
-/// How often what nothing names any more is let go, and settings that no watch covers are read.
+/// How often objects that nothing names any more are dropped, and unwatched settings are read.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
-const LAPSE: &str = "contents";
+/// The name under which failing fetches are listed among the [`Outages`].
+const OUTAGE: &str = "contents";
 
 type Key = (Kind, Name);
 
@@ -62,11 +63,12 @@ struct Wanted {
     passed: Option<String>,
 }
 
+/// Fetches the Secrets and ConfigMaps that other objects name, and keeps them current.
 pub(super) struct Contents {
     client: Client,
     options: Options,
     index: Index,
-    lapses: Lapses,
+    outages: Outages,
     wanted: HashMap<Key, Wanted>,
     /// The wanted objects that may have changed since they were passed on.
     due: HashSet<Key>,
@@ -76,7 +78,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn new(client: Client, options: Options, index: Index, lapses: Lapses) -> Self {
+    pub(super) fn new(client: Client, options: Options, index: Index, outages: Outages) -> Self {
         let maps = [
             &options.settings,
             &options.tcp_services,
@@ -93,7 +95,7 @@ impl Contents {
             client,
             options,
             index,
-            lapses,
+            outages,
             wanted,
             due,
             backoff: Backoff::default(),
@@ -238,6 +240,7 @@ impl Contents {
         }
     }
 
+    /// Forgets the objects that nothing names any more, and adds their deletions to `batch`.
     fn sweep(&mut self, batch: &mut Batch) {
         self.wanted.retain(|(kind, name), wanted| {
             wanted.by.retain(|object| object.strong_count() > 0);
@@ -297,19 +300,19 @@ impl Contents {
         lacking
     }
 
-    /// Adds all that is due to `batch`, and says whether it could.
+    /// Fetches every due object into `batch`. Returns false if a call failed.
     async fn settle(&mut self, batch: &mut Batch) -> bool {
         // The settings name further ConfigMaps, which takes another round.
         loop {
             let lacking = self.plan_fetches(batch);
             if lacking.is_empty() {
                 self.backoff = Backoff::default();
-                self.lapses.end(LAPSE);
+                self.outages.end(OUTAGE);
                 return true;
             }
             if let Err(failure) = self.fetch_all(lacking, batch).await {
                 tracing::warn!("cannot read a Secret or a ConfigMap: {failure}");
-                self.lapses.begin(LAPSE);
+                self.outages.begin(OUTAGE);
                 return false;
             }
         }
@@ -342,6 +345,7 @@ impl Contents {
         Ok(())
     }
 
+    /// Adds a fetched object to `batch`, and notes the objects that it names in turn.
     fn pass(&mut self, key: Key, version: String, object: Option<Object>, batch: &mut Batch) {
         let wanted = self.wanted.entry(key.clone()).or_default();
         wanted.passed = Some(version);

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use super::backoff::Backoff;
 use super::collection::{Collection, Decoded, Entry, Failure, Keep, within};
-use super::contact::Lapses;
+use super::contact::Outages;
 use crate::fault::panic_if_asked;
 use crate::objects::{Event, Kind, Name};
 
@@ -67,12 +67,13 @@ impl Change {
     }
 }
 
+/// Lists and watches one kind, and sends its changes to a channel.
 #[derive(Clone)]
 pub(super) struct Feed {
     pub(super) kind: Kind,
     pub(super) collection: Collection,
     pub(super) changes: mpsc::Sender<(Kind, Change)>,
-    pub(super) lapses: Lapses,
+    pub(super) outages: Outages,
 }
 
 /// How far a feed has come.
@@ -161,7 +162,8 @@ impl Feed {
         .await
     }
 
-    /// Follows the kind until `ends` takes a failure for final. Both are told whether it was listed.
+    /// Follows the kind until `ends` says that a failure is final. The `bool` that `ends` gets, and
+    /// the one that is returned, say whether the kind was ever listed.
     async fn follow<K: Keep>(
         &self,
         ends: impl Fn(&Failure, bool) -> Option<Withheld>,
@@ -170,10 +172,10 @@ impl Feed {
         loop {
             let Err(failure) = self.advance::<K>(&mut progress).await else { continue };
             if let Some(withheld) = ends(&failure, progress.has_listed) {
-                self.lapses.end(plural);
+                self.outages.end(plural);
                 return (withheld, progress.has_listed);
             }
-            self.lapses.begin(plural);
+            self.outages.begin(plural);
             tracing::warn!("cannot watch {plural}: {failure}");
             if progress.backoff.pause().await >= FAILURES_BEFORE_RELIST || failure.has_code(410) {
                 progress.version = None;
@@ -202,7 +204,7 @@ impl Feed {
 
         let (began, length) = (Instant::now(), Duration::from_secs(WATCH_SECONDS.into()));
         let mut events = pin!(self.collection.watch::<K>(version, WATCH_SECONDS).await?);
-        self.lapses.end(self.collection.plural());
+        self.outages.end(self.collection.plural());
         while let Some(event) =
             within(length + MARGIN, async { events.next().await.transpose() }).await?
         {
@@ -228,7 +230,8 @@ impl Feed {
         Ok(())
     }
 
-    /// The versions of one kind grow with time, where they are numbers.
+    /// Whether the API server's version is now older than `version`, as after a restore of etcd.
+    /// Versions that are not numbers cannot be compared.
     async fn was_rolled_back(&self, version: &str) -> Result<bool, Failure> {
         let now = self.collection.version().await?;
         Ok(matches!((now.parse::<u128>(), version.parse()), (Ok(now), Ok(then)) if now < then))

@@ -51,7 +51,8 @@ pub enum SurveyError {
 }
 
 impl Snapshot {
-    /// The objects of a file or folder, or of standard input for `-`. Any other may exist too.
+    /// The objects of a file or folder, or of standard input for `-`. An object that is not among
+    /// them may still exist in the cluster, so a reference to it counts as unverified.
     pub fn of_files(root: &Path, namespace: Option<&str>) -> Result<Self, SurveyError> {
         let is_piped = root == Path::new("-");
         let label = if is_piped { Path::new("standard input") } else { root };
@@ -87,21 +88,21 @@ impl Snapshot {
         ];
         let partial_kinds =
             built_in.into_iter().chain(Definition::all().map(|it| it.kind)).collect();
-        let mut survey = Self { partial_kinds, is_from_files: true, ..Self::default() };
+        let mut snapshot = Self { partial_kinds, is_from_files: true, ..Self::default() };
         for (name, object) in objects {
-            if survey.has(object.kind(), &name) {
-                survey.notes.push(format!(
+            if snapshot.has(object.kind(), &name) {
+                snapshot.notes.push(format!(
                     "{:?} {name} is defined twice. The later definition is used.",
                     object.kind()
                 ));
             }
-            survey.insert(name, object);
+            snapshot.insert(name, object);
         }
-        survey
+        snapshot
     }
 }
 
-/// A cluster, as kubectl would reach it.
+/// A read-only client for `check`, `explain` and `convert`. It reaches a cluster as kubectl would.
 pub struct Visit {
     client: Client,
 }
@@ -121,9 +122,9 @@ impl Visit {
         })
     }
 
-    /// Reads what the premises make relevant, and builds its tables.
+    /// Reads the objects that `audit_options` select, and builds their tables.
     pub async fn audit(&self, audit_options: &AuditOptions) -> Result<Audit, SurveyError> {
-        let mut survey = self.survey(audit_options).await?;
+        let mut snapshot = self.survey(audit_options).await?;
         let options = &audit_options.options;
         let named = options.settings.iter().chain(&options.gateway.allocations);
         let mut wanted: BTreeSet<_> = named.map(|name| (Kind::ConfigMap, name.clone())).collect();
@@ -135,62 +136,65 @@ impl Visit {
                 answers.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
             for answer in answers {
                 match answer {
-                    Fetched::Object(name, object) => survey.insert(name, object),
+                    Fetched::Object(name, object) => snapshot.insert(name, object),
                     Fetched::Nothing => {}
-                    Fetched::Forbidden(kind, name) => _ = survey.forbidden.insert((kind, name)),
+                    Fetched::Forbidden(kind, name) => _ = snapshot.forbidden.insert((kind, name)),
                 }
             }
-            let audit = survey.audit(audit_options)?;
+            let audit = snapshot.audit(audit_options)?;
             wanted = audit.absent().into_iter().filter(|key| asked.insert(key.clone())).collect();
             if wanted.is_empty() {
                 return Ok(audit);
             }
-            survey = audit.snapshot;
+            snapshot = audit.snapshot;
         }
     }
 
+    /// Lists every kind but Secrets and ConfigMaps.
     async fn survey(&self, audit_options: &AuditOptions) -> Result<Snapshot, SurveyError> {
-        let (namespace, mut survey) =
+        let (namespace, mut snapshot) =
             (audit_options.options.namespace.as_deref(), Snapshot::default());
         let all = ListParams::default();
-        read(self.within::<Ingress>(namespace), &all, &mut survey)
+        read(self.within::<Ingress>(namespace), &all, &mut snapshot)
             .await
             .map_err(failed::<Ingress>)?;
         if let Some(selector) = &audit_options.options.namespace_selector {
             let labelled = all.clone().labels(selector);
-            read(self.all::<Namespace>(), &labelled, &mut survey)
+            read(self.all::<Namespace>(), &labelled, &mut snapshot)
                 .await
                 .map_err(failed::<Namespace>)?;
         }
-        if permitted::<IngressClass, _>(read(self.all::<IngressClass>(), &all, &mut survey).await)?
-            .is_none()
+        if permitted::<IngressClass, _>(
+            read(self.all::<IngressClass>(), &all, &mut snapshot).await,
+        )?
+        .is_none()
         {
-            survey.notes.push(
+            snapshot.notes.push(
                 "Listing IngressClasses is forbidden, so a class is matched by its name."
                     .to_owned(),
             );
-            survey.partial_kinds.push(Kind::IngressClass);
+            snapshot.partial_kinds.push(Kind::IngressClass);
             let controller = audit_options.options.controller_class.clone();
             let class = Object::IngressClass(crate::objects::IngressClass { controller }.into());
-            survey.insert(Name::new("", &audit_options.options.ingress_class), class);
+            snapshot.insert(Name::new("", &audit_options.options.ingress_class), class);
         }
-        let services = read(self.within::<Service>(namespace), &all, &mut survey).await;
-        survey
+        let services = read(self.within::<Service>(namespace), &all, &mut snapshot).await;
+        snapshot
             .partial_kinds
             .extend(permitted::<Service, _>(services)?.is_none().then_some(Kind::Service));
-        let slices = read(self.within::<EndpointSlice>(namespace), &all, &mut survey).await;
-        survey.partial_kinds.extend(
+        let slices = read(self.within::<EndpointSlice>(namespace), &all, &mut snapshot).await;
+        snapshot.partial_kinds.extend(
             permitted::<EndpointSlice, _>(slices)?.is_none().then_some(Kind::EndpointSlice),
         );
-        survey.namespace = namespace.map(str::to_owned);
-        survey_resources::read(&self.client, &audit_options.options, &mut survey).await?;
-        if survey.objects.need_pods() {
-            let pods = read(self.within::<Pod>(namespace), &all, &mut survey).await;
+        snapshot.namespace = namespace.map(str::to_owned);
+        survey_resources::read(&self.client, &audit_options.options, &mut snapshot).await?;
+        if snapshot.objects.need_pods() {
+            let pods = read(self.within::<Pod>(namespace), &all, &mut snapshot).await;
             let note =
                 "Listing Pods is forbidden, so subselectors and readiness probes are not checked.";
-            survey.notes.extend(permitted::<Pod, _>(pods)?.is_none().then(|| note.to_owned()));
+            snapshot.notes.extend(permitted::<Pod, _>(pods)?.is_none().then(|| note.to_owned()));
         }
-        Ok(survey)
+        Ok(snapshot)
     }
 
     async fn fetch(&self, kind: Kind, name: Name) -> Result<Fetched, SurveyError> {
@@ -233,11 +237,11 @@ enum Fetched {
 async fn read<K: Reduce>(
     api: Api<K>,
     filter: &ListParams,
-    survey: &mut Snapshot,
+    snapshot: &mut Snapshot,
 ) -> kube::Result<()> {
     each(api, filter, |object| {
         let (name, object) = object.into_entry();
-        survey.apply(Event::Apply(name, object));
+        snapshot.apply(Event::Apply(name, object));
     })
     .await
 }

@@ -21,7 +21,7 @@ enum Listing {
 pub(super) async fn read(
     client: &Client,
     options: &Options,
-    survey: &mut Snapshot,
+    snapshot: &mut Snapshot,
 ) -> Result<(), SurveyError> {
     let (mut groups, mut forbidden) = (foldhash::HashMap::default(), Vec::new());
     for definition in Definition::all() {
@@ -33,7 +33,7 @@ pub(super) async fn read(
             definition.versions.iter().filter(|_| groups.get(definition.group) == Some(&true))
         {
             let path = definition.path(version, options.namespace.as_deref());
-            match list::<AnyKind>(client, &path, definition.plural, survey).await? {
+            match list::<AnyKind>(client, &path, definition.plural, snapshot).await? {
                 Listing::Absent => continue,
                 Listing::Forbidden => forbidden.push((definition.kind, definition.plural)),
                 Listing::Read => {}
@@ -41,23 +41,23 @@ pub(super) async fn read(
             break;
         }
     }
-    if survey.objects.names(Kind::Gateway).next().is_some()
-        && list::<Labels>(client, "/api/v1/namespaces", "namespaces", survey).await?
+    if snapshot.objects.names(Kind::Gateway).next().is_some()
+        && list::<Labels>(client, "/api/v1/namespaces", "namespaces", snapshot).await?
             == Listing::Forbidden
     {
         forbidden.push((Kind::NamespaceLabels, "namespaces"));
     }
     let (kinds, plurals): (Vec<_>, Vec<_>) = forbidden.into_iter().unzip();
     if !plurals.is_empty() {
-        survey.notes.push(format!(
+        snapshot.notes.push(format!(
             "Listing {} is forbidden, so those are not checked.",
             plurals.join(", ")
         ));
     }
     if kinds.contains(&Kind::GatewayClass) {
-        survey.assume_usual_class(options);
+        snapshot.assume_usual_class(options);
     }
-    survey.partial_kinds.extend(kinds);
+    snapshot.partial_kinds.extend(kinds);
     Ok(())
 }
 
@@ -77,13 +77,13 @@ async fn list<K: Keep>(
     client: &Client,
     path: &str,
     plural: &str,
-    survey: &mut Snapshot,
+    snapshot: &mut Snapshot,
 ) -> Result<Listing, SurveyError> {
     let all = ListParams::default();
     let listed = pages(client, path, &all, |object| {
         let name = Name::new(object.metadata("namespace"), object.metadata("name"));
         if let Some(object) = K::keep(object, &name) {
-            survey.insert(name, object);
+            snapshot.insert(name, object);
         }
     });
     match listed.await {

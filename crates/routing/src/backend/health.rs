@@ -103,6 +103,7 @@ struct History {
     first_failure: Option<Instant>,
     /// The start and the length of the latest ejection.
     ejection: Option<(Instant, Duration)>,
+    /// An answer to an attempt from before the ejection does not end it.
     was_unreachable: bool,
     /// It is part of [`EJECTED`].
     is_counted: bool,
@@ -196,7 +197,8 @@ impl Health {
         })
     }
 
-    /// The same under nginx's `limits`, where all failures weigh alike and answers undo none.
+    /// As [`Self::note_fault`] under nginx's `max_fails`, where all failures weigh alike and an
+    /// answer does not reset their count.
     pub(super) fn count_failure(
         &self,
         baseline: Baseline,

@@ -15,7 +15,7 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    /// None.
+    /// A count of zero.
     pub const fn new() -> Self {
         Self { count: AtomicU32::new(0), since_answer: AtomicU32::new(0) }
     }

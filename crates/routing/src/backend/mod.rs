@@ -76,7 +76,7 @@ impl Backend {
         }
     }
 
-    /// The same with `options`.
+    /// A backend with `options`, and without endpoints.
     pub fn with_options(name: &str, options: BackendOptions) -> Arc<Self> {
         Arc::new_cyclic(|own| Self {
             roster: (options != BackendOptions::default())

@@ -63,8 +63,8 @@ impl Backend {
         endpoints.list.get(endpoints.ring().find(key)?).cloned()
     }
 
-    /// The same, unless that is ejected: then the next one on the ring that is not. No other key
-    /// moves, and this one returns when the ejection ends.
+    /// As [`Self::on_ring`], but an ejected endpoint gives way to the next available one on the
+    /// ring. No other key moves, and this one returns when the ejection ends.
     pub fn available_on_ring(&self, key: &[u8], now: Instant) -> Option<Arc<Endpoint>> {
         let endpoints = self.endpoints.load();
         let mut walk = endpoints.ring().walk(key).filter_map(|index| endpoints.list.get(index));

@@ -67,7 +67,8 @@ struct Member {
 enum Verdict {
     /// It has not been probed yet.
     Unknown,
-    /// It has not either, but it was in service, or not, under the backend's previous options.
+    /// It has not been probed yet. The value says whether it was in service under the backend's
+    /// previous options.
     Inherited(bool),
     Healthy,
     Unhealthy,

@@ -18,10 +18,10 @@ pub struct Rotation {
 impl Rotation {
     /// The rotation for these weights. It starts at random, so that replicas are not in step.
     pub fn of(weights: impl Iterator<Item = u64> + Clone) -> Self {
-        let unit = weights.clone().fold(0, divisor).max(1);
+        let unit = weights.clone().fold(0, gcd).max(1);
         let period = (weights.fold(0, u64::saturating_add) / unit).max(1);
         let golden = period / 1000 * 618 + period % 1000 * 618 / 1000;
-        let stride = (golden..period).find(|&it| divisor(it, period) == 1).unwrap_or(1);
+        let stride = (golden..period).find(|&it| gcd(it, period) == 1).unwrap_or(1);
         Self { unit, period, stride, turn: fastrand::u64(..period).into() }
     }
 
@@ -33,8 +33,8 @@ impl Rotation {
 }
 
 /// The greatest common divisor.
-fn divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { divisor(b, a % b) }
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 #[cfg(test)]

@@ -185,7 +185,7 @@ pub struct Replacements {
 /// A change to the flags of some of a backend's cookies.
 #[derive(Debug, Clone)]
 pub struct CookieFlags {
-    /// The cookies' name, in any case.
+    /// The cookies' name, in any letter case.
     pub name: SubstitutionPattern,
     /// Each is `secure`, `httponly` or `samesite=MODE`, or else `nosecure`, `nohttponly` or
     /// `nosamesite`.

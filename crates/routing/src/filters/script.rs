@@ -84,8 +84,8 @@ pub enum AfterRewrite {
 /// Client timeouts that a script sets, in place of the listener's.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ClientTimeouts {
-    /// Between two writes to it.
+    /// Between two writes to the client.
     pub send: Option<Duration>,
-    /// Before its next request.
+    /// Before the client's next request.
     pub idle: Option<Duration>,
 }

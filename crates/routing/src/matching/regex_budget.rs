@@ -36,7 +36,7 @@ impl RegexBudget {
         length: usize,
         search: impl FnOnce() -> Result<T, TooCostly>,
     ) -> Result<T, TooCostly> {
-        if self.holds(length, Instant::now()) {
+        if self.refuses(length, Instant::now()) {
             return Err(TooCostly);
         }
         // A thread that is throttled or preempted is not at fault, so the wall clock will not do.
@@ -49,7 +49,7 @@ impl RegexBudget {
         outcome
     }
 
-    fn holds(&self, length: usize, now: Instant) -> bool {
+    fn refuses(&self, length: usize, now: Instant) -> bool {
         length >= self.length.load(Relaxed) / 2 && self.paid_at.load(Relaxed) > millis(now + LEAD)
     }
 
@@ -68,11 +68,11 @@ mod tests {
     fn only_long_subjects_wait_and_only_until_the_debt_is_small() {
         let (budget, now) = (RegexBudget::default(), Instant::now() + Duration::from_secs(9));
         budget.charge(8000, Duration::from_millis(90), now);
-        assert!(!budget.holds(8000, now));
+        assert!(!budget.refuses(8000, now));
         budget.charge(8000, Duration::from_millis(210), now);
         let after = |millis| now + Duration::from_millis(millis);
-        let held = [(8000, 0), (4000, 1900), (3999, 0), (8000, 2100)]
-            .map(|(length, millis)| budget.holds(length, after(millis)));
-        assert_eq!(held, [true, true, false, false]);
+        let refused = [(8000, 0), (4000, 1900), (3999, 0), (8000, 2100)]
+            .map(|(length, millis)| budget.refuses(length, after(millis)));
+        assert_eq!(refused, [true, true, false, false]);
     }
 }

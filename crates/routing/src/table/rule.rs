@@ -110,7 +110,7 @@ pub struct ErrorHandling {
     pub response: Arc<ResponseFilters>,
     /// The statuses that lead to another path, location or URL. They come before `pages`.
     pub redirects: Arc<[ErrorRedirect]>,
-    /// Those apply to a backend's responses too, and not only to the proxy's own.
+    /// `redirects` apply to a backend's responses too, and not only to the proxy's own.
     pub redirects_backend_errors: bool,
 }
 

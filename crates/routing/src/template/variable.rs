@@ -31,7 +31,7 @@ macro_rules! variables {
             SentHeader(HeaderName),
             /// A claim of the token that a guard has accepted. Dots lead into nested objects.
             Claim(Box<str>),
-            /// The same of the request's Bearer token, which nothing need have checked. A client
+            /// A claim of the request's Bearer token, which nothing need have checked. A client
             /// can make it say anything.
             UnverifiedClaim(Box<str>),
             /// Any other name. [`Variable::is_credential`] tells those that guards give a value.

@@ -61,7 +61,7 @@ impl KeySet {
         if set.0.is_empty() { Err(BadKeySet::NoUsableKey) } else { Ok(set) }
     }
 
-    /// The same for a set that a URL serves. Its HMAC keys are skipped, since anyone who can fetch
+    /// Reads a JWK set that a URL serves. Its HMAC keys are skipped, since anyone who can fetch
     /// them could sign. It may be left without a key, which is how a provider withdraws its last.
     pub fn parse_published(json: &[u8]) -> Result<Self, BadKeySet> {
         Self::read(json, false)

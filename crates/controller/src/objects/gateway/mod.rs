@@ -83,7 +83,8 @@ pub(crate) fn kind_among(group: Option<&str>, name: Option<&str>, kinds: &[Kind]
     group.is_none_or(|group| group == own || (group, own) == ("core", "")).then_some(kind)
 }
 
-/// Those of `references` that are to a Secret or a ConfigMap; of the first of `kinds` by default.
+/// The objects that `references` name, as far as they are of `kinds`. A reference without a kind
+/// names the first of `kinds`.
 fn data_among<'a>(
     references: impl Iterator<Item = &'a Reference>,
     kinds: &[Kind],
