@@ -3,14 +3,13 @@
 import json
 import math
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import BenchmarkError, tls
-from .processes import locate, output_of
+from .processes import locate, output_of, run_build
 from .proxies.hawsepipe import REPOSITORY
 from .workloads import BROWSER_HEADERS, HOST, LOOPBACK, PACED_REQUESTS_PER_SECOND, Traffic, Workload
 
@@ -36,22 +35,9 @@ def p99(values: Sequence[float]) -> float:
 def build_http3_load() -> Path:
     """Build the load generator for HTTP/3, and return its path."""
     target = ["--package=hawsepipe-harness", "--example=http3_load"]
-    built = subprocess.run(
-        [
-            locate("cargo"),
-            "build",
-            "--release",
-            *target,
-            "--message-format=json-render-diagnostics",
-        ],
-        cwd=REPOSITORY,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=False,
-    )
-    if built.returncode != 0:
-        raise BenchmarkError("cannot build the load generator for HTTP/3")
-    programs = (json.loads(line).get("executable") for line in built.stdout.splitlines())
+    options = ["--release", "--message-format=json-render-diagnostics"]
+    messages = run_build([locate("cargo"), "build", *options, *target], REPOSITORY)
+    programs = (json.loads(line).get("executable") for line in messages.splitlines())
     return Path(next(filter(None, programs)))
 
 

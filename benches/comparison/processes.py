@@ -57,6 +57,23 @@ def output_of(
     return finished.stdout
 
 
+def run_build(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None
+) -> str:
+    """Run a build in `folder` with its progress shown, and return what it wrote to stdout."""
+    finished = subprocess.run(
+        command,
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        env={**os.environ, **(environment or {})},
+        text=True,
+        check=False,
+    )
+    if finished.returncode != 0:
+        raise BenchmarkError(f"{' '.join(command)} failed")
+    return finished.stdout
+
+
 def free_ports(address: str, count: int) -> list[int]:
     """Return distinct ports on which nothing listens."""
     with ExitStack() as stack:

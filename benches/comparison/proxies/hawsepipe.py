@@ -1,13 +1,11 @@
 """Building and configuring hawsepipe."""
 
 import json
-import os
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import BenchmarkError
+from ..processes import run_build
 from ..workloads import HOST, LOOPBACK, ROUTE_PREFIX
 from .settings import ALLOWED_RANGES, CANARY_PERCENT, KEEP_ALIVE_REQUESTS, RATE_LIMIT, Setup
 
@@ -31,17 +29,8 @@ OBSERVED = Variation({"disable-access-log": "false"}, ["--enable-metrics"])
 
 def build() -> Path:
     """Build the binary as the image has it, and return its path."""
-    environment = {**os.environ, "RUSTFLAGS": "-Ctarget-feature=+crt-static"}
-    built = subprocess.run(
-        REPOSITORY / "pgo" / "build",
-        env=environment,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=False,
-    )
-    if built.returncode != 0:
-        raise BenchmarkError("pgo/build failed")
-    return Path(built.stdout.strip())
+    environment = {"RUSTFLAGS": "-Ctarget-feature=+crt-static"}
+    return Path(run_build([str(REPOSITORY / "pgo" / "build")], REPOSITORY, environment).strip())
 
 
 def configure(binary: Path, setup: Setup, variation: Variation | None = None) -> list[str]:
