@@ -207,3 +207,16 @@ fn input_without_objects_is_an_error_and_not_a_clean_cluster() {
     }
     assert_eq!(run(&["check", "--manifests", "-"], "kind: Deployment").code, 0);
 }
+
+#[test]
+fn the_settings_count_although_another_namespace_is_watched() {
+    let settings = manifest::settings([
+        ("allow-snippet-annotations", "true"),
+        ("annotations-risk-level", "Critical"),
+    ]);
+    let web = site("web", &[("configuration-snippet", "return 200;")]);
+    let flag = manifest::settings_flag();
+    let flags = [&*flag, "--watch-namespace=default"];
+    assert_eq!(verdicts(&check(&[&web, &settings], &flags).1), ["ok"]);
+    assert_eq!(verdicts(&check(&[&web], &flags).1), ["rejected"]);
+}

@@ -53,7 +53,8 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
-    let given = matches.get_one::<PathBuf>("verify").map(|path| Snapshot::of_files(path, None));
+    let given =
+        matches.get_one::<PathBuf>("verify").map(|path| Snapshot::of_files(path, None, None));
     let task = Task {
         dialect: if matches.get_flag("portable") { Dialect::Portable } else { Dialect::Extended },
         hosts: many::<String>(matches, "host")

@@ -81,8 +81,9 @@ pub(super) fn load(matches: &ArgMatches) -> anyhow::Result<Loaded> {
         all_classes: matches.get_flag("all-classes"),
     };
     if let Some(path) = &flags.manifests {
-        let audit =
-            Snapshot::of_files(path, flags.only_namespace())?.audit(&audit_options(&flags))?;
+        let options = audit_options(&flags);
+        let settings = options.options.settings.as_ref();
+        let audit = Snapshot::of_files(path, flags.only_namespace(), settings)?.audit(&options)?;
         return Ok(Loaded { audit, about_flags: remarks(&own), notes: Vec::new(), release: None });
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

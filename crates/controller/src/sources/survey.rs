@@ -53,7 +53,13 @@ pub enum SurveyError {
 impl Snapshot {
     /// The objects of a file or folder, or of standard input for `-`. An object that is not among
     /// them may still exist in the cluster, so a reference to it counts as unverified.
-    pub fn of_files(root: &Path, namespace: Option<&str>) -> Result<Self, SurveyError> {
+    ///
+    /// With a `namespace`, only its objects count, and the ConfigMap `settings` wherever it is.
+    pub fn of_files(
+        root: &Path,
+        namespace: Option<&str>,
+        settings: Option<&Name>,
+    ) -> Result<Self, SurveyError> {
         let is_piped = root == Path::new("-");
         let label = if is_piped { Path::new("standard input") } else { root };
         let mut files = Vec::new();
@@ -72,9 +78,8 @@ impl Snapshot {
             return Err(SurveyError::Empty(label.display().to_string()));
         }
         let mut objects: Vec<_> = files.into_iter().flat_map(|file| file.objects).collect();
-        objects.retain(|(name, _)| {
-            ["", namespace.unwrap_or(name.namespace())].contains(&name.namespace())
-        });
+        objects
+            .retain(|(name, object)| files::is_watched(object.kind(), name, namespace, settings));
         Ok(Self::of_objects(objects))
     }
 

@@ -17,6 +17,9 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 /// How long a verdict holds under the same CAs, and so how late an expiry may be noticed.
 const VERDICT_LIFE: Duration = Duration::from_mins(1);
+/// The most bytes of CA names in a handshake. TLS has 64 KiB for them and the other extensions of a
+/// certificate request (RFC 8446 section 4.3.2).
+const MAX_AUTHORITY_BYTES: usize = 60 * 1024;
 const ESCAPED_IN_PEM: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -33,7 +36,12 @@ impl ClientCertVerifier for CertificateRequester {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &self.request.authorities
+        let names = self.request.authorities.as_slice();
+        // Each name is sent after two bytes of length.
+        let size: usize = names.iter().map(|name| name.as_ref().len() + 2).sum();
+        // A client may withhold a certificate whose issuer is not in the list, so a list that does
+        // not fit is left out rather than cut short.
+        if size > MAX_AUTHORITY_BYTES { &[] } else { names }
     }
 
     fn verify_client_cert(
@@ -122,5 +130,23 @@ impl ClientCertificate {
         let pem = [b"-----BEGIN CERTIFICATE-----\n", &lines[..], b"\n-----END CERTIFICATE-----\n"]
             .concat();
         percent_encode(&pem, ESCAPED_IN_PEM).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_ca_is_named_if_the_names_do_not_fit_a_handshake() {
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        for (count, named) in [(60, 60), (61, 0)] {
+            let authorities = vec![DistinguishedName::from(vec![0_u8; 1022]); count];
+            let requester = CertificateRequester {
+                request: CertificateRequest { authorities, required: None },
+                algorithms: provider.signature_verification_algorithms,
+            };
+            assert_eq!(requester.root_hint_subjects().len(), named);
+        }
     }
 }

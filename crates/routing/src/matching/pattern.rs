@@ -161,11 +161,6 @@ impl Pattern {
         &self.0.group_names
     }
 
-    /// Whether letter case makes no difference to it.
-    pub fn ignores_case(&self) -> bool {
-        self.0.case == Case::Ignored
-    }
-
     /// The text that was compiled.
     pub fn as_str(&self) -> &str {
         &self.0.text

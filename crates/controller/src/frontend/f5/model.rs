@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hawsepipe_routing::backend::{ActiveCheck, Balance, Cookie, EndpointLimits, Retry, Timeouts};
 use hawsepipe_routing::filters::{AddressRules, Reply, Step, Substitutions};
-use hawsepipe_routing::matching::{Condition, Matcher};
+use hawsepipe_routing::matching::{Case, Condition, Matcher};
 use hawsepipe_routing::table::{ListenerKind, Sources};
 use hawsepipe_routing::template::Template;
 use hawsepipe_routing::tls::TlsOffer;
@@ -241,7 +241,9 @@ impl Route {
         match &self.matcher {
             Matcher::Exact(text) => (0, text),
             Matcher::Prefix(text) | Matcher::FirmPrefix(text) | Matcher::Named(text) => (1, text),
-            Matcher::Pattern(pattern) => (2 + u8::from(pattern.ignores_case()), pattern.as_str()),
+            Matcher::Pattern(pattern) => {
+                (2 + u8::from(pattern.case() == Case::Ignored), pattern.as_str())
+            }
         }
     }
 }

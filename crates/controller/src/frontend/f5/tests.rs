@@ -80,7 +80,7 @@ fn delegating(field: &str, value: &Value) -> [Value; 3] {
 }
 
 fn error_pages(ending: &str) -> Value {
-    let (codes, body) = (Vec::from_iter(500..520), "x".repeat(100_000) + ending);
+    let (codes, body) = ((500..520).collect::<Vec<_>>(), "x".repeat(100_000) + ending);
     json!([{"codes": codes, "return": {"body": body}}])
 }
 

@@ -17,9 +17,6 @@ use crate::frontend::endpoints::Via;
 use crate::objects::ServicePortRef;
 use crate::{SafeDefault, Severity};
 
-/// The most bytes of CA names in a handshake. TLS has 64 KiB for them and the other extensions of a
-/// certificate request (RFC 8446 section 4.3.2).
-const MAX_AUTHORITY_BYTES: usize = 60 * 1024;
 /// The most bytes of an alias that a finding quotes.
 const MAX_QUOTED_ALIAS: usize = 120;
 
@@ -57,12 +54,9 @@ pub(crate) fn certificate_request(members: &[&Prepared]) -> Option<CertificateRe
     let mut authorities: Vec<_> = checks.iter().flat_map(|auth| auth.trust.subjects()).collect();
     authorities.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
     authorities.dedup_by(|a, b| a.as_ref() == b.as_ref());
-    // Each name is sent after two bytes of length.
-    let size: usize = authorities.iter().map(|name| name.as_ref().len() + 2).sum();
-    // A client may withhold a certificate whose issuer is not in the list. So no CA is named if the
-    // list does not fit, or with `optional_no_ca`.
-    if size > MAX_AUTHORITY_BYTES || checks.iter().any(|auth| auth.mode == Verification::AnyIssuer)
-    {
+    // A client may withhold a certificate whose issuer is not in the list. So no CA is named with
+    // `optional_no_ca`.
+    if checks.iter().any(|auth| auth.mode == Verification::AnyIssuer) {
         authorities = Vec::new();
     }
     (!checks.is_empty()).then_some(CertificateRequest { authorities, required: None })

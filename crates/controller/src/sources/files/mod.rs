@@ -193,10 +193,20 @@ impl Files {
 
     fn is_watched(&self, kind: Kind, name: &Name) -> bool {
         kind != Kind::Namespace
-            && (name.namespace().is_empty()
-                || (kind == Kind::ConfigMap && self.settings.as_ref() == Some(name))
-                || self.namespace.as_ref().is_none_or(|only| only == name.namespace()))
+            && is_watched(kind, name, self.namespace.as_deref(), self.settings.as_ref())
     }
+}
+
+/// Whether an object counts if `--watch-namespace` is `only`. The `settings` always do.
+pub(super) fn is_watched(
+    kind: Kind,
+    name: &Name,
+    only: Option<&str>,
+    settings: Option<&Name>,
+) -> bool {
+    name.namespace().is_empty()
+        || (kind == Kind::ConfigMap && settings == Some(name))
+        || only.is_none_or(|only| only == name.namespace())
 }
 
 #[cfg(test)]

@@ -110,3 +110,31 @@ impl Parked {
         (is_silent && self.usage.is_within(pooling, now)).then_some(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::net::socket::Socket;
+
+    #[tokio::test]
+    async fn only_a_connection_that_was_soon_used_again_keeps_hypers_state() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let stream = Box::new(Socket::new(TcpStream::connect(address).await.unwrap()));
+        let destination = Destination { address, tls: None, http2: false };
+        let new = BackendConnection::over(stream, destination.clone()).await.unwrap();
+        let mut idle = IdleConnection::after_request(new).unwrap();
+        assert!(matches!(idle, IdleConnection::Parked(_)));
+
+        let long = Duration::from_hours(1);
+        let pooling = Pooling { max_idle: 1, max_requests: 1, max_age: long, idle_timeout: long };
+        for (pause, is_parked) in [(Duration::ZERO, false), (PARK_AFTER, true)] {
+            let now = idle.used_at() + pause;
+            let connection = idle.wake(&destination, &pooling, now).unwrap();
+            idle = IdleConnection::after_request(connection).unwrap();
+            assert_eq!(matches!(idle, IdleConnection::Parked(_)), is_parked, "after {pause:?}");
+        }
+    }
+}

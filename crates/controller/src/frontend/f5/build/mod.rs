@@ -29,6 +29,7 @@ use hawsepipe_routing::table::{Listener, ListenerId, Location, TlsServer, Virtua
 pub(super) use self::readiness::{any_pods, pods_of};
 use super::model::{self, Content, CustomListener, Document, Host};
 use super::views::MeasuredUpstream;
+use crate::fault::PANICKED;
 use crate::finding::{Cause, Findings, Unit};
 use crate::frontend::Context;
 use crate::frontend::backends::Held;
@@ -295,12 +296,7 @@ impl<'a> Assembly<'a, '_> {
         self.sign_ins.clear();
         self.error_pages.clear();
         for member in self.inputs.members {
-            self.leave_out(
-                member,
-                Outcome::Lost,
-                ("spec", ""),
-                "triggered a bug in hawsepipe (the log has the details)",
-            );
+            self.leave_out(member, Outcome::Lost, ("spec", ""), PANICKED);
         }
         match self.inputs.unit {
             Unit::Host(name) => {

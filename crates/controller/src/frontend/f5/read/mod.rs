@@ -26,7 +26,7 @@ pub(super) use self::ingress::minion_routes;
 use super::class;
 use super::model::{Content, Document};
 use crate::declared::syntax::{Checks, Syntax};
-use crate::fault::panic_if_asked;
+use crate::fault::{PANICKED, panic_if_asked};
 use crate::finding::{Cause, Findings};
 use crate::frontend::Context;
 use crate::frontend::ingress::config::Config;
@@ -83,11 +83,7 @@ pub(super) fn document(
         Ok(Some(parsed)) => parsed,
         Ok(None) => return (None, Vec::new()),
         Err(_) => {
-            reader.findings.reject(
-                "spec",
-                "",
-                "triggered a bug in hawsepipe (the log has the details)",
-            );
+            reader.findings.reject("spec", "", PANICKED);
             Content::Unknown
         }
     };
@@ -104,7 +100,7 @@ pub(super) fn document(
             );
         });
     }
-    let copied = match &content {
+    let copied = match &parsed {
         Content::Policy(Some(policy)) => policy.copied(),
         _ => 0,
     };

@@ -28,7 +28,7 @@ use super::listener::Protocol;
 use super::parent::Identity;
 use super::problem::Problem;
 use super::references::References;
-use crate::fault::panic_if_asked;
+use crate::fault::{PANICKED, panic_if_asked};
 use crate::finding::{Cause, Findings};
 use crate::frontend::Context;
 use crate::frontend::backends::Held;
@@ -143,8 +143,7 @@ impl<'a, 'c> Compiler<'a, 'c> {
         self.compiled.identity = identity.clone();
         // A panic must cost only this route. Otherwise one tenant could block every build.
         if catch_unwind(AssertUnwindSafe(|| self.rules())).is_err() {
-            let cause = "triggered a bug in hawsepipe (the log has the details)";
-            self.note_invalid(&Problem::unsupported("spec", "", cause));
+            self.note_invalid(&Problem::unsupported("spec", "", PANICKED));
             self.compiled.has_valid_rule = false;
         }
         self.references.used.sort_unstable();
