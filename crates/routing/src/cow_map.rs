@@ -43,12 +43,17 @@ impl<K: Hash + Eq + Clone, V: Clone> CowMap<K, V> {
         }
         let hash = self.hasher.hash_one(&key);
         let (outer, inner) = positions(hash);
-        let node = own(&mut self.root).get_mut(outer);
-        let Some(bucket) = node.and_then(|node| own(node).get_mut(inner)) else { return };
+        let Some(node) = own(&mut self.root).get_mut(outer) else { return };
+        let buckets = own(node);
+        let Some(bucket) = buckets.get_mut(inner) else { return };
         let others = bucket.iter().flat_map(|all| all.iter()).filter(|it| it.1 != key);
         let mut entries: Vec<_> = others.cloned().collect();
         entries.extend(value.map(|value| (hash, key, value)));
         *bucket = (!entries.is_empty()).then(|| entries.into());
+        // Otherwise names that come and go would leave a node behind in every place.
+        if buckets.iter().all(Option::is_none) {
+            *node = None;
+        }
     }
 }
 
@@ -97,5 +102,16 @@ mod tests {
         }
         let copied = values.iter().filter(|value| Arc::strong_count(value) > 2).count();
         assert!(copied < 64, "{copied}");
+    }
+
+    #[test]
+    fn removed_keys_leave_no_nodes() {
+        let mut map = CowMap::default();
+        for key in 1..=1000 {
+            map.set(key, Some(()));
+            map.set(key - 1, None);
+        }
+        assert_eq!(map.get(&1000), Some(&()));
+        assert_eq!(map.root.unwrap().iter().flatten().count(), 1);
     }
 }
