@@ -38,11 +38,18 @@ def report(binary: Path, plane: ControlPlane, sites: int, flags: Sequence[str]) 
     for item in objects.foundation():
         api.create(item)
     for numbers in (range(sites), range(sites, sites * 10)):
-        api.each(api.create, objects.sites(numbers))
+        api.each(api.create, map(_headless, objects.sites(numbers)))
         with serving(binary, LEADER, flags, plane.folder, f"site-{numbers[-1]}") as pod:
             pod.wait_until_quiet()
             title = f"{numbers.stop:,} from the API server"
             _print_row(title, pod, lambda verb, item: actions[verb](item), pairs)
+
+
+def _headless(item: Object) -> Object:
+    """Spare a Service its cluster IP. The API server takes ever longer to find a free one."""
+    if item["kind"] == "Service":
+        item["spec"]["clusterIP"] = "None"
+    return item
 
 
 def _key_pair(folder: Path, stem: str) -> KeyPair:
